@@ -2,19 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use calcard::common::timezone::Tz;
-use calcard::icalendar::dates::TimeOrDelta;
 use calcard::icalendar::{ICalendar, ICalendarComponent, ICalendarProperty as Property, ICalendarStatus};
 use calcard::{Entry, Parser};
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
 use model::text::excerpt;
-use model::{Failure, Kind, Period, Span, Time, WallClock};
+use model::{Failure, Kind, Period, Time, WallClock};
 
-/// Of one repeating event, past ones included.
-const MOST_REPEATS: usize = 10_000;
-/// An event that repeats for ever is followed this far.
-const HORIZON: Span = Span::days(366);
+use crate::series::Reader;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
@@ -44,7 +37,7 @@ pub fn import(text: &str, wall: &WallClock) -> Result<Import, Failure> {
     let (mut parser, mut import) = (Parser::new(&text), Import::default());
     loop {
         match parser.entry() {
-            Entry::ICalendar(calendar) => import.add(calendar, wall),
+            Entry::ICalendar(calendar) => import.add(&calendar, wall),
             Entry::Eof => break,
             _ => return Err(refuse("it can't be read as iCalendar".into())),
         }
@@ -92,90 +85,43 @@ fn property<'a>(event: &'a ICalendarComponent, name: &Property) -> &'a str {
 }
 
 impl Import {
-    /// Each event is expanded by itself, with its exceptions: the library would match those by their
-    /// sequence numbers alone, and let one endless event use up the limit for all.
-    fn add(&mut self, calendar: ICalendar, wall: &WallClock) {
-        let zones: Vec<ICalendarComponent> = calendar.timezones().cloned().collect();
-        let mut series = BTreeMap::<String, Vec<ICalendarComponent>>::new();
-        for mut event in calendar.components.into_iter().filter(|part| part.component_type.is_event()) {
-            event.entries.retain(|entry| entry.name != Property::Sequence);
+    fn add(&mut self, calendar: &ICalendar, wall: &WallClock) {
+        let reader = Reader { zones: calendar.build_tz_resolver(), wall };
+        let mut series = BTreeMap::<String, Vec<&ICalendarComponent>>::new();
+        for event in calendar.components.iter().filter(|part| part.component_type.is_event()) {
             let uid = event.uid().map_or_else(|| format!("{:?}", event.entries), |uid| uid.trim().into());
             series.entry(uid).or_default().push(event);
         }
         for events in series.into_values() {
-            let title = property(&events[0], &Property::Summary).to_owned();
-            if let Err(why) =
-                self.add_series(&ICalendar { components: [events, zones.clone()].concat() }, wall)
-            {
-                self.unreadable.push((title, why));
+            match reader.periods(&events) {
+                Ok(periods) => {
+                    for (event, period) in periods {
+                        self.add_event([event, events[0]], period, wall.now);
+                    }
+                }
+                Err(why) => self.unreadable.push((property(events[0], &Property::Summary).into(), why)),
             }
         }
     }
 
-    fn add_series(&mut self, series: &ICalendar, wall: &WallClock) -> Result<(), String> {
-        let (zones, events) = (
-            series.build_tz_resolver(),
-            series.components.iter().filter(|part| part.component_type.is_event()),
-        );
-        if let Some(name) = events
-            .clone()
-            .flat_map(|event| &event.entries)
-            .filter_map(|entry| entry.tz_id())
-            .find(|name| zones.resolve(name).is_none())
-        {
-            return Err(format!("its time zone, {}, is unknown", excerpt(name)));
+    /// Outlook leaves out of an exception what it has in common with the `first` of its series.
+    fn add_event(&mut self, [event, first]: [&ICalendarComponent; 2], period: Period, now: Time) {
+        if period.until.max(period.from) <= now || event.status() == Some(&ICalendarStatus::Cancelled) {
+            self.passed_over += 1;
+            return;
         }
-        let expanded = series.expand_dates(Tz::Floating, MOST_REPEATS);
-        let has_end = |event: &ICalendarComponent| {
-            let has_date = |name| {
-                event
-                    .property(name)
-                    .map(|entry| entry.values.first().and_then(|value| value.as_partial_date_time()))
-            };
-            let is_all_day = has_date(&Property::Dtstart).flatten().is_some_and(|start| !start.has_time());
-            has_date(&Property::Dtend)
-                .map_or(is_all_day || event.has_property(&Property::Duration), |end| end.is_some())
+        let text = |name| {
+            [event, first].map(|event| property(event, name)).into_iter().find(|text| !text.is_empty())
         };
-        if !expanded.errors.is_empty() || !events.clone().all(has_end) {
-            return Err("its start, its end or its rule for repeats is missing or can't be read".into());
-        }
-        for found in expanded.events {
-            let (event, first) = (&series.components[found.comp_id as usize], &series.components[0]);
-            // A time with no zone, as a whole day has, is the lab's.
-            let zone = found.start.timezone().name().and_then(|name| TimeZone::get(&name).ok());
-            let local = WallClock { zone: zone.unwrap_or(wall.zone.clone()), now: wall.now };
-            let read = |seconds: i64, is_floating: bool| {
-                let stamp = Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX);
-                if is_floating { local.at(TimeZone::UTC.to_datetime(stamp)) } else { stamp.into() }
-            };
-            let from = read(found.start.timestamp(), found.start.timezone().is_floating());
-            let until = match found.end {
-                TimeOrDelta::Time(end) => read(end.timestamp(), end.timezone().is_floating()),
-                TimeOrDelta::Delta(length) => local
-                    .at(local.civil(from).saturating_add(SignedDuration::from_secs(length.num_seconds()))),
-            };
-            if until.max(from) <= wall.now || event.status() == Some(&ICalendarStatus::Cancelled) {
-                self.passed_over += 1;
-            } else if from < wall.now + HORIZON || !event.is_recurrent() {
-                // Outlook leaves out of an exception what it has in common with its series.
-                let text = |name| {
-                    [event, first]
-                        .map(|event| property(event, name))
-                        .into_iter()
-                        .find(|text| !text.is_empty())
-                };
-                let organiser =
-                    text(&Property::Organizer).map(|address| address.to_lowercase().replace("mailto:", ""));
-                let title = text(&Property::Summary).unwrap_or_default().to_owned();
-                self.events.push(Event {
-                    origin: format!("{}/{}", event.uid().unwrap_or(&title).trim(), Time::unix_seconds(from)),
-                    period: Period { from, until },
-                    title,
-                    location: text(&Property::Location).unwrap_or_default().into(),
-                    organiser: organiser.filter(|address| address.contains('@')),
-                });
-            }
-        }
-        Ok(())
+        let organiser =
+            text(&Property::Organizer).map(|address| address.to_lowercase().replace("mailto:", ""));
+        let title = text(&Property::Summary).unwrap_or_default().to_owned();
+        self.events.push(Event {
+            origin: format!("{}/{}", event.uid().unwrap_or(&title).trim(), period.from.unix_seconds()),
+            period,
+            title,
+            location: text(&Property::Location).unwrap_or_default().into(),
+            organiser: organiser.filter(|address| address.contains('@')),
+        });
     }
 }

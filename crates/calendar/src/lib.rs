@@ -5,6 +5,8 @@
 mod blocks;
 mod export;
 mod import;
+mod repeats;
+mod series;
 mod when;
 mod words;
 

@@ -62,3 +62,58 @@ fn an_export_reads_back_whatever_its_note_holds() {
         (booking.period, "ada: GPU 2 (a100)", "node1:2")
     );
 }
+
+fn repeating(start: &str, rule: &str) -> String {
+    format!(
+        "BEGIN:VCALENDAR\r\nBEGIN:VEVENT\r\nUID:1\r\nDTSTART;TZID=America/New_York:{start}T090000\r\nDURATION:PT1H\r\nRRULE:{rule}\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n"
+    )
+}
+
+#[test]
+fn repeats_fall_where_the_library_puts_them() {
+    let patterns = [
+        "DAILY",
+        "DAILY;BYDAY=MO,TU,WE,TH,FR",
+        "WEEKLY",
+        "WEEKLY;BYDAY=SU,TU",
+        "WEEKLY;BYDAY=SU,TU;WKST=SU",
+        "MONTHLY",
+        "MONTHLY;BYMONTHDAY=1,-1",
+        "MONTHLY;BYDAY=2TU,-1FR",
+        "MONTHLY;BYDAY=MO,TU,WE,TH,FR;BYSETPOS=-1",
+        "MONTHLY;BYDAY=FR;BYMONTHDAY=13",
+        "YEARLY",
+        "YEARLY;BYMONTH=6,7",
+        "YEARLY;BYDAY=20MO",
+        "YEARLY;BYMONTH=11;BYDAY=TH;BYSETPOS=4",
+        "YEARLY;BYMONTH=5;BYDAY=-1MO",
+    ];
+    let (wall, mut compared) = (wall(), 0);
+    for pattern in patterns {
+        let enough =
+            [("DAILY", 1600), ("WEEKLY", 450), ("MONTHLY;BYDAY=FR;", 12), ("MONTHLY", 100), ("", 12)];
+        let (_, enough) = enough.into_iter().find(|(kind, _)| pattern.starts_with(kind)).unwrap();
+        for start in ["20240229", "20261231", "20270328", "20270531"] {
+            for rest in ["", ";INTERVAL=2", ";INTERVAL=3;COUNT=9", ";UNTIL=20271001T000000Z"] {
+                let text = repeating(start, &format!("FREQ={pattern}{rest}"));
+                let library = calcard::icalendar::ICalendar::parse(&text).unwrap();
+                let all = library.expand_dates(calcard::common::timezone::Tz::Floating, enough).events;
+                let mut expected: Vec<Time> =
+                    all.iter().map(|event| Time(event.start.timestamp() * 1000)).collect();
+                expected.retain(|from| (wall.now..wall.now + Span::days(366)).contains(from));
+                let found = Vec::from_iter(
+                    import(&text, &wall).unwrap().events.iter().map(|event| event.period.from),
+                );
+                assert_eq!(found, expected, "{text}");
+                compared += found.len();
+            }
+        }
+    }
+    assert!(compared > 3000, "{compared}");
+}
+
+#[test]
+fn a_rule_that_is_not_followed_is_named() {
+    let read = import(&repeating("20270531", "FREQ=HOURLY"), &wall()).unwrap();
+    assert!(read.events.is_empty() && read.unreadable[0].1.starts_with("it repeats in a way"));
+}
