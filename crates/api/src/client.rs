@@ -1,5 +1,6 @@
 //! A blocking client of the daemon.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -10,6 +11,7 @@ use model::{
     Abilities, Booking, BookingId, Cluster, Delivery, Explanation, Failure, JobId, JobRef, JobView, Kind,
     LogEntry, Notice, OrFail, Period, Profile, Program, Stray, Submission, Tally, TallyKey, Time, Uid, Use,
 };
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::{
     Action, Amendment, BookingOrder, Envelope, Errand, Log, PROTOCOL, Query, Receipt, Reply, Request, Search,
@@ -18,6 +20,10 @@ use crate::{
 
 pub struct Client {
     wire: Wire,
+}
+
+thread_local! {
+    static KEPT: Cell<Option<Client>> = const { Cell::new(None) };
 }
 
 /// Takes the one kind of reply that a request can have.
@@ -33,6 +39,9 @@ macro_rules! expect {
 impl Client {
     /// Connects to `ROTA_SOCKET`, or else the system's daemon, or else the user's own.
     pub fn connect() -> Result<Self, Failure> {
+        if let Some(client) = KEPT.take().filter(Self::is_open) {
+            return Ok(client);
+        }
         let mut failures = Vec::new();
         for path in socket::candidates() {
             match Self::connect_to(&path) {
@@ -43,6 +52,16 @@ impl Client {
         let message = model::text::join(failures.iter().map(|failure| &failure.message), "; ");
         let hint = "start one with `rota serve`, or set ROTA_SOCKET to where yours listens";
         Err(Failure::new(Kind::Unreachable, message).hint(hint))
+    }
+
+    /// Leaves it for this thread's next [`Self::connect`].
+    pub fn keep(self) {
+        KEPT.set(Some(self));
+    }
+
+    /// The daemon sends nothing unasked, so anything to read is its hanging up.
+    fn is_open(&self) -> bool {
+        poll(&mut [PollFd::new(&self.wire, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
     }
 
     pub fn connect_to(path: &Path) -> Result<Self, Failure> {

@@ -3,7 +3,8 @@
 use std::ffi::CString;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
 
 use model::{Failure, Gid, Kind, Member, OrFail, Person, Uid};
 use nix::unistd::{self, Group, User};
@@ -26,6 +27,24 @@ impl Identity {
         let (home, shell) = user.map_or(("/".into(), "/bin/sh".into()), |user| (user.dir, user.shell));
         let groups = groups(&person.name, person.gid)?;
         Ok(Self { uid: person.uid, gid: person.gid, groups, name: person.name.clone(), home, shell })
+    }
+
+    /// As [`Self::of`], for jobs that start one after another: finding someone's groups asks every directory
+    /// that the machine has. A change to the local files counts at once, and any other within seconds.
+    pub fn lately(person: &Person) -> Result<Self, Failure> {
+        const FRESH_FOR: Duration = Duration::from_secs(5);
+        type Versions = [Option<SystemTime>; 2];
+        static KNOWN: Mutex<Vec<(Instant, Versions, Identity)>> = Mutex::new(Vec::new());
+
+        let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let versions =
+            ["/etc/passwd", "/etc/group"].map(|file| std::fs::metadata(file).ok()?.modified().ok());
+        known().retain(|(at, seen, _)| at.elapsed() < FRESH_FOR && *seen == versions);
+        let is_theirs = |own: &&Self| (own.uid, own.gid, &own.name) == (person.uid, person.gid, &person.name);
+        if let Some(identity) = known().iter().map(|(.., identity)| identity).find(is_theirs) {
+            return Ok(identity.clone());
+        }
+        Self::of(person).inspect(|identity| known().push((Instant::now(), versions, identity.clone())))
     }
 
     /// Gives up root for good. Does nothing in a process that never had it.

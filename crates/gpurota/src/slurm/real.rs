@@ -39,7 +39,7 @@ pub(super) fn hand_over(command: Command, arguments: &[OsString]) -> Result<(), 
         return Ok(());
     }
     let is_slurms = Client::connect()
-        .and_then(|mut client| client.abilities())
+        .and_then(|mut client| client.abilities().inspect(|_| client.keep()))
         .map_or_else(|_| real.is_some() && is_configured(), |abilities| abilities.scheduler.is_some());
     match real {
         _ if !is_slurms => Ok(()),

@@ -59,7 +59,7 @@ pub(crate) fn order(
     }
     let batch = (job.spec.mode == Mode::Batch).then(|| batch(&job, &node.name, program, process));
     Ok(Order {
-        owner: Identity::of(&job.owner)?,
+        owner: Identity::lately(&job.owner)?,
         cgroup: machine.home.jobs.child(&JobFolder::name(&job)),
         folder,
         kill_wait: site.kill_wait,

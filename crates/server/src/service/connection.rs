@@ -121,8 +121,9 @@ impl<'a> Connection<'a> {
             Request::Submit(submission) => {
                 self.check(&submission)?;
                 // First, so that nothing stands between a job's start and its submitter's knowing of it.
-                let warnings = service.storage.warnings(&caller.person()?);
-                let mut receipt = engine.submit(caller.person()?, *submission)?;
+                let owner = caller.person()?;
+                let warnings = service.storage.warnings(&owner);
+                let mut receipt = engine.submit(owner, *submission)?;
                 if receipt.view.job.spec.mode == Mode::Interactive {
                     self.tether(Some(receipt.view.job.id));
                 }
