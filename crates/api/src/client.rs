@@ -15,7 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::{
     Action, Amendment, BookingOrder, Envelope, Errand, Log, PROTOCOL, Query, Receipt, Reply, Request, Search,
-    Wire, app, machines, portal, socket,
+    Wire, app, machines, people, portal, socket,
 };
 
 pub struct Client {
@@ -107,6 +107,50 @@ impl Client {
                 answer => return Ok(answer),
             }
         }
+    }
+
+    /// Passes what is reported meanwhile to `progress`.
+    pub fn people(
+        &mut self,
+        ask: people::Ask,
+        mut progress: impl FnMut(String),
+    ) -> Result<people::Answer, Failure> {
+        self.send(Request::People(ask))?;
+        loop {
+            match expect!(self.reply(), Reply::People(answer) => *answer)? {
+                people::Answer::Progress(line) => progress(line),
+                answer => return Ok(answer),
+            }
+        }
+    }
+
+    /// For the requests that change people's access.
+    pub fn change_people(
+        &mut self,
+        ask: people::Ask,
+        progress: impl FnMut(String),
+    ) -> Result<people::Outcome, Failure> {
+        expect!(self.people(ask, progress), people::Answer::Done(outcome) => outcome)
+    }
+
+    pub fn roll(&mut self) -> Result<people::Roll, Failure> {
+        expect!(self.people(people::Ask::List, drop), people::Answer::Roll(roll) => roll)
+    }
+
+    pub fn form(&mut self, ticket: Option<String>) -> Result<people::Form, Failure> {
+        expect!(self.people(people::Ask::Ticket(ticket), drop), people::Answer::Form(form) => form)
+    }
+
+    pub fn keys(
+        &mut self,
+        of: Option<String>,
+        change: people::KeyChange,
+    ) -> Result<people::Keyring, Failure> {
+        expect!(self.people(people::Ask::Keys(of, change), drop), people::Answer::Keys(keyring) => keyring)
+    }
+
+    pub fn motd(&mut self) -> Result<people::Motd, Failure> {
+        expect!(self.people(people::Ask::Motd, drop), people::Answer::Motd(motd) => motd)
     }
 
     /// Returns once the job is on disk.

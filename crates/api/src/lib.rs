@@ -8,6 +8,7 @@ mod client;
 pub mod errand;
 mod log;
 pub mod machines;
+pub mod people;
 pub mod portal;
 mod process;
 mod request;

@@ -82,6 +82,8 @@ pub enum Answer {
         to: String,
         binding: String,
     },
+    /// Nobody here has that identity. With this they can ask for access.
+    Ticket(String),
     Issued(Pass, String),
     Passes(Vec<Pass>),
     Exited(u8),
@@ -92,6 +94,8 @@ pub struct Description {
     pub can_mail: bool,
     /// What people call the OpenID provider.
     pub provider: Option<String>,
+    /// Newcomers can ask for access.
+    pub takes_requests: bool,
     /// Everyone's personal ports, and the address at which they are.
     pub ports: Vec<u16>,
     pub ports_host: String,

@@ -9,7 +9,7 @@ use model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Amendment, BookingOrder, app, machines, portal};
+use crate::{Amendment, BookingOrder, app, machines, people, portal};
 
 /// Raised when a change would make either side misread the other.
 pub const PROTOCOL: u32 = 1;
@@ -97,6 +97,7 @@ pub enum Request {
     },
     Search(Search),
     Machines(machines::Ask),
+    People(people::Ask),
     Portal(portal::Ask),
 }
 
@@ -112,6 +113,19 @@ impl Request {
                 | Self::Tally { .. }
                 | Self::Mail { .. }
         )
+    }
+
+    /// Whether it is refused to someone whose access has ended. They can still look, let go of what they have,
+    /// and start steps in a job that was left to finish.
+    pub fn needs_access(&self) -> bool {
+        match self {
+            Self::Submit(_) | Self::Try(_) | Self::Book(_) | Self::Scratch => true,
+            Self::Port | Self::App(_) | Self::Reach(_) => true,
+            Self::Control(_, action) => !matches!(action, Action::Cancel | Action::Signal(..)),
+            Self::Amend(_, amendment) => !matches!(amendment, Amendment::Release { .. }),
+            Self::People(ask) => ask.needs_access(),
+            _ => false,
+        }
     }
 
     /// Whether it only reads what every user of the machine can see.
@@ -259,5 +273,6 @@ pub enum Reply {
     Strays(Vec<Stray>),
     Notices(Vec<Notice>),
     Deliveries(Vec<Delivery>),
+    People(Box<people::Answer>),
     Portal(portal::Answer),
 }

@@ -50,7 +50,7 @@ pub fn phrase(kind: Kind) -> Option<&'static str> {
         Kind::NoSuchBooking => "Requested reservation is invalid",
         Kind::NotHolder => "Access denied to requested reservation",
         Kind::Busy => "Requested nodes are busy",
-        Kind::Denied => "Access/permission denied",
+        Kind::Denied | Kind::NoAccess => "Access/permission denied",
         // To tools this means "unknown, try again", while any other error means "the job is gone".
         Kind::Unreachable => "Unable to contact slurm controller (connect failure)",
         Kind::OutcomeUnknown => "Unable to contact slurm controller (receive failure)",

@@ -10,6 +10,7 @@ pub mod listing;
 pub mod notes;
 pub mod options;
 pub mod pattern;
+pub mod sheet;
 pub mod shell;
 pub mod slurm;
 pub mod torque;

@@ -4,6 +4,9 @@ mod app;
 #[cfg(target_os = "linux")]
 mod enter;
 mod follow;
+#[cfg(target_os = "linux")]
+mod gate;
+mod input;
 mod interactive;
 #[cfg(target_os = "linux")]
 mod on_slurm;

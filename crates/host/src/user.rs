@@ -78,8 +78,7 @@ fn entry(uid: Uid) -> Result<Option<User>, Failure> {
 
 pub fn person(uid: Uid, gid: Gid) -> Result<Person, Failure> {
     let name = entry(uid)?.map_or_else(|| uid.to_string(), |user| user.name);
-    let group =
-        Group::from_gid(gid.0.into()).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name);
+    let group = group_name(gid).unwrap_or_else(|| gid.to_string());
     Ok(Person { uid, name, gid, group })
 }
 
@@ -89,10 +88,15 @@ pub fn uid_named(name: &str) -> Option<Uid> {
 
 /// By number if it has no name.
 pub fn member(uid: Uid) -> Member {
-    Member {
-        uid,
-        name: User::from_uid(uid.0.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name),
-    }
+    Member { uid, name: name_of(uid).unwrap_or_else(|| uid.to_string()) }
+}
+
+pub fn name_of(uid: Uid) -> Option<String> {
+    Some(User::from_uid(uid.0.into()).ok()??.name)
+}
+
+pub fn group_name(gid: Gid) -> Option<String> {
+    Some(Group::from_gid(gid.0.into()).ok()??.name)
 }
 
 /// The user of this name, if `path` is in their home.
@@ -134,15 +138,26 @@ pub struct Subordinates(Vec<(String, RangeInclusive<u32>)>);
 
 impl Subordinates {
     pub fn read() -> Self {
+        Self::of_text(&crate::machine::read("/etc/subuid").unwrap_or_default())
+    }
+
+    pub fn of_text(text: &str) -> Self {
         let range = |line: &str| {
             let [user, first, count] = line.trim().split(':').collect::<Vec<_>>()[..] else { return None };
             let (first, count) = (first.parse::<u32>().ok()?, count.parse::<u32>().ok()?);
             Some((user.into(), first..=first.checked_add(count.checked_sub(1)?)?))
         };
-        Self(crate::machine::read("/etc/subuid").unwrap_or_default().lines().filter_map(range).collect())
+        Self(text.lines().filter_map(range).collect())
     }
 
-    pub(crate) fn of(&self, member: &Member) -> impl Iterator<Item = RangeInclusive<u32>> {
+    /// Someone who has one of these ids.
+    pub fn overlapping(&self, ids: RangeInclusive<u32>) -> Option<&str> {
+        let (user, _) =
+            self.0.iter().find(|(_, own)| own.start() <= ids.end() && ids.start() <= own.end())?;
+        Some(user)
+    }
+
+    pub fn of(&self, member: &Member) -> impl Iterator<Item = RangeInclusive<u32>> {
         self.0
             .iter()
             .filter(|(user, _)| *user == member.name || user.parse() == Ok(member.uid.0))
@@ -159,7 +174,7 @@ impl Subordinates {
 pub fn group_names(member: &Member) -> Vec<String> {
     let primary = entry(member.uid).ok().flatten().map(|user| Gid(user.gid.as_raw()));
     let gids = primary.and_then(|gid| groups(&member.name, gid).ok()).unwrap_or_default();
-    gids.into_iter().filter_map(|gid| Some(Group::from_gid(gid.0.into()).ok()??.name)).collect()
+    gids.into_iter().filter_map(group_name).collect()
 }
 
 /// Those whom the group lists, and the local users whose own group it is.

@@ -40,6 +40,8 @@ pub enum Kind {
     /// More than the site allows someone.
     Limit,
     Denied,
+    /// The person has no access to the site, or no longer.
+    NoAccess,
     Unsupported,
     /// The request was never received, so it is safe to repeat.
     Unreachable,

@@ -17,6 +17,14 @@ pub enum Topic {
     Limits,
     /// An area is nearly full.
     Storage,
+    /// From an administrator, to everyone.
+    Announcements,
+    /// Requests for access, and what was decided.
+    People,
+    /// An invitation or a welcome, which no channel gets.
+    Personal,
+    /// Someone asks the administrators for help.
+    Support,
     /// Asked for with `--mail-type`, so it goes by mail alone.
     Jobs,
     /// Goes by every way there is.

@@ -94,6 +94,13 @@ impl WallClock {
         format!("{} {} to {last_day}{end}", self.day(first), self.time_of_day(from))
     }
 
+    /// An end that may be far off: "31 Mar 2027", with the time unless it is that day's end.
+    pub fn say_end(&self, end: Time) -> String {
+        let is_midnight = self.civil(end).time() == jiff::civil::Time::midnight();
+        let (last, form) = if is_midnight { (end - Span(1), "%-d %b %Y") } else { (end, "%-d %b %Y %H:%M") };
+        self.civil(last).strftime(form).to_string()
+    }
+
     /// So that it reads back as the same moment.
     pub fn spell(&self, time: Time) -> String {
         let civil = self.civil(time);

@@ -6,6 +6,7 @@
 //   data-then      where to go afterwards, with {job} filled in
 //   data-done      or what to say, while the page is brought up to date
 //   data-reset     empty the form afterwards
+//   data-once      or leave nothing of it but the answer
 //
 // The fields of an answer go into the elements whose `data-field` names them.
 
@@ -16,15 +17,50 @@ import { enter, leave, visitProvider } from "./signin.js";
 
 const TYPING_MILLISECONDS = 150;
 const SLOW_MILLISECONDS = 3000;
+const LARGEST_FILE = 2 << 20;
 
 /** @type {WeakSet<HTMLFormElement>} */
 const underWay = new WeakSet();
+/** @type {WeakSet<HTMLFormElement>} */
+const previewed = new WeakSet();
+
+/**
+ * As it was saved, since only the server can tell its encoding.
+ * @param {File} file
+ */
+async function inBase64(file) {
+  if (file.size > LARGEST_FILE)
+    throw new Refusal({ message: `${file.name} is larger than the limit of 2 MB` });
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+}
 
 /**
  * @param {HTMLFormElement} form
  * @param {HTMLElement | null} [submitter]
  */
-const fieldsOf = (form, submitter) => Object.fromEntries(new FormData(form, submitter));
+async function fieldsOf(form, submitter) {
+  /** @type {Record<string, string>} */
+  const fields = {};
+  for (const [name, value] of new FormData(form, submitter)) {
+    fields[name] = value instanceof File ? await inBase64(value) : value;
+  }
+  each("textarea[name=key]", refusePrivateKey, form);
+  return fields;
+}
+
+/**
+ * The server would refuse it too, but it must not even be sent.
+ * @param {HTMLElement} field
+ */
+function refusePrivateKey(field) {
+  if (!(field instanceof HTMLTextAreaElement && /PRIVATE KEY|PuTTY-User-Key-File/.test(field.value))) return;
+  field.value = "";
+  throw new Refusal({
+    message: "THAT IS A PRIVATE KEY. Never show it to anyone. Nothing was sent",
+    hint: "give the public key: the file that ends in .pub, or in PuTTYgen the box at the top",
+  });
+}
 
 /**
  * @param {HTMLFormElement} form
@@ -41,8 +77,9 @@ function fill(form, answer) {
 /**
  * @param {HTMLFormElement} form
  * @param {Record<string, any>} answer
+ * @param {string | undefined} done
  */
-async function conclude(form, answer) {
+async function conclude(form, answer, done) {
   const { dataset } = form;
   if (dataset.then) return location.assign(dataset.then.replace("{job}", answer.job));
   if ("download" in dataset) return location.assign(answer.url);
@@ -50,11 +87,14 @@ async function conclude(form, answer) {
   if ("session" in dataset) return enter(answer.key);
   if ("signOut" in dataset) return leave();
   if ("reset" in dataset) form.reset();
+  if ("once" in dataset) each(":scope > *", (part) => (part.hidden = true), form);
   fill(form, answer);
   each("[data-shows]", (part) => (part.hidden = false), form);
   form.closest("dialog")?.close();
   await refresh();
-  if (dataset.done) toast(dataset.done, "good");
+  if (done) toast(done, "good");
+  // It may hold a link to pass on, so it stays.
+  else if (answer.lines && !("once" in dataset)) toast(answer.lines.join("\n"), "wait");
 }
 
 /**
@@ -71,7 +111,8 @@ async function send(form, submitter) {
   showProblem(form, null);
   each("#toasts", (toasts) => toasts.replaceChildren());
   try {
-    await conclude(form, await call(method, path, fieldsOf(form, submitter)));
+    const answer = await call(method, path, await fieldsOf(form, submitter));
+    await conclude(form, answer, submitter?.dataset.done ?? form.dataset.done);
   } catch (error) {
     each("#toasts", (toasts) => toasts.replaceChildren());
     showProblem(form, error);
@@ -97,12 +138,12 @@ function onTyping(form, action) {
 
 /** @param {HTMLElement} form */
 function runPreview(form) {
-  if (!(form instanceof HTMLFormElement)) return;
+  if (!(form instanceof HTMLFormElement) || previewed.has(form)) return;
+  previewed.add(form);
   onTyping(form, async (isLatest) => {
-    const answer = await call("POST", form.dataset.preview ?? "", fieldsOf(form)).catch((error) => ({
-      error,
-      refusal: null,
-    }));
+    const answer = await fieldsOf(form)
+      .then((fields) => call("POST", form.dataset.preview ?? "", fields))
+      .catch((error) => ({ error, refusal: null }));
     if (!isLatest()) return;
     fill(form, answer);
     showProblem(form, answer.refusal ? new Refusal(answer.refusal) : answer.error);
@@ -117,13 +158,9 @@ function runPreview(form) {
  */
 function runFilter(form) {
   if (!(form instanceof HTMLFormElement)) return;
-  onTyping(form, () => {
-    const given = Object.entries(fieldsOf(form)).filter(([, value]) => value);
-    history.replaceState(
-      null,
-      "",
-      `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`,
-    );
+  onTyping(form, async () => {
+    const given = Object.entries(await fieldsOf(form)).filter(([, value]) => value);
+    history.replaceState(null, "", `?${new URLSearchParams(given)}`);
     return refresh();
   });
 }
@@ -135,5 +172,7 @@ export function runForms() {
     void send(event.target, event.submitter);
   });
   each("[data-preview]", runPreview);
+  // A private part brings its forms later.
+  document.addEventListener("input", () => each("[data-preview]", runPreview), { capture: true });
   each("[data-filter]", runFilter);
 }

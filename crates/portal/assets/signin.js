@@ -49,15 +49,10 @@ export async function finishSignIn(part) {
   } = Object.fromEntries(new URLSearchParams(location.search));
   try {
     if (error) throw new Refusal({ message: "the provider did not sign you in", hint: reason ?? error });
-    enter(
-      (
-        await call("POST", "/api/v1/session/oidc/finish", {
-          state,
-          code,
-          binding: sessionStorage.getItem(BINDING),
-        })
-      ).key,
-    );
+    const binding = sessionStorage.getItem(BINDING);
+    const { key, url } = await call("POST", "/api/v1/session/oidc/finish", { state, code, binding });
+    if (url) location.replace(url);
+    else enter(key);
   } catch (problem) {
     showProblem(part, problem);
   }

@@ -9,14 +9,21 @@ use crate::routes::ROUTES;
 
 /// Each with its fields by type. Any may be null.
 #[rustfmt::skip]
-const SCHEMAS: [(&str, &[(&str, &str)]); 16] = [
+const SCHEMAS: [(&str, &[(&str, &str)]); 20] = [
     ("Object", &[]),
     ("Error", &[("object", "error")]),
-    ("Session", &[("string", "key")]),
+    ("Session", &[("string", "key url")]),
     ("Redirect", &[("string", "url binding")]),
     ("Person", &[("string", "user"), ("integer", "uid"), ("boolean", "administrator")]),
     ("Pass", &[("integer", "id"), ("string", "kind label secret"), ("time", "made expires")]),
     ("Notice", &[("time", "at"), ("string", "topic subject body")]),
+    ("Key", &[("string", "fingerprint type comment key"), ("time", "added")]),
+    ("Access", &[
+        ("string", "user name email state detail affiliation sponsor purpose"), ("integer", "uid"), ("time", "until"),
+        ("array", "accounts machines partitions manages"), ("boolean", "administrator"),
+    ]),
+    ("Outcome", &[("boolean", "done"), ("array", "lines refused steps problems")]),
+    ("Plea", &[("string", "text"), ("boolean", "sent")]),
     ("Queued", &[("integer", "job")]),
     ("Link", &[("string", "url"), ("boolean", "ended")]),
     ("Preview", &[("string", "summary script"), ("array", "warnings"), ("object", "refusal")]),

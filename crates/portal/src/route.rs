@@ -79,7 +79,7 @@ pub(crate) fn router(portal: &Arc<Portal>) -> Router {
 fn status_of(kind: Kind) -> StatusCode {
     match kind {
         Kind::NotFound | Kind::NoSuchJob | Kind::NoSuchBooking => StatusCode::NOT_FOUND,
-        Kind::Denied | Kind::NotAllowed | Kind::NotHolder => StatusCode::FORBIDDEN,
+        Kind::Denied | Kind::NoAccess | Kind::NotAllowed | Kind::NotHolder => StatusCode::FORBIDDEN,
         Kind::Clash | Kind::AlreadyEnded | Kind::NotPending | Kind::NotRunning | Kind::CannotRequeue => {
             StatusCode::CONFLICT
         }

@@ -2,7 +2,7 @@
 
 use hyper::Method;
 
-use crate::actions::{self, account, admin, apps, bookings, files, jobs, software, submit, usage};
+use crate::actions::{self, account, admin, apps, bookings, files, jobs, people, software, submit, usage};
 use crate::call::{Answer, Call, json};
 use crate::route::Access::{self, Administrator, Anyone, Attempt, Cookie, Owner};
 use crate::route::Route;
@@ -69,6 +69,34 @@ const LIMIT: Fields = &[
     ("of!", "each_user, user, account, partition or qos"), ("name", "Which one"), ("on!", "gpus, running, queued, gpu_hours or time"),
     ("most!", "A number, a length of time, or unlimited"), ("until", "Makes it an exception"), REASON,
 ];
+#[rustfmt::skip]
+const APPLICATION: Fields = &[
+    ("ticket!", "From signing in, or from an invitation"), ("name", "Your full name"), ("email", "Unless it is known"), ("user", "The user name that you want"),
+    AFFILIATION, ACCOUNT, SPONSOR, ("purpose", "What you need it for"), ("key", "A public SSH key"),
+];
+#[rustfmt::skip]
+const NEWCOMER: Fields = &[
+    ("email", "Their address"), ("user", "Without one, they are invited to choose it"), ("name", "Their full name"),
+    AFFILIATION, ACCOUNT, SPONSOR, UNTIL, MACHINES, PARTITIONS, DRY_RUN,
+];
+#[rustfmt::skip]
+const COURSE: Fields = &[
+    ("file!", "A CSV file, in base64"), ("skip-problems?", "Import the rest if some lines can't be"),
+    AFFILIATION, ACCOUNT, SPONSOR, UNTIL, MACHINES, PARTITIONS,
+];
+#[rustfmt::skip]
+const DECISION: Fields = &[
+    ("who!", "A user name or an address"),
+    ("decision!", "confirm, approve, decline, renew, change, suspend, restore or remove; or appoint or dismiss, as the account's manager or with none as administrator"),
+    ("reason", "Which they are told"), ("cancel-jobs?", "With a suspension"), AFFILIATION, ACCOUNT, SPONSOR, UNTIL, MACHINES, PARTITIONS, DRY_RUN,
+];
+const AFFILIATION: (&str, &str) = ("affiliation", "employee, student or guest");
+const ACCOUNT: (&str, &str) = ("account", "The account");
+const SPONSOR: (&str, &str) = ("sponsor", "The supervisor or host, by user name or address");
+const UNTIL: (&str, &str) = ("until", "Such as 2027-06-30, or never");
+const MACHINES: (&str, &str) = ("machines", "Only these, or all");
+const PARTITIONS: (&str, &str) = ("partitions", "Only these, or all");
+const DRY_RUN: (&str, &str) = ("dry-run?", "Only say what would be done");
 const MODULE: (&str, &str) = ("module", "Modules to load");
 const CONDA: (&str, &str) = ("conda", "A conda environment");
 const VENV: (&str, &str) = ("venv", "A venv's name or folder");
@@ -99,6 +127,7 @@ pub(crate) static ROUTES: &[Route] = &[
     page("/storage", Cookie, pages::storage::page),
     page("/usage", Cookie, pages::usage::page),
     page("/usage/export", Cookie, usage::export),
+    page("/people", Cookie, pages::people::page),
     page("/guide", Cookie, pages::guide::page),
     page("/account", Cookie, pages::account::page),
     page("/admin", Cookie, pages::admin::page),
@@ -112,10 +141,13 @@ pub(crate) static ROUTES: &[Route] = &[
     page("/parts/storage", Owner, pages::storage::reading),
     page("/parts/versions", Owner, pages::storage::versions),
     page("/parts/account", Owner, pages::account::passes),
+    page("/parts/keys", Owner, pages::people::keys),
+    page("/parts/people", Owner, pages::people::roll),
     page("/parts/admin", Administrator, pages::admin::records),
     page("/signin", Anyone, pages::signin::page),
     page("/signin/link", Attempt, pages::signin::link),
     page("/signin/oidc", Anyone, pages::signin::oidc),
+    page("/join", Anyone, pages::people::join_page),
     page("/feed/{token}/rota.ics", Anyone, account::feed),
     page("/download/{ticket}", Anyone, files::redeem),
     page("/assets/{version}/{name}", Anyone, pages::assets::serve),
@@ -124,7 +156,7 @@ pub(crate) static ROUTES: &[Route] = &[
     api(POST, "/api/v1/session/link", Attempt, ("Sign in with a link's token", &[("token!", "From the link")], "Session"), account::by_link),
     api(POST, "/api/v1/session/mail", Attempt, ("Have a link mailed", &[("who!", "A user's name or address")], "Object"), account::by_mail),
     api(POST, "/api/v1/session/oidc/begin", Attempt, ("Begin to sign in through the OpenID provider", &[], "Redirect"), account::begin_oidc),
-    api(POST, "/api/v1/session/oidc/finish", Attempt, ("Finish that", &[("state!", "From the provider"), ("code!", "From the provider"), ("binding", "From its beginning")], "Session"), account::finish_oidc),
+    api(POST, "/api/v1/session/oidc/finish", Attempt, ("Finish that. A newcomer gets the address at which to ask for access", &[("state!", "From the provider"), ("code!", "From the provider"), ("binding", "From its beginning")], "Session"), account::finish_oidc),
     api(POST, "/api/v1/session/oidc/link", Owner, ("Begin to link an identity at the provider", &[], "Redirect"), account::begin_oidc),
     api(Method::DELETE, "/api/v1/session", Owner, ("Revoke the session or token that is used", &[], "Object"), account::sign_out),
     api(GET, "/api/v1/me", Owner, ("Who you are", &[], "Person"), account::me),
@@ -132,6 +164,17 @@ pub(crate) static ROUTES: &[Route] = &[
     api(GET, "/api/v1/passes", Owner, ("Your sessions, tokens, feeds and identities", &[], "[Pass]"), account::passes),
     api(POST, "/api/v1/passes", Owner, ("Make a token. Its secret is shown only now", &[("label", "What it is for"), ("days", "Up to 366. The default is 90"), ("feed?", "A calendar's address instead")], "Pass"), account::issue),
     api(Method::DELETE, "/api/v1/passes/{id}", Owner, ("Revoke one", &[], "Object"), account::revoke),
+
+    api(POST, "/api/v1/access", Attempt, ("Ask for access, or accept an invitation", APPLICATION, "Outcome"), people::apply),
+    api(POST, "/api/v1/access/renewal", Owner, ("Ask for more time", &[], "Outcome"), people::ask_for_more_time),
+    api(GET, "/api/v1/keys", Owner, ("Your public SSH keys", &[], "[Key]"), people::keys),
+    api(POST, "/api/v1/keys", Owner, ("Add some", &[("key!", "As OpenSSH or PuTTY gives them")], "[Key]"), people::add_keys),
+    api(POST, "/api/v1/keys/remove", Owner, ("Remove one", &[("fingerprint!", "Or its start")], "Object"), people::remove_key),
+    api(GET, "/api/v1/people", Owner, ("Those whom you answer for", &[], "[Access]"), people::list),
+    api(POST, "/api/v1/people", Owner, ("Invite someone, or give a user access", NEWCOMER, "Outcome"), people::add),
+    api(POST, "/api/v1/people/decisions", Owner, ("Decide on someone's access", DECISION, "Outcome"), people::decide),
+    api(POST, "/api/v1/people/import", Owner, ("Let a course in", COURSE, "Outcome"), people::import),
+    api(POST, "/api/v1/people/import/preview", Owner, ("What that would do", COURSE, "Preview"), people::preview),
 
     api(GET, "/api/v1/status", Owner, ("The machine and its cards, as from `rota status --json`", &[], "Object"), actions::status),
     api(GET, "/api/v1/usage", Owner, ("GPU hours, as from `rota usage`", USAGE, "Object"), usage::export),
@@ -146,6 +189,7 @@ pub(crate) static ROUTES: &[Route] = &[
     api(POST, "/api/v1/jobs/{job}/release", Owner, ("Let a held job go", &[], "Object"), jobs::release),
     api(POST, "/api/v1/jobs/{job}/extend", Owner, ("Give it more time, if that delays nobody", &[("by!", "Such as 1h")], "Object"), jobs::extend),
     api(POST, "/api/v1/jobs/{job}/hasten", Owner, ("Make the suggested change", &[("option!", "The suggestion's option")], "Object"), jobs::hasten),
+    api(POST, "/api/v1/jobs/{job}/support", Owner, ("Its facts without secrets, as a message for the administrators", &[("message", "What you expected, and what happened"), ("send?", "Otherwise it is only shown")], "Plea"), people::support),
     api(POST, "/api/v1/jobs/{job}/retry", Owner, ("Submit it again", &[("failed?", "Only an array's failed tasks"), ("gpus", "Such as a100:2"), ("cpus", "How many"), ("mem", "Such as 64G"), ("time", "Such as 8h")], "Queued"), jobs::retry),
 
     api(GET, "/api/v1/bookings", Owner, ("Everyone's bookings that are not over", &[("past", "Also those of so long ago, such as 30d")], "[Booking]"), bookings::list),
@@ -184,6 +228,6 @@ pub(crate) static ROUTES: &[Route] = &[
     api(POST, "/api/v1/admin/resume", Administrator, ("Put cards back, or end maintenance and any drain", &[CARDS], "Object"), admin::resume),
     api(POST, "/api/v1/admin/maintenance", Administrator, ("Enter maintenance", &[("from", "The default is now"), ("until!", "Such as +2h"), CARDS, NODE, REASON, ("force?", "Cut bookings short, and leave jobs running")], "Booking"), admin::maintenance),
     api(POST, "/api/v1/admin/limits", Administrator, ("Set a limit, or grant an exception", LIMIT, "Entry"), admin::limit),
-    api(POST, "/api/v1/admin/announcements", Administrator, ("Show everyone a message", &[("text!", "The message"), ("until", "The default is a week on")], "Entry"), admin::announce),
+    api(POST, "/api/v1/admin/announcements", Administrator, ("Tell everyone", &[("text!", "The message"), ("until", "The default is a week on")], "Entry"), admin::announce),
     api(POST, "/api/v1/admin/log/{id}/undo", Administrator, ("Withdraw a change", &[REASON], "Entry"), admin::undo),
 ];

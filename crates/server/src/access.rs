@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 
+use api::people::Decision;
 use api::socket::{Peer, own_uid};
 use api::{Action, Amendment};
 use model::{
@@ -20,8 +21,18 @@ pub(crate) struct Caller {
     pub is_through_portal: bool,
     /// An administrator for whom only another machine vouches, and who so gets nothing that would make them one.
     is_demoted: bool,
+    is_vouched_for: bool,
     /// They brought a cookie alone, or a feed's address, and get only what any user of the machine sees.
     pub only_looks: bool,
+}
+
+/// What the caller is to someone whose access is to be decided on.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tie {
+    pub is_self: bool,
+    pub is_sponsor: bool,
+    pub is_manager: bool,
+    pub has_suspended: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -48,6 +59,16 @@ pub(crate) enum Deed<'a> {
     AdmitMachine,
     /// Change system files and services, here and on the nodes.
     SetUpSlurm,
+    /// Change sshd's and PAM's files, here and on the nodes.
+    SetUpSsh,
+    Decide(Tie, &'a Decision),
+    /// Give access, with or without being the manager of the account.
+    Grant {
+        is_manager: bool,
+    },
+    Invite,
+    /// Other machines or partitions than are usual, or a longer time.
+    SetUnusualTerms,
     /// Send mail about a job, as only the user that Slurm runs as may.
     SpeakFor(Uid),
 }
@@ -61,6 +82,7 @@ impl Caller {
             is_organiser: false,
             is_through_portal: false,
             is_demoted: false,
+            is_vouched_for: false,
             only_looks: false,
         };
         let groups = LazyCell::new(|| {
@@ -86,7 +108,13 @@ impl Caller {
 
     /// For someone at another machine's socket. Root and the services there may only look.
     pub fn vouched_for(self, is_a_person: bool) -> Self {
-        Self { is_administrator: false, is_demoted: self.is_administrator, only_looks: !is_a_person, ..self }
+        Self {
+            is_administrator: false,
+            is_demoted: self.is_administrator,
+            is_vouched_for: true,
+            only_looks: !is_a_person,
+            ..self
+        }
     }
 
     pub fn person(&self) -> Result<Person, Failure> {
@@ -106,16 +134,35 @@ impl Caller {
             _ if self.only_looks && self.is_through_portal => deny("that takes more than a cookie".into()),
             _ if self.only_looks => Err(on_the_server("from this machine, only people whom the server knows can do that")),
             Deed::Administer | Deed::SignIn if self.is_demoted => Err(on_the_server("this machine can't vouch for an administrator")),
-            Deed::Impersonate | Deed::AdmitMachine | Deed::SetUpSlurm if self.uid == Uid::ROOT => Ok(()),
+            Deed::Decide(..) | Deed::Grant { .. } | Deed::Invite if self.is_vouched_for => {
+                Err(Failure::new(Kind::Denied, "this machine can't vouch for a decision on someone's access")
+                    .hint("do it in the portal, or on the machine that runs `rota serve`"))
+            }
+            Deed::Decide(Tie { is_self: true, .. }, _) => deny("nobody decides on their own access".into()),
+            Deed::Decide(Tie { is_sponsor: false, .. }, Decision::Confirm) => {
+                deny("only the supervisor or host whom they have named can confirm it".into())
+            }
+            Deed::Impersonate | Deed::AdmitMachine | Deed::SetUpSlurm | Deed::SetUpSsh if self.uid == Uid::ROOT => Ok(()),
             Deed::Impersonate => deny("only root can let someone in as another user".into()),
             Deed::AdmitMachine => deny("only root can let a machine join, since that can then act as any user".into()),
- Deed::SetUpSlurm => deny("only root can set Slurm up".into()),
+            Deed::SetUpSlurm => deny("only root can set Slurm up".into()),
+            Deed::SetUpSsh => deny("only root can change sshd's configuration".into()),
             Deed::SpeakFor(slurm) if self.uid == slurm || self.uid == own_uid() => Ok(()),
             Deed::SpeakFor(_) => deny("only Slurm sends that mail".into()),
             Deed::RunErrand if self.is_through_portal => Ok(()),
             Deed::RunErrand => deny("only the portal has commands run for people".into()),
             _ if self.is_administrator => Ok(()),
             Deed::Administer => reserved("do that"),
+            Deed::Grant { is_manager: false } => deny("only an administrator, or the account's manager, can give access".into()),
+            Deed::SetUnusualTerms => reserved("choose machines or partitions, or give more than the usual time"),
+            Deed::Decide(tie, decision) => match decision {
+                Decision::Appoint(_) | Decision::Dismiss(_) => reserved("give or take a role"),
+                Decision::Restore if !tie.has_suspended => deny("only an administrator, or whoever suspended them, can restore them".into()),
+                _ if tie.is_manager => Ok(()),
+                Decision::Confirm | Decision::Decline(_) | Decision::Renew(_) if tie.is_sponsor => Ok(()),
+                Decision::Decline(_) | Decision::Renew(_) => deny("only their sponsor, their account's manager or an administrator can do that".into()),
+                _ => deny("only an administrator, or their account's manager, can do that".into()),
+            },
             Deed::SetRulesAside | Deed::Amend(_, Amendment::Change { force: true, .. }) => reserved("set the house rules aside"),
             Deed::Investigate(uid) if uid == self.uid => Ok(()),
             Deed::Investigate(_) => reserved("look into other people's processes"),
@@ -146,7 +193,7 @@ impl Caller {
                 Edit::Nice(..0) => reserved("use a negative nice"),
                 _ => Ok(()),
             }),
-            Deed::Act | Deed::SignIn | Deed::Submit(_) | Deed::Inspect(_) | Deed::Control(..) => Ok(()),
+            Deed::Act | Deed::SignIn | Deed::Grant { .. } | Deed::Invite | Deed::Submit(_) | Deed::Inspect(_) | Deed::Control(..) => Ok(()),
         }
     }
 

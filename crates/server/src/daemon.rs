@@ -23,6 +23,7 @@ use crate::notices::start_couriers;
 use crate::park::Park;
 use crate::portal::Passes;
 use crate::ports::Ports;
+use crate::provision::Provisioner;
 use crate::service::{Parts, Places, Service};
 use crate::slurm::Slurm;
 use crate::state::{StateDir, eventually, make_folders};
@@ -83,8 +84,10 @@ impl Daemon {
         crate::health::start_checks(hub.clone(), engine.clone())?;
         start_couriers(&hub, &side_store)?;
         let ports = Ports::start(hub.clone(), engine.clone(), side_store.clone(), (&state, &socket))?;
-        let (passes, places) =
-            (Passes(side_store), Places { socket: socket.clone(), rota: state.commands().join("rota") });
+        let (passes, places) = (
+            Passes { store: side_store.clone(), hub: hub.clone() },
+            Places { socket: socket.clone(), rota: state.commands().join("rota") },
+        );
         let service = Arc::new(Service::new(Parts {
             engine,
             guard,
@@ -94,6 +97,8 @@ impl Daemon {
             steward,
             hub,
             passes,
+            store: side_store,
+            here: Provisioner::new(&state),
             places,
         })?);
         service.listen_for_nodes()?;

@@ -190,6 +190,11 @@ pub(crate) trait Engine: Send + Sync {
 
     fn drain(&self, drain: Option<Drain>) -> Result<(), Failure>;
 
+    /// Gives each of these accounts that user, if it keeps accounts of its own. Returns what that did, or would do.
+    fn enrol(&self, _seats: &[(&str, &str)], _applies: bool) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
+
     /// Starts no more jobs on a machine that is leaving the site.
     fn retire(&self, _node: &Node) -> Result<(), Failure> {
         Ok(())

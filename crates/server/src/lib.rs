@@ -16,8 +16,10 @@ mod health;
 mod node;
 mod notices;
 mod park;
+mod people;
 mod portal;
 mod ports;
+mod provision;
 mod random;
 mod service;
 mod setup;
@@ -28,6 +30,7 @@ mod storage;
 mod store;
 mod submission;
 mod sync;
+mod system;
 mod web;
 
 pub use config::{Settings, Source, Stock};

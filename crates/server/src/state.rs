@@ -4,6 +4,7 @@
 //! - `store/` has the database, which only the daemon's user can reach.
 //! - `jobs/` has a folder for each running job.
 //! - `relays/` has a socket for each relay, through which a later daemon gets its port back.
+//! - `people/` has what sshd and PAM read: keys, and who is let in.
 //! - `bin/` has `srun` and the rest, for jobs that don't have them on their `PATH`.
 
 use std::fs::{self, DirBuilder, File, Permissions};
@@ -48,6 +49,7 @@ impl StateDir {
             ("relays", 0o700),
             ("jobs", passable),
             ("bin", 0o755),
+            ("people", 0o755),
         ] {
             own_folder(&root.join(name), mode).or_cannot(action).map_err(elsewhere)?;
         }
@@ -77,6 +79,10 @@ impl StateDir {
 
     pub fn relays(&self) -> PathBuf {
         self.root.join("relays")
+    }
+
+    pub fn people(&self) -> PathBuf {
+        self.root.join("people")
     }
 
     pub fn commands(&self) -> PathBuf {

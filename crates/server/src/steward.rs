@@ -1,4 +1,4 @@
-//! The settings in force: the configuration, the cards that were found, and administrators' rulings.
+//! The settings in force: the configuration, the cards that were found, administrators' rulings, and people's access.
 
 use std::sync::{Arc, Mutex};
 
@@ -33,7 +33,15 @@ pub(crate) fn with_rulings(configured: &Settings, store: &Store) -> Stored<Setti
         store.set(STOCK, &configured.stock)?;
     }
     let mut settings = configured.clone();
-    store.rulings()?.iter().flat_map(|entry| &entry.ruling).for_each(|ruling| settings.site.obey(ruling));
+    let rulings = Vec::from_iter(store.rulings()?.into_iter().flat_map(|entry| entry.ruling));
+    rulings.iter().for_each(|ruling| settings.site.obey(ruling));
+    crate::people::overlay(&mut settings, store.people()?);
+    let accounts = Vec::from_iter(settings.site.accounts.iter().map(|account| account.name.clone()));
+    // Who is in an account counts for more than the account that they were let in with.
+    let is_about_members = |ruling: &&Ruling| matches!(ruling, Ruling::Join { .. } | Ruling::Leave { .. });
+    let is_in_force =
+        |ruling: &&Ruling| !matches!(ruling, Ruling::Join { account, .. } if !accounts.contains(account));
+    rulings.iter().filter(is_about_members).filter(is_in_force).for_each(|ruling| settings.site.obey(ruling));
     Ok(settings)
 }
 
@@ -42,7 +50,7 @@ pub(crate) fn reason(text: &str) -> String {
     model::text::printable(text).chars().take(LONGEST_REASON).collect()
 }
 
-fn entry(by: &str, what: String, why: &str, ruling: Option<Ruling>) -> LogEntry {
+pub(crate) fn entry(by: &str, what: String, why: &str, ruling: Option<Ruling>) -> LogEntry {
     tracing::info!("{by}: {what}");
     LogEntry { id: 0, at: machine::now(), by: by.into(), what, reason: reason(why), ruling }
 }
@@ -127,6 +135,9 @@ impl Steward {
             {
                 store.save_entry(LogEntry { ruling: None, ..old })?;
             }
+            if let Ruling::Announce(text, _) = &ruling {
+                crate::notices::announce(store, &settings, by, text)?;
+            }
             store.save_entry(entry(by, format!("{ruling}{until}"), why, Some(ruling.clone())))
         });
         let saved = saved.map_err(StoreError::failure)?;
@@ -157,7 +168,18 @@ impl Steward {
         }
     }
 
+    /// After a change to the roll, whose maker sees to the machines.
+    pub fn refresh(&self) -> Result<(), Failure> {
+        self.impose(&lock(&self.configured))
+    }
+
     fn apply(&self, configured: &Settings) -> Result<(), Failure> {
+        let imposed = self.impose(configured);
+        self.hub.people.ring();
+        imposed
+    }
+
+    fn impose(&self, configured: &Settings) -> Result<(), Failure> {
         let settings = Arc::new(with_rulings(configured, &lock(&self.store)).map_err(StoreError::failure)?);
         self.hub.reconfigure(settings.clone());
         self.engine.reconfigure(settings)

@@ -18,6 +18,7 @@ use crate::sync::{Hub, lock, spawn};
 const FRESH_FOR: Span = Span::seconds(5);
 /// How long a submission waits for a reading. A slower one serves the next.
 const BRIEFLY: Duration = Duration::from_millis(250);
+const AT_ONCE: Duration = Duration::from_millis(25);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long after their last submission someone's areas are still watched.
 const WATCHED_FOR: Span = Span::days(14);
@@ -36,6 +37,7 @@ struct Watched {
     read_at: Time,
     /// Since when. There is only ever one, so that a hung mount holds up one thread.
     reading: Option<Time>,
+    fills: Vec<Fill>,
     warnings: Vec<String>,
 }
 
@@ -69,6 +71,7 @@ impl Storage {
             seen_at: Time(0),
             read_at: Time(0),
             reading: None,
+            fills: Vec::new(),
             warnings: Vec::new(),
         };
         lock(&self.people).entry(person.uid).or_insert_with(new).seen_at = machine::now();
@@ -81,6 +84,15 @@ impl Storage {
             .iter()
             .map(|warning| format!("{warning}; `rota storage` shows with what"))
             .collect()
+    }
+
+    /// For someone who is logging in: the last reading, unless a new one comes at once.
+    pub fn fills(self: &Arc<Self>, person: &Person) -> Vec<Fill> {
+        self.note(person);
+        let fills =
+            || lock(&self.people).get(&person.uid).map(|watched| watched.fills.clone()).unwrap_or_default();
+        self.refresh(person.uid, if fills().is_empty() { AT_ONCE } else { Duration::ZERO });
+        fills()
     }
 
     fn refresh(self: &Arc<Self>, uid: Uid, patience: Duration) -> Vec<String> {
@@ -133,8 +145,8 @@ impl Storage {
                 .unwrap_or_else(|error| tracing::warn!("{}", error.failure().message));
         }
         if let Some(watched) = lock(&self.people).get_mut(&person.uid) {
-            (watched.reading, watched.read_at, watched.warnings) =
-                (None, machine::now(), full.into_iter().map(|(_, warning)| warning).collect());
+            watched.warnings = full.into_iter().map(|(_, warning)| warning).collect();
+            (watched.reading, watched.read_at, watched.fills) = (None, machine::now(), fills);
         }
         self.read.notify_all();
     }

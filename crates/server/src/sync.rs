@@ -52,6 +52,8 @@ pub(crate) struct Hub {
     pub outbox: Bell,
     /// The settings have changed, so the health check runs again.
     pub checks: Bell,
+    /// The machines may no longer agree with the roll.
+    pub people: Bell,
 }
 
 impl Hub {
@@ -61,6 +63,7 @@ impl Hub {
             cards: Bell::default(),
             outbox: Bell::default(),
             checks: Bell::default(),
+            people: Bell::default(),
         }
     }
 

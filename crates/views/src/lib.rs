@@ -6,6 +6,7 @@ pub mod bookings;
 pub mod chart;
 pub mod machines;
 pub mod metrics;
+pub mod people;
 pub mod policy;
 pub mod report;
 pub mod status;

@@ -47,6 +47,8 @@ pub struct Blueprint<'a> {
     pub has_accounting: bool,
     /// The folder of these files.
     pub folder: &'a str,
+    /// The file that says who may not use all of the cluster.
+    pub restrictions: String,
     /// Where one group of cgroups serves for all controllers.
     pub is_unified: bool,
     pub has_systemd: bool,
@@ -242,7 +244,8 @@ impl Blueprint<'_> {
             )
         };
         format!(
-            "-- {HEADING}\nlocal LEAST_CPUS = {}\nlocal CARDS = {{\n{}}}\n\n{}",
+            "-- {HEADING}\nlocal RESTRICTIONS = [==[{}]==]\nlocal LEAST_CPUS = {}\nlocal CARDS = {{\n{}}}\n\n{}",
+            self.restrictions,
             self.workers.iter().map(|worker| worker.node.cpus).min().unwrap_or(1),
             join(self.kinds().into_iter().map(card), ""),
             include_str!("job_submit.lua")

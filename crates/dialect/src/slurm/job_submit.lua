@@ -1,5 +1,6 @@
 -- Makes each job ask for one licence for each GPU, so that a reservation of licences keeps GPUs.
 -- A job that names no type takes those of every type, until Rota sees which it got.
+-- It also holds each person to the access that Rota has given them.
 
 local PREFIX = "rota_gpu_"
 -- Slurm's number for "Access/permission denied".
@@ -59,7 +60,46 @@ local function licences(field)
   return table.concat(list, ",")
 end
 
-function slurm_job_submit(job)
+-- What Rota's file says of this user: "closed", their partitions and the nodes to exclude, or nothing.
+local function restriction(uid)
+  local file = io.open(RESTRICTIONS)
+  local text = file and file:read("*a") or ""
+  if file then
+    file:close()
+  end
+  return ("\n" .. text):match("\n" .. math.floor(uid) .. " ([^\n]*)") or ""
+end
+
+-- Refuses what is not the user's to use, and keeps the job away from the rest.
+local function confine(job, uid, is_new)
+  local rule = restriction(uid)
+  local own, closed = rule:match("^partitions=(%S*) exclude=(%S*)$")
+  if rule == "closed" then
+    return "your access has ended or is suspended; `rota motd` says whom to ask"
+  end
+  for name in (own ~= "" and own and job.partition or ""):gmatch("[^,]+") do
+    if not ("," .. own .. ","):find("," .. name .. ",", 1, true) then
+      return "you may use partition " .. own .. ", but not " .. name
+    end
+  end
+  if is_new and own and own ~= "" and not job.partition then
+    job.partition = own
+  end
+  if closed and closed ~= "" and (is_new or job.exc_nodes) then
+    job.exc_nodes = (job.exc_nodes or "") == "" and closed or job.exc_nodes .. "," .. closed
+  end
+end
+
+local function refuse(why)
+  slurm.log_user("%s", why)
+  return DENIED
+end
+
+function slurm_job_submit(job, _, uid)
+  local refusal = confine(job, uid, true)
+  if refusal then
+    return refuse(refusal)
+  end
   -- So that it needs the licences of one node only, a job that fits on any one stays there.
   local cpus = (number(job.num_tasks) or 1) * (number(job.cpus_per_task) or 1)
   if job.tres_per_node and cpus <= LEAST_CPUS and not (number(job.min_nodes) or number(job.ntasks_per_node) or job.req_nodes) then
@@ -80,8 +120,8 @@ function slurm_job_modify(change, _, _, uid)
   local regears = change.tres_per_job or change.tres_per_node or change.tres_per_task or change.tres_per_socket
     or number(change.ntasks_per_tres)
   if uid ~= 0 and (change.licenses or regears or resizes or change.shared == 0) then
-    slurm.log_user("a job's GPUs, licences, nodes and tasks can't change here; submit it again")
-    return DENIED
+    return refuse("a job's GPUs, licences, nodes and tasks can't change here; submit it again")
   end
-  return slurm.SUCCESS
+  local refusal = confine(change, uid, false)
+  return refusal and refuse(refusal) or slurm.SUCCESS
 end

@@ -12,13 +12,16 @@ mod demo;
 mod extend;
 mod guest;
 mod jobs;
+mod keys;
 mod laptop;
 mod link;
 mod logs;
+mod motd;
 mod mount;
 #[cfg(target_os = "linux")]
 mod node;
 mod notices;
+mod people;
 mod portal;
 pub mod report;
 mod resources;
@@ -33,6 +36,7 @@ mod ssh;
 mod status;
 #[cfg(target_os = "linux")]
 mod storage;
+mod support;
 mod tail;
 mod top;
 mod usage;
@@ -119,6 +123,14 @@ enum Verb {
     Portal(portal::Portal),
     /// Show what Rota has told you lately
     Notices(notices::Notices),
+    /// List, add and remove your public SSH keys
+    Keys(keys::Keys),
+    /// Show the news, and your bookings, jobs, quotas and end of access
+    Motd(motd::ShowMotd),
+    /// Gather a job's facts, without secrets, into a message for the administrators
+    Support(support::Support),
+    /// Ask for access; confirm, approve, invite, renew and suspend
+    People(people::People),
     /// Print the SSH configuration that leads into a job, for VS Code, PyCharm and rsync
     SshConfig(ssh::SshConfig),
     /// Show or save the host that commands go to
@@ -180,6 +192,8 @@ pub fn main(arguments: &[OsString], host: Option<String>) -> u8 {
         (Some(model::Software::ENTER_VERB), Some(_)) => crate::enter::run(&arguments[2..]),
         #[cfg(target_os = "linux")]
         (Some(host::disks::READ_VERB), Some(areas)) => storage::print_fills(areas),
+        #[cfg(target_os = "linux")]
+        (Some(api::people::GATE_VERB), Some(file)) => crate::gate::check(file),
         (Some(dialect::shell::HOOK_VERB), Some(name)) => software::print_hook(name),
         (Some(ssh::SSHD_VERB), None) => ssh::serve_in_job(),
         (Some(remote::ANSWER_VERB), Some(call)) => remote::answer(call, &arguments[3..]),
@@ -224,10 +238,13 @@ impl Typed {
                 let host = laptop::needed(host)?;
                 copy(&host, Direction::Push, &[], false).and_then(|()| host.hand_over(arguments, false))
             }
+            (Verb::Keys(keys), Some(host)) => keys.run_on(&host, arguments),
             (verb, Some(host)) => {
                 let reads_input =
                     matches!(verb, Verb::Shell(_) | Verb::SshProxy(_) | Verb::Software(_) | Verb::Mount(_))
                         || matches!(&verb, Verb::Workspace(workspace) if workspace.reads_input())
+                        || matches!(&verb, Verb::People(people) if people.may_ask())
+                        || matches!(verb, Verb::Support(_))
                         || arguments.iter().any(|word| word == "-");
                 host.hand_over(arguments, reads_input)
             }
@@ -258,6 +275,10 @@ impl Typed {
             (Verb::Portal(portal), None) => portal.run(),
             (Verb::PortalFiles(files), None) => files.run(),
             (Verb::Notices(notices), None) => notices.run(),
+            (Verb::Keys(keys), None) => keys.run(),
+            (Verb::Motd(motd), None) => motd.run(),
+            (Verb::Support(support), None) => support.run(),
+            (Verb::People(people), None) => people.run(),
             (Verb::SshConfig(config), None) => config.run(),
             (Verb::Admin(admin), None) => admin.run(),
             #[cfg(target_os = "linux")]
@@ -286,6 +307,9 @@ impl Verb {
                         | Self::PortalFiles(_)
                         | Self::Software(_)
                         | Self::Mount(_)
+                        | Self::Keys(_)
+                        | Self::Motd(_)
+                        | Self::People(_)
                 ))
     }
 
@@ -296,6 +320,7 @@ impl Verb {
             Self::Serve(_) | Self::Node(_) | Self::Admin(admin::Admin::LiftFence { .. }) => true,
             Self::Simulate(simulate) => simulate.reads_a_file(),
             Self::Bookings(bookings) => bookings.is_for_this_shell(),
+            Self::Motd(motd) => motd.is_for_a_login(),
             Self::Host(_) | Self::Link(_) | Self::SshProxy(_) | Self::HoldTunnel(_) => true,
             _ => false,
         }

@@ -2,6 +2,7 @@
 
 mod call;
 pub mod copy;
+mod lapse;
 pub mod tunnel;
 
 use std::ffi::OsString;
@@ -141,7 +142,14 @@ impl Host {
             }
             Ok(())
         };
-        let mut first = ssh(&["-T", "-oControlMaster=auto", "-oControlPersist=10m", "-oConnectTimeout=30"]);
+        // Below INFO, ssh would hide the server's reason for a refusal.
+        let mut first = ssh(&[
+            "-T",
+            "-oLogLevel=INFO",
+            "-oControlMaster=auto",
+            "-oControlPersist=10m",
+            "-oConnectTimeout=30",
+        ]);
         // SAFETY: `signal` may be called between fork and exec.
         match unsafe { first.pre_exec(outlive_terminal) }
             .arg("true")
@@ -150,8 +158,10 @@ impl Host {
             .success()
         {
             true => Ok(()),
-            false => Err(Failure::new(Kind::Unreachable, format!("cannot log in to {self}"))
-                .hint(format!("see whether `ssh {self}` works"))),
+            false => Err(self.blame_lapsed_key(
+                Failure::new(Kind::Unreachable, format!("cannot log in to {self}"))
+                    .hint(format!("see whether `ssh {self}` works")),
+            )),
         }
     }
 }

@@ -19,13 +19,21 @@ fn misfit() -> Failure {
 
 /// Returns the header for the cookie, and the key.
 pub(crate) fn open_session(call: &mut Call, ask: Ask) -> Result<(String, String), Failure> {
-    let portal::Answer::Session { cookie, key } = call.client()?.portal(ask)? else { return Err(misfit()) };
+    let answer = call.client()?.portal(ask)?;
+    session(call, answer)
+}
+
+fn session(call: &Call, answer: portal::Answer) -> Result<(String, String), Failure> {
+    let portal::Answer::Session { cookie, key } = answer else { return Err(misfit()) };
     call.portal.attempts.forgive(call.arrival.from);
     Ok((set_cookie(&call.arrival.origin, Some(&cookie)), key))
 }
 
 fn signed_in(call: &mut Call, ask: Ask) -> Answer {
-    let (cookie, key) = open_session(call, ask)?;
+    let (cookie, key) = match call.client()?.portal(ask)? {
+        portal::Answer::Ticket(ticket) => return json(json!({ "url": format!("/join?ticket={ticket}") })),
+        answer => session(call, answer)?,
+    };
     Ok(with(json(json!({ "key": key }))?, SET_COOKIE, &cookie))
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod apps;
 pub(crate) mod bookings;
 pub(crate) mod files;
 pub(crate) mod jobs;
+pub(crate) mod people;
 pub(crate) mod software;
 pub(crate) mod submit;
 pub(crate) mod usage;

@@ -13,6 +13,7 @@ pub(crate) mod guide;
 pub(crate) mod job;
 pub(crate) mod jobs;
 pub(crate) mod now;
+pub(crate) mod people;
 mod rows;
 pub(crate) mod signin;
 pub(crate) mod software;
@@ -29,7 +30,7 @@ use crate::call::{Answer, Call, Lab, respond};
 
 /// Each with its address and the outline of its icon.
 #[rustfmt::skip]
-const SECTIONS: [(&str, &str, &str); 10] = [
+const SECTIONS: [(&str, &str, &str); 11] = [
     ("Now", "/", "M3 12h4l3-7 4 14 3-7h4"),
     ("Calendar", "/calendar", "M4 6h16v14H4zM4 11h16M8 3v4M16 3v4"),
     ("Jobs", "/jobs", "M9 6h11M9 12h11M9 18h11M4 6h1M4 12h1M4 18h1"),
@@ -38,6 +39,7 @@ const SECTIONS: [(&str, &str, &str); 10] = [
     ("Files", "/files", "M3 5h6l2 3h10v11H3z"),
     ("Storage", "/storage", "M4 4h16v7H4zM4 13h16v7H4zM8 7.5h1M8 16.5h1"),
     ("Usage", "/usage", "M5 20v-7M12 20V4M19 20V9"),
+    ("People", "/people", "M12 8a3 3 0 1 1-6 0 3 3 0 0 1 6 0M3 20c0-7 12-7 12 0M16 5a3 3 0 0 1 0 6M18 15c2 1 3 3 3 5"),
     ("Guide", "/guide", "M12 7L9 5H3v13h6l3 2 3-2h6V5h-6zv13"),
     (ADMINISTRATION, "/admin", "M12 3l8 3v6c0 4-3 7-8 9-5-2-8-5-8-9V6z"),
 ];

@@ -28,6 +28,7 @@ pub(super) struct Config {
     pub queue: QueueConfig,
     pub partitions: Vec<PartitionConfig>,
     pub accounts: BTreeMap<Spanned<String>, AccountConfig>,
+    pub people: super::people::PeopleConfig,
     pub priority: super::policy::PriorityConfig,
     pub limits: super::policy::LimitsConfig,
     pub health: super::health::HealthConfig,
@@ -108,7 +109,10 @@ pub(super) struct PartitionConfig {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct AccountConfig {
+    #[serde(default)]
     pub users: Vec<String>,
+    #[serde(default)]
+    pub managers: Vec<Spanned<String>>,
     pub shares: Option<std::num::NonZeroU32>,
 }
 

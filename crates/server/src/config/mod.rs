@@ -9,6 +9,7 @@ mod health;
 mod node;
 mod notices;
 mod partitions;
+mod people;
 mod policy;
 mod portal;
 mod storage;
@@ -30,6 +31,8 @@ pub use self::guard::{EvictWhen, GuardSettings};
 pub use self::health::HealthSettings;
 pub use self::node::Stock;
 pub use self::notices::{Format, MailSettings, NoticeSettings, Security, Webhook};
+pub(crate) use self::people::LAST_UID;
+pub use self::people::{Mould, Origin, PeopleSettings, UserClaim};
 pub use self::portal::{OidcSettings, PortalSettings};
 
 pub(crate) const SYSTEM_FILE: &str = "/etc/rota/rota.toml";
@@ -69,6 +72,7 @@ pub struct Settings {
     pub notices: NoticeSettings,
     pub health: HealthSettings,
     pub portal: PortalSettings,
+    pub people: PeopleSettings,
     pub stock: Stock,
     document: Document,
     demo: bool,
@@ -89,6 +93,16 @@ pub struct People {
     pub(crate) groups: Vec<Gid>,
     /// All of them as they were when it was read, for notices.
     pub(crate) members: Vec<Member>,
+}
+
+impl People {
+    pub(crate) fn add(&mut self, member: Member) {
+        if !self.users.contains(&member.uid) {
+            self.names.push(member.name.clone());
+            self.users.push(member.uid);
+            self.members.push(member);
+        }
+    }
 }
 
 impl Source {
@@ -209,6 +223,7 @@ impl Settings {
                     .then(|| "Slurm hides jobs from other users, and Rota shows them to all".into()),
             );
         }
+        let portal = config.portal.settings(&document, &mut warnings)?;
         Ok(Self {
             engine,
             cluster: config.cluster.settings(&site.node, &document)?,
@@ -223,7 +238,8 @@ impl Settings {
             guarded: host::gpus::guarded_devices(&site.node.gpus),
             site,
             health: config.health.settings(&document)?,
-            portal: config.portal.settings(&document, &mut warnings)?,
+            people: people::settings(&config, portal.oidc.as_ref(), &document)?,
+            portal,
             administrators,
             organisers: people(&config.bookings.organisers, &document)?,
             warn_before: config.bookings.warn_before.map_or(WARN_BEFORE, |length| length.0),
@@ -374,6 +390,9 @@ mod tests {
                 "[[storage.areas]]\nname = \"scratch\"\npath = \"/scratch\"",
                 "rota.toml:3: scratch must be a folder for each user",
             ),
+            ("[people]\nadmit = [\"@rooot\"]", "rota.toml:2: there is no group called rooot"),
+            ("[people]\nfirst_uid = 5", "rota.toml:2: this must be between"),
+            ("[people.opkssh]\nclient_id = \"a\"", "set that under [portal.oidc]"),
             ("name = “lab”", "U+201C"),
             (
                 "[[partitions]]\nname = \"a\"\nmax_time = \"1h\"\ndefault_time = \"2h\"",

@@ -228,6 +228,11 @@ fn webhook(given: &Spanned<WebhookConfig>, place: u32, document: &Document) -> R
         .as_ref()
         .and_then(|uri| uri.host())
         .ok_or_else(|| refuse("the webhook's address must begin with https:// or http://"))?;
-    let topics = config.topics.clone().unwrap_or(vec![Topic::Maintenance, Topic::Health, Topic::Strays]);
+    let topics = config.topics.clone().unwrap_or(vec![
+        Topic::Announcements,
+        Topic::Maintenance,
+        Topic::Health,
+        Topic::Strays,
+    ]);
     Ok(Webhook { name: format!("{host} #{place}"), format: config.format, url: Secret(url.clone()), topics })
 }

@@ -285,6 +285,11 @@ impl Fleet {
         link.and_then(|link| open(&link, call).ok()).ok_or_else(|| unreachable(node))
     }
 
+    /// They work on it meanwhile.
+    pub fn call_all(&self, nodes: Vec<String>, call: &Call) -> Calls {
+        Calls(nodes.into_iter().map(|node| (self.open(&node, call).ok(), node)).collect())
+    }
+
     /// For a call that is answered with a result. It waits for as long as the link lasts.
     pub fn ask<T: DeserializeOwned>(&self, node: &str, call: &Call) -> Result<T, Failure> {
         let lost = |_| Failure::new(Kind::OutcomeUnknown, format!("{node} was cut off before it answered"));
@@ -292,6 +297,21 @@ impl Fleet {
             .receive::<Result<T, Failure>>()
             .map_err(lost)?
             .map_err(|failure| failure.at(node))
+    }
+}
+
+/// Calls that are under way, each with its node.
+pub(crate) struct Calls(Vec<(Option<UnixStream>, String)>);
+
+impl Calls {
+    /// `None` from a node that is cut off, or too slow.
+    pub fn answers<T: DeserializeOwned>(
+        self,
+        deadline: Instant,
+    ) -> impl Iterator<Item = (String, Option<T>)> {
+        self.0
+            .into_iter()
+            .map(move |(stream, node)| (node, stream.and_then(|stream| receive_by(stream, deadline))))
     }
 }
 

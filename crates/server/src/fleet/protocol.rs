@@ -8,6 +8,7 @@ use model::{Enforcement, Failure, GuardView, Job, Kind, Node, Person, Program, T
 use serde::{Deserialize, Serialize};
 
 use crate::guard::{Brief, Look};
+use crate::provision::{Manner, Roster};
 use crate::setup::Kit;
 
 /// Raised when a change would make either side misread the other.
@@ -70,6 +71,10 @@ pub(crate) enum Call {
     Port(u16),
     /// Answered with what would change, or with `true` what did.
     SetUp(Box<Kit>, bool),
+    /// Answered with a `Report` of what that took, or would.
+    Provision(Box<Roster>, Manner),
+    /// Answered with the `Names` of its own users and groups.
+    Names,
     /// Lift the fence, and forget the daemon.
     Retire,
 }
@@ -78,16 +83,13 @@ impl Inventory {
     /// A node speaks only for its own machine, and its words end up in Slurm's configuration.
     pub fn checked(mut self, name: &str) -> Result<Self, Failure> {
         let Node { host, features, gpus, .. } = &self.node;
-        let is_plain_path = |path: &String| {
-            path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.+".contains(c))
-        };
         let is_sound = gpus.len() <= Node::MOST_GPUS
             && gpus.len() == self.files.len()
             && (0..).zip(gpus).all(|(index, gpu)| gpu.index == index && is_plain_name(&gpu.kind))
             && host.split('.').chain(features.iter().map(String::as_str)).all(is_plain_name)
             && !host.starts_with('-')
             && self.shape.iter().all(|count| (1..=1024).contains(count))
-            && self.files.iter().flatten().all(is_plain_path);
+            && self.files.iter().flatten().all(|path| crate::system::is_plain_path(path.as_ref()));
         if !is_sound {
             return Err(Failure::new(
                 Kind::Input,

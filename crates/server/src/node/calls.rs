@@ -15,6 +15,7 @@ use model::{Failure, Job, Kind, Person};
 use super::{MEMBERSHIP, Membership, Shared};
 use crate::fleet::protocol::Call;
 use crate::ground::{self, has_ended};
+use crate::provision::{self, Manner, Names, Roster};
 use crate::sync::{lock, spawn};
 
 impl Shared {
@@ -52,6 +53,8 @@ impl Shared {
             Call::Bridge(job) => self.bridge(&job, wire.into_stream()).map_err(io::Error::other),
             Call::Port(number) => wire.send(&self.offer_port(number)),
             Call::SetUp(kit, applies) => wire.send(&if applies { kit.apply() } else { kit.changes() }),
+            Call::Provision(roster, manner) => wire.send(&self.provision(&roster, manner)),
+            Call::Names => wire.send(&Names::read()),
             Call::Retire => {
                 self.is_retired.store(true, std::sync::atomic::Ordering::SeqCst);
                 let lifted = self
@@ -64,12 +67,24 @@ impl Shared {
                     .set(MEMBERSHIP, &None::<Membership>)
                     .map_err(crate::store::StoreError::failure);
                 let forgotten = forgotten.and(lifted).and(crate::setup::admit_everyone());
+                let nobody = Roster { ssh: self.people.is_wired().then_some(false), ..Roster::default() };
+                let left = self.provision(&nobody, Manner::Usual).problems.pop();
+                let forgotten =
+                    forgotten.and(left.map_or(Ok(()), |why| Err(Failure::new(Kind::System, why))));
                 tracing::info!("this machine was retired, and its fence is lifted");
                 // The daemon hangs up once it has the answer.
                 let _ = wire.send(&forgotten).and_then(|()| wire.fill());
                 signal_hook::low_level::raise(signal_hook::consts::SIGTERM)
             }
         }
+    }
+
+    fn provision(&self, roster: &Roster, manner: Manner) -> provision::Report {
+        let name = &self.membership.name;
+        let gate = (manner != Manner::DryRun).then(|| self.people.write_gate(name, || roster.gate.clone()));
+        let mut report = self.people.run(roster, name, manner, &mut drop);
+        report.problems.extend(gate.and_then(Result::err).map(|failure| failure.at(name).to_string()));
+        report
     }
 
     fn launch(&self, (job, program, process): (Job, model::Program, model::Process)) -> Result<(), Failure> {

@@ -24,6 +24,7 @@ use crate::fleet::Token;
 use crate::fleet::protocol::{Inventory, Opening, PROTOCOL, Report};
 use crate::ground::Ground;
 use crate::guard::{Brief, FenceKeeper, Lookout, installed};
+use crate::provision::Provisioner;
 use crate::state::StateDir;
 use crate::steward::{STOCK, last_stock};
 use crate::store::{Store, StoreError};
@@ -60,6 +61,7 @@ struct Shared {
     ground: OnceLock<Ground>,
     link: Mutex<Option<Arc<Link>>>,
     door: door::Door,
+    people: Provisioner,
     /// No brief counts any more.
     is_retired: AtomicBool,
 }
@@ -96,6 +98,7 @@ impl Agent {
             ground: OnceLock::new(),
             link: Mutex::default(),
             door: door::Door::default(),
+            people: Provisioner::new(&state),
             is_retired: AtomicBool::new(false),
             source,
             membership,

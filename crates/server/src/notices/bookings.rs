@@ -17,7 +17,11 @@ pub(crate) fn keep_changes(
     let changes = diary.take_changes();
     for change in &changes {
         store.save_booking(&change.booking)?;
-        if let Some(notice) = of_change(change, by, scene) {
+        if let Some(mut notice) = of_change(change, by, scene) {
+            if change.booking.is_full_maintenance() {
+                let others = crate::people::everyone(store, settings, scene.now())?.into_iter();
+                notice.to.extend(others.filter(|member| Some(member) != by));
+            }
             super::post(store, settings, &notice, None)?;
         }
     }

@@ -9,6 +9,7 @@ mod webhook;
 
 use std::collections::BTreeSet;
 
+use model::text::excerpt;
 use model::{Member, Notice, Span, Topic, Uid};
 
 pub(crate) use bookings::keep_changes;
@@ -49,6 +50,15 @@ pub(crate) fn post(store: &Store, settings: &Settings, notice: &Notice, once: Op
     store.save_notice(notice, once.as_ref().map(|once| once.key.as_str()), &uids, &routes)
 }
 
+/// To everyone, by every way.
+pub(crate) fn announce(store: &Store, settings: &Settings, by: &str, text: &str) -> Stored<()> {
+    let now = host::machine::now();
+    let (subject, to) =
+        (people::names::one_line(&excerpt(text), 200), crate::people::everyone(store, settings, now)?);
+    let notice = Notice::new(now, Topic::Announcements, to, subject, format!("{text}\n\nAnnounced by {by}."));
+    post(store, settings, &notice.and_administrators(), None)
+}
+
 fn routes(settings: &Settings, notice: &Notice, readers: &BTreeSet<&Member>) -> BTreeSet<Route> {
     let (settings, is_for_job) = (&settings.notices, notice.topic == Topic::Jobs);
     let route = |way, target: String| {
@@ -56,6 +66,10 @@ fn routes(settings: &Settings, notice: &Notice, readers: &BTreeSet<&Member>) -> 
         let lane = match (notice.topic, notice.to.first()) {
             (Topic::Jobs, Some(owner)) => format!("jobs of {}", owner.uid),
             (Topic::Test, _) => format!("test {} {target}", notice.at.0),
+            // These must not wait behind others, nor be cut down to a line of a digest.
+            (Topic::Announcements | Topic::Personal | Topic::Support, _) => {
+                format!("{:?} {way} {target}", notice.topic)
+            }
             _ => format!("{way} {target}"),
         };
         Route { way, target, lane }
@@ -89,7 +103,9 @@ fn routes(settings: &Settings, notice: &Notice, readers: &BTreeSet<&Member>) -> 
         .webhooks
         .iter()
         .filter(|hook| hook.topics.contains(&notice.topic) || notice.topic == Topic::Test);
-    routes.extend(hooks.map(|hook| route(WEBHOOK, hook.name.clone())));
+    routes.extend(
+        hooks.filter(|_| notice.topic != Topic::Personal).map(|hook| route(WEBHOOK, hook.name.clone())),
+    );
     routes
 }
 

@@ -213,6 +213,10 @@ impl Engine for Park {
         self.shared.write_off(&node.name).and_then(|()| self.engine.retire(node))
     }
 
+    fn enrol(&self, seats: &[(&str, &str)], applies: bool) -> Result<Vec<String>, Failure> {
+        self.engine.enrol(seats, applies)
+    }
+
     fn abilities(&self) -> Abilities {
         self.engine.abilities()
     }

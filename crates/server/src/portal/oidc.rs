@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
+use api::people::Newcomer;
 use host::machine;
 use model::text::excerpt;
-use model::{Failure, Kind, Person, Span, Time};
-use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata};
+use model::{Failure, Kind, OutsideIdentity, Person, Span, Time};
+use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata, CoreUserInfoClaims};
 use openidconnect::{
     AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet, EndpointSet,
-    HttpRequest, HttpResponse, IssuerUrl, Nonce, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl,
-    TokenResponse,
+    HttpRequest, HttpResponse, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier,
+    RedirectUrl, Scope, TokenResponse,
 };
 
 use crate::config::{OidcSettings, Settings};
@@ -44,8 +45,10 @@ struct Attempt {
 pub(crate) struct Oidc(Mutex<VecDeque<Attempt>>);
 
 pub(crate) struct Outcome {
-    pub issuer: String,
-    pub subject: String,
+    pub identity: OutsideIdentity,
+    /// What the provider says of them, which counts only for a newcomer.
+    pub profile: Newcomer,
+    pub is_email_verified: bool,
     /// Who asked for this identity to become theirs.
     pub linking: Option<Person>,
 }
@@ -102,7 +105,10 @@ impl Oidc {
             CsrfToken::new_random,
             Nonce::new_random,
         );
-        let (to, state, nonce) = request.set_pkce_challenge(challenge).url();
+        let wants_profile = settings.people.takes_requests || settings.people.user_claim.is_some();
+        let scopes =
+            ["profile", "email"].into_iter().filter(|_| wants_profile).map(|scope| Scope::new(scope.into()));
+        let (to, state, nonce) = request.add_scopes(scopes).set_pkce_challenge(challenge).url();
         let mut attempts = lock(&self.0);
         attempts.truncate(MOST_UNDER_WAY);
         attempts.push_front(Attempt {
@@ -151,6 +157,28 @@ impl Oidc {
         let claims = token
             .claims(&client.id_token_verifier(), &nonce)
             .map_err(|error| failed("trust what the provider said", &error))?;
-        Ok(Outcome { issuer: claims.issuer().to_string(), subject: claims.subject().to_string(), linking })
+        let identity =
+            OutsideIdentity { issuer: claims.issuer().to_string(), subject: claims.subject().to_string() };
+        // Some providers put these in the token, and others only tell when asked.
+        let asked = (settings.people.takes_requests || settings.people.user_claim.is_some()).then(|| {
+            let request =
+                client.user_info(tokens.access_token().clone(), Some(claims.subject().clone())).ok()?;
+            request.request(&http(settings)).ok()
+        });
+        let asked: Option<CoreUserInfoClaims> = asked.flatten();
+        let (email, is_verified) = match claims.email() {
+            Some(email) => (Some(email), claims.email_verified()),
+            None => asked.as_ref().map(|asked| (asked.email(), asked.email_verified())).unwrap_or_default(),
+        };
+        let user =
+            claims.preferred_username().or(asked.as_ref().and_then(|asked| asked.preferred_username()));
+        let name =
+            claims.name().or(asked.as_ref().and_then(|asked| asked.name())).and_then(|name| name.get(None));
+        let profile = Newcomer {
+            user: user.map(|user| user.to_string()).unwrap_or_default(),
+            name: name.map(|name| name.to_string()).unwrap_or_default(),
+            email: email.and_then(|email| people::names::address(email).ok()).unwrap_or_default(),
+        };
+        Ok(Outcome { identity, profile, is_email_verified: is_verified == Some(true), linking })
     }
 }

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 use api::portal::{Answer, Credential, Pass, PassKind};
 use api::socket::own_uid;
 use host::{machine, user};
-use model::{Failure, Kind, Person, Span, Time, Uid};
+use model::{Failure, Kind, OutsideIdentity, Person, Span, Time, Uid};
 use ring::digest::{SHA256, digest};
 
 use crate::random::secret;
 use crate::store::{Kept, Store, StoreError};
-use crate::sync::lock;
+use crate::sync::{Hub, lock};
 
 const SESSION_LASTS: Span = Span::days(30);
 const LONGEST_TOKEN: u32 = 366;
@@ -18,7 +18,10 @@ const LONGEST_TOKEN: u32 = 366;
 const MOST_EACH: usize = 30;
 
 #[derive(Clone)]
-pub(crate) struct Passes(pub Arc<Mutex<Store>>);
+pub(crate) struct Passes {
+    pub store: Arc<Mutex<Store>>,
+    pub hub: Arc<Hub>,
+}
 
 /// With its kind, so that no secret passes for one of another.
 fn hashed(kind: PassKind, secret: &str) -> Vec<u8> {
@@ -27,7 +30,7 @@ fn hashed(kind: PassKind, secret: &str) -> Vec<u8> {
 
 impl Passes {
     /// Root, and the accounts of services, are never let in. A daemon without root has only its own user.
-    pub fn check(person: &Person) -> Result<(), Failure> {
+    pub fn check_person(person: &Person) -> Result<(), Failure> {
         let is_person = || user::able_to_log_in(&person.name).is_some_and(|found| found.uid == person.uid);
         match if user::is_root() { is_person() } else { person.uid == own_uid() } {
             true => Ok(()),
@@ -39,20 +42,30 @@ impl Passes {
         }
     }
 
+    /// Someone whose access has ended is told why.
+    pub fn check(&self, person: &Person) -> Result<(), Failure> {
+        Self::check_person(person).and_then(|()| crate::people::admit(&self.hub.settings(), person.uid, None))
+    }
+
     fn keep(
         &self,
         owner: &Person,
         (kind, secret): (PassKind, &str),
         label: &str,
         lasts: Span,
-        key: Option<&str>,
+        (key, identity): (Option<&str>, Option<OutsideIdentity>),
     ) -> Result<Pass, Failure> {
-        Self::check(owner)?;
+        self.check(owner)?;
         let (made, label) =
             (machine::now(), model::text::printable(label.trim()).chars().take(100).collect());
         let pass = Pass { id: 0, kind, label, made, expires: made + lasts };
-        let kept = Kept { pass: pass.clone(), owner: owner.clone(), key: key.map(|key| hashed(kind, key)) };
-        let saved = lock(&self.0).atomically(|store| {
+        let kept = Kept {
+            pass: pass.clone(),
+            owner: owner.clone(),
+            key: key.map(|key| hashed(kind, key)),
+            identity,
+        };
+        let saved = lock(&self.store).atomically(|store| {
             let alike: Vec<Kept> =
                 store.passes(owner.uid, made)?.into_iter().filter(|other| other.pass.kind == kind).collect();
             match alike.first().filter(|_| alike.len() >= MOST_EACH) {
@@ -72,13 +85,14 @@ impl Passes {
     }
 
     fn find(&self, kind: PassKind, secret: &str) -> Result<Option<Kept>, Failure> {
-        let kept = lock(&self.0).pass(&hashed(kind, secret), machine::now()).map_err(StoreError::failure)?;
-        Ok(kept.filter(|kept| Self::check(&kept.owner).is_ok()))
+        let kept =
+            lock(&self.store).pass(&hashed(kind, secret), machine::now()).map_err(StoreError::failure)?;
+        Ok(kept.filter(|kept| Self::check_person(&kept.owner).is_ok()))
     }
 
     pub fn link(&self, owner: &Person, url: &str, lasts: Span) -> Result<String, Failure> {
         let token = secret()?;
-        self.keep(owner, (PassKind::Link, &token), "", lasts, None)
+        self.keep(owner, (PassKind::Link, &token), "", lasts, (None, None))
             .map(|_| format!("{url}/signin/link?token={token}"))
     }
 
@@ -95,7 +109,7 @@ impl Passes {
 
     pub fn open_session(&self, owner: &Person, how: &str) -> Result<Answer, Failure> {
         let (cookie, key) = (secret()?, secret()?);
-        self.keep(owner, (PassKind::Session, &cookie), how, SESSION_LASTS, Some(&key))?;
+        self.keep(owner, (PassKind::Session, &cookie), how, SESSION_LASTS, (Some(&key), None))?;
         Ok(Answer::Session { cookie, key })
     }
 
@@ -107,7 +121,7 @@ impl Passes {
             ));
         }
         let token = format!("rota_{}", secret()?);
-        self.keep(owner, (kind, &token), label, Span::days(days.into()), None)
+        self.keep(owner, (kind, &token), label, Span::days(days.into()), (None, None))
             .map(|pass| Answer::Issued(pass, token))
     }
 
@@ -123,13 +137,15 @@ impl Passes {
             Credential::Token(token) => self.find(PassKind::Token, token)?.map(|kept| (kept, true)),
             Credential::Feed(token) => self.find(PassKind::Feed, token)?.map(|kept| (kept, false)),
         };
+        found.iter().try_for_each(|(kept, _)| self.check(&kept.owner))?;
         found.ok_or_else(|| {
             Failure::new(Kind::Denied, "that session or token is unknown, revoked or expired")
                 .hint("sign in again")
         })
     }
 
-    pub fn identify(&self, owner: &Person, issuer: &str, subject: &str) -> Result<(), Failure> {
+    pub fn identify(&self, owner: &Person, outside: &OutsideIdentity) -> Result<(), Failure> {
+        let OutsideIdentity { issuer, subject } = outside;
         let identity = format!("{issuer} {subject}");
         match self.find(PassKind::Identity, &identity)?.filter(|other| other.owner.uid != owner.uid) {
             Some(other) => {
@@ -142,18 +158,21 @@ impl Passes {
                     (PassKind::Identity, &identity),
                     &format!("{subject} at {issuer}"),
                     Time::NEVER.since(Time(0)),
-                    None,
+                    (None, Some(outside.clone())),
                 )
-                .map(drop),
+                .map(|_| self.hub.people.ring()),
         }
     }
 
-    pub fn identified(&self, issuer: &str, subject: &str) -> Result<Option<Person>, Failure> {
+    pub fn identified(
+        &self,
+        OutsideIdentity { issuer, subject }: &OutsideIdentity,
+    ) -> Result<Option<Person>, Failure> {
         Ok(self.find(PassKind::Identity, &format!("{issuer} {subject}"))?.map(|kept| kept.owner))
     }
 
     pub fn list(&self, owner: Uid) -> Result<Vec<Pass>, Failure> {
-        Ok(lock(&self.0)
+        Ok(lock(&self.store)
             .passes(owner, machine::now())
             .map_err(StoreError::failure)?
             .into_iter()
@@ -162,7 +181,12 @@ impl Passes {
     }
 
     pub fn revoke(&self, owner: Uid, id: u32) -> Result<(), Failure> {
-        let had = lock(&self.0).revoke(owner, id).map_err(StoreError::failure)?;
+        let is_identity =
+            self.list(owner)?.iter().any(|pass| pass.id == id && pass.kind == PassKind::Identity);
+        let had = lock(&self.store).revoke(owner, id).map_err(StoreError::failure)?;
+        if is_identity {
+            self.hub.people.ring();
+        }
         had.then_some(()).ok_or_else(|| {
             Failure::new(Kind::Input, format!("you have no session or token with the number {id}"))
         })

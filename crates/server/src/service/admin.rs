@@ -1,8 +1,9 @@
-//! Administrators' requests that take the machine or its cards out of service, and put them back.
+//! Administrators' requests that take the machine or its cards out of service, or act on people's jobs.
 
+use api::{Action, Query};
 use host::machine;
-use model::text::{excerpt, gpus};
-use model::{Card, Drain, Failure, Fault, GpuId, Holder, Kind, Member, Outage, Person};
+use model::text::{excerpt, gpus, join};
+use model::{Card, Drain, Edit, Failure, Fault, GpuId, Holder, JobRef, Kind, Member, Outage, Person};
 
 use super::connection::Connection;
 use crate::access::Deed;
@@ -12,6 +13,42 @@ impl Connection<'_> {
     /// The caller, if they are one.
     pub fn administrator(&self) -> Result<Person, Failure> {
         self.caller.check(Deed::Administer).and_then(|()| self.caller.person())
+    }
+
+    /// What an administrator does to other people's jobs goes into the log.
+    pub fn control(&self, targets: Vec<JobRef>, action: &Action) -> Result<Vec<(JobRef, Failure)>, Failure> {
+        let (service, caller) = (self.service, &self.caller);
+        for edit in if let Action::Edit(edits) = action { &edits[..] } else { &[] } {
+            if let Edit::Partitions(names) = edit {
+                crate::people::check_partitions(&service.hub.settings(), caller.uid, names)?;
+            }
+        }
+        let query = Query { jobs: targets.clone(), ..Query::default() };
+        let mut others = if caller.is_administrator && !targets.is_empty() {
+            service.engine.jobs(&query)?
+        } else {
+            Vec::new()
+        };
+        let failures = service.engine.control(caller, targets, action)?;
+        others.retain(|view| {
+            view.job.owner.uid != caller.uid && !failures.iter().any(|(job, _)| view.job.answers_to(job))
+        });
+        let verb = match action {
+            Action::Cancel => "cancelled",
+            Action::Signal(..) => "signalled",
+            Action::Hold { .. } => "held",
+            Action::Release => "released",
+            Action::Requeue { .. } => "requeued",
+            Action::Edit(_) | Action::Extend(_) => "changed",
+        };
+        if !others.is_empty() {
+            let jobs = join(
+                others.iter().map(|view| format!("{}'s job {}", view.job.owner.name, view.job.label())),
+                ", ",
+            );
+            service.steward.note(&caller.person()?.name, format!("{verb} {}", reason(&jobs)), "");
+        }
+        Ok(failures)
     }
 
     pub fn drain(&self, why: Option<String>) -> Result<(), Failure> {
@@ -103,6 +140,6 @@ impl Connection<'_> {
 fn numbers(cards: &[Card]) -> String {
     match cards.iter().all(|card| card.node.is_none()) {
         true => gpus(&cards.iter().map(|card| card.index).collect::<Vec<_>>()),
-        false => model::text::join(cards.iter().map(Card::name), ", "),
+        false => join(cards.iter().map(Card::name), ", "),
     }
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use api::{Amendment, BookingAsk, BookingOrder, Whom};
 use host::user;
 use model::text::{excerpt, nearest};
-use model::{Booking, BookingId, Failure, Holder, Kind, Member};
+use model::{Booking, BookingId, Failure, Holder, Kind, Member, Wish};
 use planner::{Diary, Draft, Scene};
 
 use super::connection::Connection;
 use crate::access::Deed;
 use crate::config::Settings;
+use crate::people;
 
 const LONGEST_NOTE: usize = 200;
 const LONGEST_ORIGIN: usize = 1024;
@@ -27,7 +28,7 @@ impl Connection<'_> {
         if let Some(why) = self.service.engine.abilities().no_bookings {
             return Err(Failure::new(Kind::Unsupported, why));
         }
-        let (me, mut holders) = (self.member()?, BTreeMap::new());
+        let (me, mut holders, settings) = (self.member()?, BTreeMap::new(), self.service.hub.settings());
         let mut draft = |ask: &BookingAsk| {
             let holder = holders
                 .entry(format!("{:?}", ask.whom))
@@ -59,7 +60,9 @@ impl Connection<'_> {
                     .and_then(|last| last.as_ref().ok())
                     .filter(|_| order.is_series)
                     .map(|last| last.id);
-                match draft.and_then(|draft| trial.book(scene, Draft { repeats, ..draft })) {
+                match draft.and_then(|draft| {
+                    book_for_holder(&settings, &mut trial, scene, Draft { repeats, ..draft })
+                }) {
                     Err(failure) if order.is_series => {
                         return Err(failure.at(scene.wall.say_period(ask.period)));
                     }
@@ -74,11 +77,11 @@ impl Connection<'_> {
         if !order.dry_run {
             self.add_guarantees(answers.iter_mut().flatten());
         }
-        let wall = self.service.hub.settings().wall(host::machine::now());
+        let wall = settings.wall(host::machine::now());
         for made in answers
             .iter()
             .flatten()
-            .filter(|made| !order.dry_run && (order.force || made.holder == Holder::Maintenance))
+            .filter(|made| !order.dry_run && (order.force || self.is_administrative(made)))
         {
             let (what, period) =
                 (made.what(), [made.period.from, made.period.until].map(|at| wall.spell(at)).join(" to "));
@@ -93,7 +96,7 @@ impl Connection<'_> {
 
     /// The bookings that changed, as they now stand.
     pub fn amend(&self, id: BookingId, amendment: Amendment) -> Result<Vec<Booking>, Failure> {
-        let me = self.member()?;
+        let (me, settings, mut is_administrative) = (self.member()?, self.service.hub.settings(), false);
         let heir = match &amendment {
             Amendment::Give { to, force } => Some(self.holder(&Whom::Named(to.clone()), &me, *force)?),
             _ => None,
@@ -101,13 +104,15 @@ impl Connection<'_> {
         let mut changed = self.in_diary(&me, |diary, scene| {
             let (now, booking) = (scene.now(), diary.open(id, scene.now())?.clone());
             self.caller.check(Deed::Amend(&booking, &amendment))?;
+            is_administrative = self.is_administrative(&booking) && !matches!(amendment, Amendment::Reclaim);
             let one = match (amendment.clone(), heir) {
                 (Amendment::Change { period, wish, note, force }, _) => {
-                    diary.change(scene, id, (period, wish, checked_note(note)?), force)
+                    let change = (period, wish, checked_note(note)?);
+                    within_access(&settings, diary, |diary| diary.change(scene, id, change, force))
                 }
                 (Amendment::Give { force, .. }, Some(heir)) => {
                     heir.person().map_or_else(|| self.caller.check(Deed::Book(&heir)), |_| Ok(()))?;
-                    diary.give(scene, id, heir, force)
+                    within_access(&settings, diary, |diary| diary.give(scene, id, heir, force))
                 }
                 (Amendment::Release { with_later_repeats: true }, _) if booking.series.is_some() => {
                     let is_later = |other: &&Booking| {
@@ -132,7 +137,16 @@ impl Connection<'_> {
             one.map(|booking| vec![booking])
         })?;
         self.add_guarantees(changed.iter_mut());
+        if is_administrative {
+            let verb = if matches!(amendment, Amendment::Release { .. }) { "released" } else { "changed" };
+            self.service.steward.note(&me.name, format!("{verb} booking {id}"), "");
+        }
         Ok(changed)
+    }
+
+    /// Whether only an administrator can make or change it.
+    fn is_administrative(&self, booking: &Booking) -> bool {
+        self.caller.is_administrator && !booking.holder.includes(self.caller.uid)
     }
 
     /// The engine knows what holds a booking only once that is made.
@@ -194,6 +208,42 @@ impl Connection<'_> {
             }
         }
     }
+}
+
+/// Leaves the diary as it was if the booking would be where its holder may not go.
+fn within_access(
+    settings: &Settings,
+    diary: &mut Diary,
+    work: impl FnOnce(&mut Diary) -> Result<Booking, Failure>,
+) -> Result<Booking, Failure> {
+    if settings.people.gate.is_open_to_all() {
+        return work(diary);
+    }
+    let mut trial = diary.clone();
+    let booking = work(&mut trial)?;
+    people::check_booking(settings, &booking).inspect(|()| *diary = trial).map(|()| booking)
+}
+
+/// If it names no machine, on the first of its holder's that has room.
+fn book_for_holder(
+    settings: &Settings,
+    diary: &mut Diary,
+    scene: &Scene,
+    draft: Draft,
+) -> Result<Booking, Failure> {
+    let machines = people::machines_of(settings, &draft.holder);
+    if machines.is_empty() || draft.wish.node.is_some() || !draft.wish.cards.is_empty() {
+        return within_access(settings, diary, |diary| diary.book(scene, draft));
+    }
+    let mut refusals = Vec::new();
+    for machine in machines {
+        let wish = Wish { node: Some(machine.clone()), ..draft.wish.clone() };
+        match within_access(settings, diary, |diary| diary.book(scene, Draft { wish, ..draft.clone() })) {
+            Ok(booking) => return Ok(booking),
+            Err(refusal) => refusals.push(refusal),
+        }
+    }
+    Err(refusals.swap_remove(0))
 }
 
 /// Of the account or the Unix group with this name, or of both.

@@ -12,6 +12,7 @@ use model::{Failure, Job, JobId, Kind, Mode, Notice, Submission, Topic};
 
 use super::Service;
 use crate::access::{Caller, Deed};
+use crate::people;
 use crate::store::StoreError;
 use crate::sync::lock;
 
@@ -91,6 +92,9 @@ impl<'a> Connection<'a> {
         if !request.only_looks() {
             caller.check(Deed::Act)?;
         }
+        if request.needs_access() {
+            people::admit(&service.hub.settings(), caller.uid, self.machine.as_deref())?;
+        }
         // So that a command sees what the one before it did, even if that was Slurm's own. Pages can lag.
         if request.is_about_jobs()
             && !caller.is_through_portal
@@ -118,8 +122,8 @@ impl<'a> Connection<'a> {
                 cluster.running.iter_mut().for_each(|view| caller.redact(view));
                 Reply::Cluster(cluster.into())
             }
-            Request::Submit(submission) => {
-                self.check(&submission)?;
+            Request::Submit(mut submission) => {
+                self.check(&mut submission)?;
                 // First, so that nothing stands between a job's start and its submitter's knowing of it.
                 let owner = caller.person()?;
                 let warnings = service.storage.warnings(&owner);
@@ -130,8 +134,8 @@ impl<'a> Connection<'a> {
                 receipt.notes.extend(warnings);
                 Reply::Accepted(receipt.into())
             }
-            Request::Try(submission) => {
-                self.check(&submission)?;
+            Request::Try(mut submission) => {
+                self.check(&mut submission)?;
                 Reply::Accepted(engine.try_out(caller.person()?, *submission)?.into())
             }
             Request::Tether(job) => {
@@ -143,7 +147,7 @@ impl<'a> Connection<'a> {
                 self.tethered = None;
                 Reply::Done
             }
-            Request::Control(jobs, action) => Reply::Controlled(engine.control(&caller, jobs, &action)?),
+            Request::Control(jobs, action) => Reply::Controlled(self.control(jobs, &action)?),
             Request::Program(job) => {
                 let record = self.own_job(job)?;
                 let why = if record.spec.mode == Mode::Batch {
@@ -165,10 +169,13 @@ impl<'a> Connection<'a> {
             Request::Machines(ask) => Reply::Machines(self.machines(ask)?),
             Request::Drain(reason) => self.drain(reason).map(|()| Reply::Done)?,
             Request::Reload => {
-                caller.check(Deed::Administer)?;
-                service.reload().map(|()| Reply::Done)?
+                let by = self.administrator()?;
+                service.reload()?;
+                service.steward.note(&by.name, "reloaded the configuration".into(), "");
+                Reply::Done
             }
             Request::Search(search) => Reply::Jobs { page: self.search(&search)?, more: false },
+            Request::People(ask) => Reply::People(self.people(ask)?.into()),
             Request::Portal(ask) => Reply::Portal(self.portal(ask)?),
             Request::Scratch => {
                 let (settings, person) = (service.hub.settings(), caller.person()?);
@@ -230,7 +237,8 @@ impl<'a> Connection<'a> {
         Ok(self.wire.send(&reply)?)
     }
 
-    fn check(&self, submission: &Submission) -> Result<(), Failure> {
+    fn check(&self, submission: &mut Submission) -> Result<(), Failure> {
+        people::confine(&self.service.hub.settings(), self.caller.uid, &mut submission.spec.ask)?;
         let (spec, own) = (&submission.spec, &self.service.hub.settings().site.node);
         // Its client would have to reach a supervisor.
         let attaches = spec.mode != Mode::Batch && spec.purpose.is_none();

@@ -130,7 +130,8 @@ impl Connection<'_> {
         let mut carry_out = || {
             let jobs = service.engine.jobs(&Query::default())?;
             let next_job = JobId(service.history.last_id().map_err(crate::store::StoreError::failure)?.0 + 1);
-            let setup = Setup::new(&settings, engine, &service.fleet, next_job)?;
+            let setup =
+                Setup::new(&settings, engine, &service.fleet, next_job, service.people.office.here.folder())?;
             let mut plan = setup.plan();
             let works = |name: &str| setup.working.iter().any(|own| own == name);
             let in_the_way = jobs

@@ -6,7 +6,9 @@ mod connection;
 mod listing;
 mod machines;
 mod nodes;
+mod people;
 mod portal;
+mod signin;
 mod usage;
 mod watch;
 
@@ -31,10 +33,12 @@ use crate::bridges::Bridges;
 use crate::engine::Engine;
 use crate::fleet::Fleet;
 use crate::guard::Guard;
+use crate::people::{Office, Registry};
 use crate::portal::{Oidc, Passes, Portal};
 use crate::ports::Ports;
+use crate::provision::Provisioner;
 use crate::steward::Steward;
-use crate::store::History;
+use crate::store::{History, Store};
 use crate::sync::{Hub, lock};
 
 /// So that no one user can take all the daemon's threads.
@@ -59,6 +63,7 @@ pub(crate) struct Service {
     steward: Arc<Steward>,
     pub portal: Arc<Portal>,
     passes: Passes,
+    people: Arc<Registry>,
     oidc: Oidc,
     places: Places,
     started_at: Time,
@@ -81,6 +86,8 @@ pub(crate) struct Parts {
     pub steward: Arc<Steward>,
     pub hub: Arc<Hub>,
     pub passes: Passes,
+    pub store: Arc<Mutex<Store>>,
+    pub here: Provisioner,
     pub places: Places,
 }
 
@@ -112,7 +119,7 @@ impl Drop for Seat {
 
 impl Service {
     pub fn new(
-        Parts { engine, guard, fleet, ports, history, steward, hub, passes, places }: Parts,
+        Parts { engine, guard, fleet, ports, history, steward, hub, passes, store, here, places }: Parts,
     ) -> Result<Self, Failure> {
         let portal = Portal::start(hub.clone(), &places.socket);
         let waiting = engine
@@ -120,7 +127,19 @@ impl Service {
             .into_iter()
             .filter(|view| view.job.spec.mode == Mode::Interactive && view.job.is_pending());
         let untethered = Mutex::new(waiting.map(|view| view.job.id).collect());
+        let office = Office {
+            hub: hub.clone(),
+            engine: engine.clone(),
+            steward: steward.clone(),
+            guard: guard.clone(),
+            fleet: fleet.clone(),
+            portal: portal.clone(),
+            passes: passes.clone(),
+            store,
+            here,
+        };
         Ok(Self {
+            people: Registry::start(office)?,
             storage: crate::storage::Storage::start(hub.clone(), guard.clone(), engine.clone())?,
             bridges: Bridges::new(hub.clone(), engine.clone(), fleet.clone()),
             fleet,

@@ -138,6 +138,7 @@ impl Service {
         })?;
         tracing::info!("{name} is in touch");
         self.guard.update_fence();
+        self.people.welcome_node(name);
         Ok(())
     }
 

@@ -4,22 +4,18 @@ use std::io::pipe;
 use std::time::Duration;
 
 use api::Reply;
-use api::portal::{Answer, Ask, Description, PassKind, Visitor};
+use api::portal::{Answer, Ask, Description, Visitor};
 use api::socket::Peer;
 use host::errand::Errand;
 use host::helper::Helper;
 use host::user::{self, Identity};
 use model::text::excerpt;
-use model::{Failure, Kind, OrFail, Person, Span};
+use model::{Failure, Kind, OrFail, OutsideIdentity, Person};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::connection::{Connection, Stopped};
+use super::signin::LINK_LASTS;
 use crate::access::Deed;
-use crate::portal::{Outcome, Passes};
-
-const LINK_LASTS: Span = Span::minutes(10);
-/// No more are mailed to someone while so many are unused.
-const MOST_MAILED: usize = 3;
 
 impl Connection<'_> {
     pub fn portal(&mut self, ask: Ask) -> Result<Answer, Stopped> {
@@ -29,6 +25,7 @@ impl Connection<'_> {
             Ask::Describe => Answer::Described(Description {
                 can_mail: settings.notices.mail.is_some(),
                 provider: settings.portal.oidc.as_ref().map(|oidc| oidc.name.clone()),
+                takes_requests: settings.people.takes_requests,
                 ports: service.ports.held()?,
                 ports_host: settings.ports.host.clone(),
             }),
@@ -49,7 +46,13 @@ impl Connection<'_> {
                 Answer::Link(passes.link(&self.caller.person()?, &service.portal.url()?, LINK_LASTS)?)
             }
             Ask::Invite(Some(name)) => {
-                Answer::Link(passes.link(&self.someone_else(&name)?, &service.portal.url()?, LINK_LASTS)?)
+                let link = passes.link(&self.someone_else(&name)?, &service.portal.url()?, LINK_LASTS)?;
+                service.steward.note(
+                    &self.caller.person()?.name,
+                    format!("made a link that signs in as {name}"),
+                    "",
+                );
+                Answer::Link(link)
             }
             Ask::Mail(whom) => self.mail_link(whom.trim()).map(|()| Answer::Done)?,
             Ask::Redeem(token) => passes.redeem(&token)?,
@@ -61,30 +64,18 @@ impl Connection<'_> {
                     .map(|(to, binding)| Answer::Redirect { to, binding })?
             }
             Ask::FinishOidc { state, code, binding } => {
-                let Outcome { issuer, subject, linking } =
-                    service.oidc.finish(&settings, &state, code, &binding)?;
-                linking.map_or(Ok(()), |person| passes.identify(&person, &issuer, &subject))?;
-                let unknown = || {
-                    Failure::new(Kind::Denied, "nobody here has linked that account yet").hint(format!(
-                        "sign in once in another way, and link it on your account's page\nor give an administrator its id: {}",
-                        excerpt(&subject)
-                    ))
-                };
-                passes.open_session(
-                    &passes.identified(&issuer, &subject)?.ok_or_else(unknown)?,
-                    "signed in through the provider",
-                )?
+                self.sign_in(service.oidc.finish(&settings, &state, code, &binding)?)?
             }
             Ask::Identify { user, subject } => {
                 let unset = || {
                     Failure::new(Kind::Unsupported, "this site has no OpenID provider")
                         .hint("set one under [portal.oidc]")
                 };
-                passes.identify(
-                    &self.someone_else(&user)?,
-                    &settings.portal.oidc.as_ref().ok_or_else(unset)?.issuer,
-                    &subject,
-                )?;
+                let (owner, issuer) = (
+                    self.someone_else(&user)?,
+                    settings.portal.oidc.as_ref().ok_or_else(unset)?.issuer.clone(),
+                );
+                passes.identify(&owner, &OutsideIdentity { issuer, subject: subject.clone() })?;
                 service.steward.note(
                     &self.caller.person()?.name,
                     format!("linked {user} to the identity {}", excerpt(&subject)),
@@ -102,7 +93,7 @@ impl Connection<'_> {
         })
     }
 
-    fn someone_else(&self, name: &str) -> Result<Person, Failure> {
+    pub fn someone_else(&self, name: &str) -> Result<Person, Failure> {
         self.caller.check(Deed::Impersonate)?;
         user::uid_named(name).ok_or_else(|| super::unknown("user", name, "/etc/passwd"))?;
         user::able_to_log_in(name).ok_or_else(|| {
@@ -113,36 +104,11 @@ impl Connection<'_> {
         })
     }
 
-    /// It answers alike, and as fast, whether or not there is such a person.
-    fn mail_link(&self, whom: &str) -> Result<(), Failure> {
-        let (settings, url, passes) =
-            (self.service.hub.settings(), self.service.portal.url()?, self.service.passes.clone());
-        let whom: String = whom.chars().take(320).collect();
-        let send = move || {
-            let person = user::able_to_log_in(settings.notices.user_with(&whom.to_lowercase()))?;
-            let address = settings
-                .notices
-                .address(&person.name)
-                .filter(|own| !whom.contains('@') || own.eq_ignore_ascii_case(&whom))?;
-            let unused =
-                passes.list(person.uid).ok()?.iter().filter(|pass| pass.kind == PassKind::Link).count();
-            let link = (unused < MOST_MAILED).then(|| passes.link(&person, &url, LINK_LASTS))?.ok()?;
-            // Mail filters open links, so this one waits for a click.
-            let body = format!(
-                "Open this to sign in as {}. It works once, within {LINK_LASTS}.\n\n{link}&ask=1\n\nIf you did not ask for it, ignore it.",
-                person.name
-            );
-            crate::notices::mail_now(&settings, &address, "Your link to sign in".into(), body);
-            Some(())
-        };
-        crate::sync::spawn("sign-in mail", move || _ = send())
-    }
-
     /// Returns its status. It is killed if the client goes away.
     fn errand(&mut self, arguments: Vec<String>, login: bool) -> Result<u8, Stopped> {
         self.caller.check(Deed::RunErrand)?;
         let (person, action) = (self.caller.person()?, || "make a pipe");
-        Passes::check(&person)?;
+        self.service.passes.check(&person)?;
         let (user, [input, output, errors]) = (
             Identity::of(&person)?,
             [pipe().or_cannot(action)?, pipe().or_cannot(action)?, pipe().or_cannot(action)?],

@@ -1,8 +1,6 @@
 //! The files that setting Slurm up writes, and nothing else.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use api::machines::Change;
@@ -10,9 +8,9 @@ use dialect::slurm::files::{Blueprint, adopting};
 use model::{Failure, Kind, OrFail};
 use serde::{Deserialize, Serialize};
 
+use crate::system;
+
 pub(super) const FOLDER: &str = "/etc/slurm";
-/// Ends the name of the copy that is kept of a file as it was before Rota first changed it.
-const KEPT: &str = ".before-rota";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Name {
@@ -42,7 +40,7 @@ impl Name {
             Self::TaskProlog => "rota-task-prolog",
             Self::Mail => "rota-mail",
             Self::Key => "/etc/munge/munge.key",
-            Self::Pam => "/etc/pam.d/sshd",
+            Self::Pam => system::PAM,
         })
     }
 
@@ -76,11 +74,7 @@ impl Wanted {
                 String::from_utf8_lossy(old.as_deref().unwrap_or_default()),
                 String::from_utf8_lossy(&self.content),
             );
-            similar::TextDiff::from_lines(&*old, &*new)
-                .unified_diff()
-                .context_radius(1)
-                .missing_newline_hint(false)
-                .to_string()
+            system::diff(&old, &new)
         };
         // Until it is to be written, a machine gets only the digest of a secret.
         (old.as_ref().is_none_or(|old| *old != self.content && digest(old) != self.content)).then(|| Change {
@@ -95,31 +89,15 @@ impl Wanted {
             Name::Prolog | Name::TaskProlog | Name::Mail => 0o755,
             name => name.reader().map_or(0o644, |_| 0o600),
         };
-        replace(&path, &self.content, mode, owner).or_cannot(|| format!("write {}", path.display()))
+        system::keep_original(&path);
+        system::replace(&path, &self.content, mode, (owner, None))
+            .or_cannot(|| format!("write {}", path.display()))
     }
-}
-
-/// Whole or not at all, and never readable by more people than it should be.
-pub(super) fn replace(path: &Path, content: &[u8], mode: u32, owner: Option<model::Uid>) -> io::Result<()> {
-    let beside = |ending: &str| PathBuf::from(format!("{}{ending}", path.display()));
-    path.parent().map_or(Ok(()), crate::state::make_folders)?;
-    // A link rather than a copy, since the folder may be a service's own.
-    let _ = fs::hard_link(path, beside(KEPT));
-    let _ = fs::remove_file(beside(".new"));
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(beside(".new"))?;
-    file.write_all(content)?;
-    fchown(&file, owner.map(|uid| uid.0), None)?;
-    file.set_permissions(fs::Permissions::from_mode(mode)).and_then(|()| file.sync_all())?;
-    fs::rename(beside(".new"), path)
 }
 
 /// What Slurm runs before each job and each task, and to send mail. None fails a job if Rota is gone.
 pub(super) fn hooks(rota: &Path, scratch: Option<&str>) -> Result<[Wanted; 3], Failure> {
-    let is_roots = |path: &Path| {
-        path.metadata()
-            .is_ok_and(|found| found.uid() == 0 && (found.mode() & 0o022 == 0 || found.mode() & 0o1000 != 0))
-    };
-    if !rota.canonicalize().is_ok_and(|real| real.ancestors().chain(rota.ancestors()).all(is_roots)) {
+    if !system::is_roots(rota) {
         return Err(Failure::new(
             Kind::Unsupported,
             format!("it has no {} that only root can change", rota.display()),

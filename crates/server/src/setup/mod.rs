@@ -35,7 +35,13 @@ const UNREAD: &str = "/etc/slurm/.unread";
 
 /// Takes out of PAM whatever Rota has put there.
 pub(crate) fn admit_everyone() -> Result<(), Failure> {
-    files::pam(None).filter(|file| file.change().is_some()).map_or(Ok(()), |file| file.write())
+    write_pam(None)
+}
+
+/// From the file as it is by now.
+fn write_pam(admitted: Option<&[String]>) -> Result<(), Failure> {
+    let _turn = crate::sync::lock(&crate::system::PAM_TURN);
+    files::pam(admitted).filter(|file| file.change().is_some()).map_or(Ok(()), |file| file.write())
 }
 
 impl Kit {
@@ -68,8 +74,7 @@ impl Kit {
         let changes = self.changes()?;
         let written: Vec<files::Wanted> =
             self.wanted()?.into_iter().filter(|file| file.change().is_some()).collect();
-        // PAM's comes last, so that nobody is shut out by a Slurm that did not start.
-        let (pam, others): (Vec<_>, Vec<_>) = written.iter().partition(|file| file.name == Name::Pam);
+        let others = Vec::from_iter(written.iter().filter(|file| file.name != Name::Pam));
         let was_cut_short = Path::new(UNREAD).exists();
         if !others.is_empty() {
             crate::state::make_folders(files::FOLDER.as_ref())
@@ -90,7 +95,8 @@ impl Kit {
             }
         }
         let _ = std::fs::remove_file(UNREAD);
-        pam.iter().try_for_each(|file| file.write()).map(|()| changes)
+        // Last, so that nobody is shut out by a Slurm that did not start.
+        write_pam(self.admitted.as_deref()).map(|()| changes)
     }
 
     fn wanted(&self) -> Result<Vec<files::Wanted>, Failure> {

@@ -10,7 +10,7 @@ use model::{Account, Failure, JobId, Kind, Node, OrFail, Vendor};
 
 use super::Kit;
 use super::files::{self, FOLDER, Name};
-use super::services::{self, Service};
+use super::services::Service;
 use crate::config::{EngineName, Settings};
 use crate::fleet::Fleet;
 use crate::fleet::protocol::{Call, Inventory};
@@ -37,6 +37,7 @@ impl<'a> Setup<'a> {
         engine: EngineName,
         fleet: &'a Fleet,
         next_job: JobId,
+        people: &std::path::Path,
     ) -> Result<Self, Failure> {
         let (site, cluster, mut obstacles) = (&settings.site, &settings.cluster, Vec::new());
         let is_new = engine != EngineName::Slurm;
@@ -105,6 +106,7 @@ impl<'a> Setup<'a> {
             first_job,
             has_accounting,
             folder: FOLDER,
+            restrictions: people.join(crate::provision::QUEUE_FILE).display().to_string(),
             is_unified: host::slurm::is_unified(),
             has_systemd: host::machine::has_systemd(),
         };
@@ -224,13 +226,13 @@ impl<'a> Setup<'a> {
         }
         for Account { name, users, shares } in self.accounts() {
             // It fails if they are there already, as they are on a second try, so only changing them must work.
-            let _ = services::run("sacctmgr", &["--immediate", "add", "account", name], "");
-            let _ = services::run(
+            let _ = crate::system::run("sacctmgr", &["--immediate", "add", "account", name], "");
+            let _ = crate::system::run(
                 "sacctmgr",
                 &["--immediate", "add", "user", &users.join(","), &format!("Account={name}")],
                 "",
             );
-            let shares = services::run(
+            let shares = crate::system::run(
                 "sacctmgr",
                 &["--immediate", "modify", "account", name, "set", &format!("FairShare={shares}")],
                 "",
@@ -243,7 +245,8 @@ impl<'a> Setup<'a> {
         let (path, found) = (path.canonicalize().unwrap_or(path.clone()), path.metadata().ok());
         let (mode, owner) =
             found.map_or((0o644, None), |found| (found.mode() & 0o777, Some(model::Uid(found.uid()))));
-        files::replace(&path, text.as_bytes(), mode, owner)
+        crate::system::keep_original(&path);
+        crate::system::replace(&path, text.as_bytes(), mode, (owner, None))
             .or_cannot(|| format!("write {}", path.display()))
             .map(|()| true)
     }

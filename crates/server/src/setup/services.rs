@@ -3,14 +3,12 @@
 use std::time::{Duration, Instant};
 
 use host::machine::has_systemd;
-use host::program::{self, Program};
-use model::text::{excerpt, join};
-use model::{Failure, Kind};
+use host::program;
+use model::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::files::Name;
-
-const PATIENCE: Duration = Duration::from_secs(90);
+use crate::system::{PATIENCE, run};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Service {
@@ -106,21 +104,4 @@ pub(super) fn admit_to_database(password: &str) -> Result<(), Failure> {
             "CREATE OR REPLACE USER slurm@localhost IDENTIFIED BY '{password}'; GRANT ALL ON slurm_acct_db.* TO slurm@localhost;"
         ),
     )
-}
-
-pub(super) fn run(name: &str, arguments: &[&str], input: &str) -> Result<(), Failure> {
-    let path =
-        program::find(name).ok_or_else(|| Failure::new(Kind::System, format!("there is no {name} here")))?;
-    let mut program = Program::new(&path, arguments);
-    program.process.environment.insert("PATH".into(), "/usr/sbin:/usr/bin:/sbin:/bin".into());
-    let output = program.output(None, input.as_bytes(), PATIENCE)?;
-    let said =
-        join(output.errors.lines().chain(output.text.lines()).take(3).map(|line| excerpt(line.trim())), "; ");
-    match output.status {
-        Some(0) => Ok(()),
-        Some(_) => {
-            Err(Failure::new(Kind::System, format!("`{name} {}` failed: {said}", arguments.join(" "))))
-        }
-        None => Err(Failure::new(Kind::System, format!("`{name} {}` did not return", arguments.join(" ")))),
-    }
 }

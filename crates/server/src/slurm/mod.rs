@@ -3,6 +3,7 @@
 //! One thread polls it for everyone, and keeps a mirror of its jobs and the reservations that bookings need.
 //! Requests are answered from the mirror, and call Slurm only to change something.
 
+mod accounts;
 mod calendar;
 mod cards;
 mod commands;
@@ -203,6 +204,10 @@ impl Engine for Slurm {
                 .then(|| "only this cluster's administrators can reserve anything".into()),
             only_own_jobs: !user::is_root(),
         }
+    }
+
+    fn enrol(&self, seats: &[(&str, &str)], applies: bool) -> Result<Vec<String>, Failure> {
+        self.0.enrol(seats, applies)
     }
 
     fn catch_up(&self) {

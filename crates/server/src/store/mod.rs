@@ -5,6 +5,7 @@ mod history;
 mod log;
 mod outbox;
 mod passes;
+mod people;
 mod slurm;
 mod usage;
 
@@ -16,6 +17,7 @@ use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::people::KeptKey;
 pub(crate) use history::History;
 pub(crate) use outbox::{Parcel, Route};
 pub(crate) use passes::Kept;
@@ -23,12 +25,13 @@ pub(crate) use slurm::Intent;
 pub(crate) use usage::{SLOT, Slots};
 
 /// The store's version is the number of these that have been applied.
-const MIGRATIONS: [&str; 5] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("migrations/001_jobs.sql"),
     include_str!("migrations/002_bookings.sql"),
     include_str!("migrations/003_usage.sql"),
     include_str!("migrations/004_portal.sql"),
     include_str!("migrations/005_slurm.sql"),
+    include_str!("migrations/006_people.sql"),
 ];
 /// The engine has one connection, so have the jobs outside it, and the guard and the couriers share another. Each writes briefly.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -1,7 +1,7 @@
 //! Sign-in links, sessions, tokens, feeds and outside identities.
 
 use api::portal::Pass;
-use model::{Person, Time, Uid};
+use model::{Member, OutsideIdentity, Person, Time, Uid};
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,7 @@ pub(crate) struct Kept {
     pub owner: Person,
     /// The digest of a session's second secret.
     pub key: Option<Vec<u8>>,
+    pub identity: Option<OutsideIdentity>,
 }
 
 impl Store {
@@ -39,6 +40,12 @@ impl Store {
             &format!("{WITH_ID} WHERE uid = ? AND expires > ? ORDER BY id"),
             params![owner.0, now.0],
         )
+    }
+
+    pub fn identities(&self) -> Stored<Vec<(Member, OutsideIdentity)>> {
+        let passes: Vec<Kept> =
+            all(&self.db, &format!("{WITH_ID} WHERE record ->> 'identity' IS NOT NULL"), [])?;
+        Ok(passes.into_iter().filter_map(|kept| Some(((&kept.owner).into(), kept.identity?))).collect())
     }
 
     /// Whether they had it.

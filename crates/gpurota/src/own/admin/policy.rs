@@ -45,7 +45,7 @@ pub enum Policy {
     /// Set limits, or with --until or --for grant an exception that expires
     #[command(alias = "exception")]
     Limit(SetLimits),
-    /// Show everyone a message, in the portal and in `rota status`
+    /// Tell everyone: by mail and webhook, at login, in the portal and in `rota status`
     Announce {
         text: String,
         /// A day alone means the end of that day

@@ -1,8 +1,6 @@
 //! `rota bookings import`.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use api::{BookingAsk, BookingOrder, Whom};
@@ -10,14 +8,14 @@ use calendar::Event;
 use clap::Args;
 use dialect::encoding;
 use model::text::count;
-use model::{Failure, GpuNeed, Kind, Node, OrFail, Wish};
+use model::{Failure, GpuNeed, Kind, Node, Wish};
 use serde_json::json;
 
 use super::{Desk, words};
 use crate::output;
 use crate::own::{SPEAKER, Status};
 
-const LARGEST: u64 = 16 << 20;
+const LARGEST: usize = 16 << 20;
 const LONGEST_NOTE: usize = 200;
 
 #[derive(Args)]
@@ -153,17 +151,10 @@ impl Import {
 }
 
 fn read(path: &Path) -> Result<String, Failure> {
-    let (mut saved, action) = (Vec::new(), || "read it");
-    let source: Box<dyn Read> =
-        if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).or_cannot(action)?) };
-    source.take(LARGEST + 1).read_to_end(&mut saved).or_cannot(action)?;
-    if saved.len() as u64 > LARGEST {
-        return Err(Failure::new(
-            Kind::Input,
-            format!("it is larger than the limit of {} MB", LARGEST >> 20),
-        )
-        .hint("export fewer weeks, without attachments"));
-    }
+    let saved = crate::input::read(path, LARGEST).map_err(|failure| match failure.kind {
+        Kind::Input => failure.hint("export fewer weeks, without attachments"),
+        _ => failure,
+    })?;
     // Some programs fold a line in the middle of a character, so lines are joined before they are decoded.
     let mut bytes = encoding::plain(&saved)?.bytes;
     let folds: Vec<usize> = bytes

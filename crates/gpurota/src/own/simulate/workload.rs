@@ -1,82 +1,50 @@
 //! Workloads: from a CSV file, or from the site's own history.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use api::{Client, Query, Scope};
 use dialect::encoding;
+use dialect::sheet::Sheet;
 use model::text::{excerpt, printable};
 use model::{
-    Ask, Failure, GpuAsk, Job, Kind, Memory, MemoryAsk, OrFail, Per, Period, Person, Span, Spec, Time,
-    TimeAsk, Uid,
+    Ask, Failure, GpuAsk, Job, Kind, Memory, MemoryAsk, Per, Period, Person, Span, Spec, Time, TimeAsk, Uid,
 };
 use planner::{Arrival, Draft, Workload};
 
 /// A file's seconds count from a Monday's start, 4 January 2027 in UTC.
 pub const EPOCH: Time = Time(1_799_020_800_000);
-const LARGEST: u64 = 64 << 20;
+const LARGEST: usize = 64 << 20;
 const LATEST: Span = Span::days(100 * 365);
 const COLUMNS: [&str; 6] = ["job", "submit_s", "user", "gpus", "limit_s", "run_s"];
 
 /// With each job's name in the schedule.
 pub fn from_file(path: &Path) -> Result<(Workload, Vec<String>), Failure> {
-    let mut saved = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(LARGEST + 1).read_to_end(&mut saved))
-        .or_cannot(|| format!("read {}", path.display()))?;
-    let text = match saved.len() as u64 > LARGEST {
-        true => {
-            Err(Failure::new(Kind::Input, format!("it is larger than the limit of {} MB", LARGEST >> 20)))
-        }
-        false => encoding::plain(&saved).map(|plain| encoding::text(&plain.bytes)),
-    };
+    let saved = crate::input::read(path, LARGEST);
+    let text = saved.and_then(|saved| encoding::plain(&saved)).map(|plain| encoding::text(&plain.bytes));
     text.and_then(|text| read(&text)).map_err(|failure| failure.at(path.display()))
 }
 
 fn read(text: &str) -> Result<(Workload, Vec<String>), Failure> {
-    // Spreadsheets put titles and `sep=` lines above the heading, and choose their own separator.
-    let skipped = text.lines().position(|line| line.to_lowercase().contains("submit_s")).unwrap_or(0);
-    let table: String = text.split_inclusive('\n').skip(skipped).collect();
-    let first = table.lines().next().unwrap_or_default();
-    let separator = [b',', b';', b'\t', b'|']
-        .into_iter()
-        .rev()
-        .max_by_key(|separator| first.matches(char::from(*separator)).count())
-        .unwrap_or(b',');
-    let mut reader =
-        csv::ReaderBuilder::new().delimiter(separator).flexible(true).from_reader(table.as_bytes());
-    let clean = |cell: &str| {
-        cell.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\u{200b}\"".contains(c)).to_owned()
-    };
-    let heading: Vec<String> = reader
-        .headers()
-        .or_cannot(|| "read its heading")?
-        .iter()
-        .map(|name| clean(name).to_lowercase())
-        .collect();
+    let is_heading = |cells: &[String]| cells.iter().any(|cell| cell.eq_ignore_ascii_case("submit_s"));
+    let sheet = Sheet::find(text, is_heading).or_else(|| Sheet::find(text, |_| true));
+    let (mut rows, decimal_comma) =
+        (sheet.iter().flat_map(Sheet::rows), sheet.as_ref().is_some_and(|sheet| sheet.separator != b','));
+    let heading = rows.next().transpose()?.unwrap_or_default().1;
+    let heading = Vec::from_iter(heading.iter().map(|name| name.to_lowercase()));
     if let Some(missing) = COLUMNS.iter().find(|name| !heading.iter().any(|own| own == *name)) {
         return Err(Failure::new(Kind::Input, format!("it has no column called {missing}"))
             .hint(format!("its first line should be {}", COLUMNS.join(","))));
     }
     let (mut workload, mut names, mut lines, mut uids) =
         (Workload::default(), Vec::new(), HashMap::new(), BTreeMap::new());
-    for record in reader.records() {
-        let record = record.or_cannot(|| "read it as CSV")?;
-        let (cells, line) = (
-            Vec::from_iter(record.iter().map(clean)),
-            record.position().map_or(0, |at| at.line()) + skipped as u64,
-        );
-        let is_remark =
-            cells.len() < COLUMNS.len() && cells.first().is_some_and(|first| first.starts_with(['#', '`']));
-        if is_remark
-            || cells.iter().all(String::is_empty)
-            || cells.iter().map(|cell| cell.to_lowercase()).eq(heading.iter().cloned())
-        {
+    for row in rows {
+        let (line, cells) = row?;
+        let is_remark = cells.len() < COLUMNS.len() && cells[0].starts_with('#');
+        if is_remark || cells.iter().map(|cell| cell.to_lowercase()).eq(heading.iter().cloned()) {
             continue;
         }
-        let row = Row { heading: &heading, cells, decimal_comma: separator != b',' };
+        let row = Row { heading: &heading, cells, decimal_comma };
         let at = |failure: Failure| failure.at(format_args!("line {line}"));
         let (name, mut arrival) = row.read().map_err(at)?;
         if let Some(earlier) = lines.insert(name.clone(), line) {

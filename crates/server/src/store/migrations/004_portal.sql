@@ -1,5 +1,5 @@
--- The ways in which people get into the portal. Only the SHA-256 of a secret is kept, or for an outside
--- identity that of its issuer and subject.
+-- The ways in which people get into the portal. Only the SHA-256 of a secret is kept. An outside
+-- identity is looked up by that of its issuer and subject.
 CREATE TABLE passes (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     digest BLOB NOT NULL UNIQUE,

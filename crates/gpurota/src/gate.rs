@@ -1,0 +1,26 @@
+//! What PAM runs, as root, for each SSH login. It reads one file, and needs no daemon.
+
+use std::io::Write;
+
+use api::people::REFUSED;
+use host::{machine, user};
+use model::text::printable;
+use model::{Failure, Gate, OrFail};
+
+/// PAM shows what it prints to whoever is logging in, once they have proved who they are.
+pub fn check(file: &str) -> Result<u8, Failure> {
+    // By the id, since a directory may know one user by several spellings.
+    let uid = std::env::var("PAM_USER").ok().and_then(|name| user::uid_named(&name));
+    let Some(member) = uid.filter(|uid| !user::is_system(*uid)).map(user::member) else { return Ok(0) };
+    let action = || format!("read {file}");
+    let (here, gate): (String, Gate) =
+        serde_json::from_slice(&std::fs::read(file).or_cannot(action)?).or_cannot(action)?;
+    let Err(refusal) = gate.check(&member, || user::group_names(&member), Some(&here), machine::now()) else {
+        return Ok(0);
+    };
+    let lines =
+        [refusal.message].into_iter().chain(refusal.hint).map(|line| format!("rota: {}\n", printable(&line)));
+    // Not through `output::data`, whose own failure would change the status.
+    let _ = std::io::stdout().write_all(String::from_iter(lines).as_bytes());
+    Ok(REFUSED)
+}

@@ -1,0 +1,66 @@
+//! The flags that several of `rota people`'s verbs share.
+
+use api::people::Terms;
+use clap::{Args, ValueEnum};
+use model::{Affiliation, Failure, WallClock};
+use views::people::{read_end, read_list};
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct Manner {
+    /// Show what would be done, and change nothing
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Whom {
+    /// By user name or address
+    #[arg(required = true)]
+    pub who: Vec<String>,
+    #[command(flatten)]
+    pub manner: Manner,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum RoleName {
+    Manager,
+    Administrator,
+}
+
+#[derive(Args)]
+pub struct TermFlags {
+    /// employee, student or guest
+    #[arg(long = "as", value_name = "AFFILIATION")]
+    affiliation: Option<Affiliation>,
+    /// The account that they work for
+    #[arg(long, short = 'A')]
+    account: Option<String>,
+    /// Their supervisor or host, by user name or address
+    #[arg(long, alias = "supervisor", value_name = "WHO")]
+    sponsor: Option<String>,
+    /// Such as 2027-06-30, +90d or never [default: what is usual for the affiliation]
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// Only these, such as node1,node2; or all
+    #[arg(long, value_name = "NAMES")]
+    machines: Option<String>,
+    /// Only these; or all
+    #[arg(long, value_name = "NAMES")]
+    partitions: Option<String>,
+}
+
+impl TermFlags {
+    pub fn read(self, wall: &WallClock) -> Result<Terms, Failure> {
+        Ok(Terms {
+            until: self.until.map(|until| read_end(&until, wall)).transpose()?,
+            machines: self.machines.as_deref().map(read_list),
+            partitions: self.partitions.as_deref().map(read_list),
+            affiliation: self.affiliation,
+            account: self.account,
+            sponsor: self.sponsor,
+        })
+    }
+}

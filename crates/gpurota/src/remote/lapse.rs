@@ -1,0 +1,61 @@
+//! Finding out whether a login failed because a short-lived key has run out.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use dialect::shell::quoted;
+use model::Failure;
+use people::certificate::{Lapse, lapse};
+
+use super::Host;
+use crate::output;
+
+impl Host {
+    /// Says so in the failure, if one of the keys that ssh offers to it has.
+    pub(super) fn blame_lapsed_key(&self, failure: Failure) -> Failure {
+        let now = output::clock().now;
+        let lapsed = |key: PathBuf| {
+            let of =
+                |ending| lapse(&std::fs::read_to_string(format!("{}{ending}", key.display())).ok()?, now);
+            Some((of("-cert.pub").or_else(|| of(".pub")).or_else(|| of(""))?, key))
+        };
+        let (why, hint) = match self.keys().into_iter().find_map(lapsed) {
+            None => return failure,
+            Some((Lapse::Certificate(end), key)) => (
+                format!(
+                    "the certificate of {} expired {} ago",
+                    output::from_home(&key),
+                    now.since(end).roughly()
+                ),
+                "have it signed again".into(),
+            ),
+            Some((Lapse::Opkssh { made, issuer, client_id }, key)) => {
+                let is_usual = key.ends_with(".ssh/id_ecdsa") || key.ends_with(".ssh/id_ed25519");
+                let place =
+                    if is_usual { String::new() } else { format!(" -i {}", quoted(&key.to_string_lossy())) };
+                (
+                    format!(
+                        "its opkssh key, made {} ago, has most likely expired",
+                        now.since(made).roughly()
+                    ),
+                    format!(
+                        "renew it: opkssh login {}{place}",
+                        quoted(&format!("--provider={issuer},{client_id}"))
+                    ),
+                )
+            }
+        };
+        Failure::new(failure.kind, format!("{}: {why}", failure.message)).hint(hint)
+    }
+
+    fn keys(&self) -> Vec<PathBuf> {
+        let settings = Command::new("ssh").args(["-G", "--", &self.0]).stdin(Stdio::null()).output();
+        let settings =
+            settings.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+        let path = |line: &str| {
+            let path = line.strip_prefix("identityfile ").or(line.strip_prefix("certificatefile "))?;
+            path.strip_prefix("~/").map_or(Some(path.into()), |below| Some(std::env::home_dir()?.join(below)))
+        };
+        settings.lines().filter_map(path).collect()
+    }
+}

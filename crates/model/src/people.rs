@@ -1,0 +1,207 @@
+//! A person's access, from asking for it to leaving.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::{excerpt, suggest};
+use crate::{Failure, JobRef, Kind, Member, Span, Time, Uid};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Affiliation {
+    #[default]
+    Employee,
+    Student,
+    Guest,
+}
+
+impl Affiliation {
+    pub const ALL: [Self; 3] = [Self::Employee, Self::Student, Self::Guest];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Employee => "employee",
+            Self::Student => "student",
+            Self::Guest => "guest",
+        }
+    }
+
+    pub fn needs_sponsor(self) -> bool {
+        self != Self::Employee
+    }
+
+    /// What their sponsor is called.
+    pub fn sponsor(self) -> &'static str {
+        match self {
+            Self::Employee => "sponsor",
+            Self::Student => "supervisor",
+            Self::Guest => "host",
+        }
+    }
+}
+
+impl fmt::Display for Affiliation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Affiliation {
+    type Err = Failure;
+
+    fn from_str(text: &str) -> Result<Self, Failure> {
+        Self::ALL.into_iter().find(|one| one.name().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+            Failure::new(Kind::Input, format!("there is no affiliation called {}", excerpt(text)))
+                .hint(suggest(text, Self::ALL.map(Self::name)))
+        })
+    }
+}
+
+/// Who said no, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Objection {
+    pub by: String,
+    pub at: Time,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// Nothing was asked or granted, so the site's rule for all its users applies.
+    #[default]
+    Usual,
+    Invited(Invitation),
+    /// Waits for the sponsor.
+    Asked,
+    /// Waits for an administrator, or the account's manager.
+    Confirmed,
+    Declined(Objection),
+    Granted,
+    Left(Objection),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Invitation {
+    pub by: String,
+    /// Of the secret in its link.
+    pub digest: Vec<u8>,
+    pub until: Time,
+    /// Whoever sent it could have approved the request, so none is needed.
+    pub is_approved: bool,
+}
+
+/// Someone as the OpenID provider knows them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutsideIdentity {
+    pub issuer: String,
+    pub subject: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SshKey {
+    /// Such as `ssh-ed25519`.
+    pub kind: String,
+    /// In base64.
+    pub data: String,
+    pub comment: String,
+    /// As `ssh-keygen -l` shows it.
+    pub fingerprint: String,
+}
+
+impl fmt::Display for SshKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(format!("{} {} {}", self.kind, self.data, self.comment).trim_end())
+    }
+}
+
+/// All that Rota knows of one person's access.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Enrolment {
+    pub id: u32,
+    /// Empty in an invitation, until its guest chooses one.
+    pub user: String,
+    /// Set once the user exists, or is to be made.
+    pub uid: Option<Uid>,
+    /// Rota makes the Unix user, rather than finding it.
+    pub is_made: bool,
+    /// The first of the ids for their rootless containers.
+    pub subordinates: Option<u32>,
+    pub name: String,
+    pub email: String,
+    /// Links that sign them in may go to it. Not so if someone else gave it for a user that existed.
+    pub is_email_theirs: bool,
+    pub affiliation: Affiliation,
+    /// The first one's managers answer for them.
+    pub accounts: Vec<String>,
+    pub sponsor: Option<String>,
+    /// Empty for all, as with `partitions`.
+    pub machines: Vec<String>,
+    pub partitions: Vec<String>,
+    pub until: Time,
+    pub purpose: String,
+    pub stage: Stage,
+    /// When it reached that stage.
+    pub since: Time,
+    pub suspension: Option<Objection>,
+    pub wants_more_time: bool,
+    pub is_administrator: bool,
+    pub manages: Vec<String>,
+    /// What came with the request. It is kept here only until they are welcomed.
+    pub identity: Option<OutsideIdentity>,
+    pub keys: Vec<SshKey>,
+    pub awaits_welcome: bool,
+    /// The end that they were last warned of, and how long before it.
+    pub warned: Option<(Time, Span)>,
+    /// Set once the queue has been closed to them, with the jobs that this held.
+    pub held: Option<Vec<JobRef>>,
+}
+
+impl Enrolment {
+    pub fn member(&self) -> Option<Member> {
+        self.uid.map(|uid| Member { uid, name: self.user.clone() })
+    }
+
+    /// What commands know them by.
+    pub fn handle(&self) -> &str {
+        if self.user.is_empty() { &self.email } else { &self.user }
+    }
+
+    pub fn answers_to(&self, typed: &str) -> bool {
+        !typed.is_empty() && (self.user == typed || self.email.eq_ignore_ascii_case(typed))
+    }
+
+    /// "Ada Lovelace (ada)".
+    pub fn title(&self) -> String {
+        match self.name.is_empty() {
+            true => self.handle().into(),
+            false => format!("{} ({})", self.name, self.handle()),
+        }
+    }
+
+    pub fn is_asking(&self) -> bool {
+        matches!(self.stage, Stage::Asked | Stage::Confirmed)
+    }
+
+    /// A stranger's request that was declined, which has no claim to its name or its address.
+    pub fn is_void(&self) -> bool {
+        self.uid.is_none() && matches!(self.stage, Stage::Declined(_))
+    }
+
+    /// From when they are refused, if that doesn't go by the site's rule.
+    pub fn closes_at(&self) -> Option<Time> {
+        match self.stage {
+            _ if self.suspension.is_some() => Some(Time(0)),
+            Stage::Left(_) => Some(Time(0)),
+            Stage::Granted => Some(self.until),
+            _ => None,
+        }
+    }
+
+    pub fn is_closed(&self, now: Time) -> bool {
+        self.closes_at().is_some_and(|at| at <= now)
+    }
+}

@@ -1,0 +1,187 @@
+//! Public keys, however they were pasted. Only the key itself is kept, and it is written out afresh.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use model::text::{excerpt, join};
+use model::{Failure, Kind, SshKey};
+use ssh_key::public::KeyData;
+use ssh_key::{HashAlg, PublicKey};
+
+pub const LARGEST: usize = 64 << 10;
+const LEAST_RSA_BITS: u32 = 2048;
+/// In base64. OpenSSH's largest key, of 16,384 bits, is shorter.
+const LONGEST_DATA: usize = 3000;
+const MAKE_ONE: &str = "make a new one with `ssh-keygen -t ed25519`, and give the file that ends in .pub";
+/// The last is the start of an OpenSSH private key whose first line was left out.
+const PRIVATE_MARKS: [&str; 4] =
+    ["PRIVATE KEY", "PuTTY-User-Key-File", "Private-Lines:", "b3BlbnNzaC1rZXktdjE"];
+
+fn refuse<T>(message: impl Into<String>, hint: &str) -> Result<T, Failure> {
+    Err(Failure::new(Kind::Input, message).hint(hint))
+}
+
+/// Nothing of the text is in the failure, so that it can't end up in a log.
+pub fn refuse_private(text: &str) -> Result<(), Failure> {
+    match PRIVATE_MARKS.iter().any(|mark| text.contains(mark)) {
+        true => refuse(
+            "THAT IS A PRIVATE KEY. Never show it to anyone. Nothing was stored",
+            "give the public key: the file that ends in .pub, or in PuTTYgen the box at the top\n\
+             if the private key has left your computer, make a new pair and stop using this one",
+        ),
+        false => Ok(()),
+    }
+}
+
+/// Every key in the text. If one of them is refused, all are.
+pub fn read(text: &str) -> Result<Vec<SshKey>, Failure> {
+    refuse_private(text)?;
+    if text.len() > LARGEST {
+        return refuse(format!("that is larger than the limit of {} kB", LARGEST >> 10), "give only the key");
+    }
+    if text.contains("BEGIN PUBLIC KEY") || text.contains("BEGIN RSA PUBLIC KEY") {
+        return refuse("that key is in OpenSSL's form", "convert it with `ssh-keygen -i -m PKCS8 -f FILE`");
+    }
+    let (mut reader, mut keys) = (Reader::new(text), Vec::<SshKey>::new());
+    while let Some(key) = reader.next_key()? {
+        if keys.iter().all(|other| other.data != key.data) {
+            keys.push(key);
+        }
+    }
+    if keys.is_empty() {
+        return refuse(
+            "there is no public key in that",
+            "one looks like `ssh-ed25519 AAAAC3Nz...`, and is in a file such as ~/.ssh/id_ed25519.pub",
+        );
+    }
+    Ok(keys)
+}
+
+struct Reader {
+    /// Each with its line's number, the last first.
+    words: Vec<(usize, String)>,
+    /// From the header of PuTTY's export.
+    comment: Option<String>,
+}
+
+impl Reader {
+    fn new(text: &str) -> Self {
+        // Mail quotes, chat formats, and web pages put in characters that can't be seen.
+        let text = text.replace("\r\n", "\n").replace("\\\n", "").replace('\r', "\n");
+        let text = text.replace(['\u{feff}', '\u{200b}', '\u{ad}'], "").replace('`', " ");
+        let lines = text.lines().map(|line| line.trim_start_matches(['>', ' ', '\t']).trim_end());
+        let lines =
+            lines.map(|line| line.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(line));
+        let words = (1..).zip(lines).filter(|(_, line)| !line.starts_with('#'));
+        let words =
+            words.flat_map(|(number, line)| line.split_whitespace().map(move |word| (number, word.into())));
+        Self { words: words.collect::<Vec<_>>().into_iter().rev().collect(), comment: None }
+    }
+
+    fn next_key(&mut self) -> Result<Option<SshKey>, Failure> {
+        while let Some((line, word)) = self.words.pop() {
+            let is_before_data = self.words.last().is_some_and(|(_, next)| is_data(next));
+            if word == "Comment:" {
+                self.comment = Some(self.rest_of(line).trim_matches('"').into());
+            } else if is_option(&word) {
+                return refuse(
+                    format!("line {line} has options before the key: {}", excerpt(&word)),
+                    "give the key alone; one with options belongs in your own ~/.ssh/authorized_keys",
+                );
+            } else if is_data(&word) {
+                return self
+                    .key(word, line)
+                    .map(Some)
+                    .map_err(|failure| failure.at(format_args!("line {line}")));
+            } else if is_kind(&word) && !is_before_data {
+                return refuse(
+                    format!("line {line}: the key after {} is missing", excerpt(&word)),
+                    "copy it again, whole",
+                );
+            }
+        }
+        Ok(None)
+    }
+
+    /// Wrapped lines are joined until they make a whole key.
+    fn key(&mut self, mut data: String, mut line: usize) -> Result<SshKey, Failure> {
+        let key = loop {
+            let bytes = STANDARD_NO_PAD.decode(data.trim_end_matches('=')).unwrap_or_default();
+            if bytes.windows(9).take(48).any(|part| part == b"-cert-v01") {
+                return refuse("that is a certificate, which needs no adding", "give a plain public key");
+            }
+            match (PublicKey::from_bytes(&bytes), self.words.last()) {
+                (Ok(key), _) => break key,
+                (Err(_), Some((number, more))) if data.len() < LONGEST_DATA => {
+                    (line, data) = (*number, data + more);
+                    self.words.pop();
+                }
+                _ => return refuse("the key is damaged or cut short", "copy it again, whole"),
+            }
+        };
+        check(key.key_data())?;
+        // The padding may have been wrapped by itself.
+        while let Some((number, _)) = self.words.pop_if(|(_, word)| word.bytes().all(|byte| byte == b'=')) {
+            line = number;
+        }
+        let rest = self.rest_of(line);
+        let comment =
+            self.comment.take().unwrap_or(if rest.contains("END SSH2") { String::new() } else { rest });
+        Ok(SshKey {
+            kind: key.algorithm().to_string(),
+            data: STANDARD.encode(key.to_bytes().or_else(|_| refuse("the key is damaged", MAKE_ONE))?),
+            comment: crate::names::one_line(&comment, 100),
+            fingerprint: key.fingerprint(HashAlg::Sha256).to_string(),
+        })
+    }
+
+    /// Up to the next key, since a form's field makes one line of all that is pasted into it.
+    fn rest_of(&mut self, line: usize) -> String {
+        let is_comment =
+            |(number, word): &mut (usize, String)| *number == line && !is_data(word) && !is_kind(word);
+        join(std::iter::from_fn(|| self.words.pop_if(is_comment).map(|(_, word)| word)), " ")
+    }
+}
+
+fn is_data(word: &str) -> bool {
+    word.starts_with("AAAA")
+}
+
+fn is_kind(word: &str) -> bool {
+    ["ssh-rsa", "ssh-dss", "ssh-ed25519", "ecdsa-sha2-", "sk-ssh-", "sk-ecdsa-"]
+        .iter()
+        .any(|kind| word.starts_with(kind))
+}
+
+fn is_option(word: &str) -> bool {
+    const FLAGS: [&str; 8] = [
+        "restrict",
+        "cert-authority",
+        "verify-required",
+        "pty",
+        "user-rc",
+        "agent-forwarding",
+        "port-forwarding",
+        "x11-forwarding",
+    ];
+    let first = word.split(',').next().unwrap_or_default().to_lowercase();
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    first.split_once('=').is_some_and(|(name, _)| is_name(name))
+        || first.starts_with("no-")
+        || FLAGS.contains(&&*first)
+}
+
+fn check(key: &KeyData) -> Result<(), Failure> {
+    match key {
+        KeyData::Rsa(rsa) if rsa.key_size() < LEAST_RSA_BITS => refuse(
+            format!("an RSA key of {} bits is too weak; it takes {LEAST_RSA_BITS}", rsa.key_size()),
+            MAKE_ONE,
+        ),
+        KeyData::Rsa(rsa) if matches!(rsa.e().as_ref(), [] | [0..=2]) => {
+            refuse("anyone could sign for that RSA key", MAKE_ONE)
+        }
+        KeyData::Dsa(_) => refuse("DSA keys are too weak", MAKE_ONE),
+        KeyData::Rsa(_) | KeyData::Ed25519(_) | KeyData::Ecdsa(_) => Ok(()),
+        KeyData::SkEd25519(_) | KeyData::SkEcdsaSha2NistP256(_) => Ok(()),
+        _ => refuse("that is not a kind of key that every sshd takes", MAKE_ONE),
+    }
+}

@@ -1,0 +1,214 @@
+//! Letting people in who have not asked: one by one, or a whole course.
+
+use api::people::{Intake, Newcomer, Outcome, Terms};
+use host::user;
+use model::text::excerpt;
+use model::{Enrolment, Failure, Invitation, Kind, Span, Stage, Uid};
+use people::names;
+
+use super::actor::may_sponsor;
+use super::tickets::digest_of;
+use super::{Actor, Progress, Registry, Sitting, admit};
+use crate::access::Deed;
+use crate::config::Origin;
+
+const INVITATION_LASTS: Span = Span::days(30);
+/// For someone who can't approve them, so that nobody can have Rota mail the world.
+const MOST_INVITATIONS: usize = 20;
+
+impl Registry {
+    pub fn enrol(&self, actor: &Actor, intake: Intake, progress: Progress) -> Result<Outcome, Failure> {
+        if intake.people.len() > Intake::MOST {
+            return Err(Failure::new(Kind::Input, format!("the limit is {} people at once", Intake::MOST)));
+        }
+        self.act(&actor.member.name, intake.dry_run, progress, |sitting| {
+            let mut terms = intake.terms.clone();
+            // A manager of one account needn't name it.
+            if let ([only], None, false) = (&actor.manages[..], &terms.account, actor.caller.is_administrator)
+            {
+                terms.account = Some(only.clone());
+            }
+            let may_grant =
+                actor.caller.check(Deed::Grant { is_manager: actor.is_manager_of(terms.account.as_ref()) });
+            if intake.is_list || !actor.own(&sitting.settings).may_invite {
+                may_grant.clone()?;
+            }
+            actor.caller.check(Deed::Invite)?;
+            let pattern = sitting.pattern(&terms, actor, may_grant.is_ok())?;
+            let order = Order { actor, terms: &terms, pattern, may_grant, intake: &intake };
+            for newcomer in &intake.people {
+                let line = sitting.take_in(newcomer, &order);
+                sitting.is_void |= line.is_err() && !intake.skips_problems;
+                sitting.lines.push(line);
+            }
+            Ok(())
+        })
+    }
+}
+
+struct Order<'a> {
+    actor: &'a Actor,
+    intake: &'a Intake,
+    terms: &'a Terms,
+    /// Someone new on those terms.
+    pattern: Enrolment,
+    may_grant: Result<(), Failure>,
+}
+
+impl Sitting<'_> {
+    fn pattern(&self, terms: &Terms, actor: &Actor, may_grant: bool) -> Result<Enrolment, Failure> {
+        let mut pattern =
+            Enrolment { affiliation: terms.affiliation.unwrap_or_default(), ..Enrolment::default() };
+        self.set_usual(&mut pattern);
+        self.set_terms(&mut pattern, terms, actor)?;
+        // Otherwise someone would count as confirmed by a sponsor who never heard of them.
+        let stands_in = pattern.sponsor.is_none() && pattern.affiliation.needs_sponsor();
+        if !may_grant || (stands_in && may_sponsor(&self.settings, &actor.member)) {
+            pattern.sponsor = Some(actor.member.name.clone());
+        }
+        Ok(pattern)
+    }
+
+    fn take_in(&mut self, newcomer: &Newcomer, order: &Order) -> Result<String, Failure> {
+        let (user, name) = (newcomer.user.trim(), names::full_name(&newcomer.name));
+        let email = if newcomer.email.is_empty() { String::new() } else { names::address(&newcomer.email)? };
+        let find = |typed| self.find(typed).filter(|person| !person.is_void());
+        let known = match (find(user), find(&email)) {
+            (Some(one), Some(other)) if one.handle() != other.handle() => {
+                return Err(Failure::new(
+                    Kind::Clash,
+                    format!("{email} is the address of {}, not of {user}", other.handle()),
+                ));
+            }
+            (None, Some(other)) if !user.is_empty() && !other.user.is_empty() => {
+                return Err(Failure::new(
+                    Kind::Clash,
+                    format!("{email} is the address of {}, not of {}", other.user, excerpt(user)),
+                ));
+            }
+            (one, other) => one.or(other),
+        };
+        let new =
+            Enrolment { user: user.into(), name, email, is_email_theirs: true, ..order.pattern.clone() };
+        let Some(known) = known else { return self.take_in_new(new, order) };
+        let tie = order.actor.tie(&known, &self.settings);
+        match &known.stage {
+            _ if order.intake.is_list && (tie.is_self || self.is_in_by_rule(&known)) => {
+                Ok(format!("{} has access already, which stays as it is", known.title()))
+            }
+            _ if tie.is_self => Err(Failure::new(Kind::Denied, "nobody decides on their own access")),
+            Stage::Invited(_) if order.intake.is_list && user.is_empty() => {
+                Ok(format!("{} was invited before", known.title()))
+            }
+            Stage::Invited(invitation) if invitation.by == self.by || order.may_grant.is_ok() => {
+                self.take_in_new(Enrolment { id: known.id, ..new }, order)
+            }
+            Stage::Invited(_) | Stage::Asked | Stage::Confirmed => Err(Failure::new(
+                Kind::Clash,
+                format!("{} has asked, or was invited, already", known.title()),
+            )
+            .hint("see to that first; `rota people` lists it")),
+            _ if known.suspension.is_some() => {
+                Err(Failure::new(Kind::Clash, format!("{} is suspended", known.title()))
+                    .hint("`rota people restore` ends that"))
+            }
+            _ => order.may_grant.clone().and_then(|()| self.take_in_known(known, new, order)),
+        }
+    }
+
+    fn is_in_by_rule(&self, person: &Enrolment) -> bool {
+        let is_in = |uid: Uid| admit(&self.settings, uid, None).is_ok();
+        matches!(person.stage, Stage::Usual | Stage::Declined(_)) && person.uid.is_some_and(is_in)
+    }
+
+    fn take_in_new(&mut self, person: Enrolment, order: &Order) -> Result<String, Failure> {
+        if !person.user.is_empty() {
+            order.may_grant.clone()?;
+            if user::uid_named(&person.user).is_some() {
+                return Err(Failure::new(
+                    Kind::Clash,
+                    format!("{} is a system's user, or can't log in", person.user),
+                ));
+            }
+            self.check_name(&person, order.actor.caller.is_administrator)?;
+            return self.grant(person).map(|person| {
+                format!("{} gets a new user, and access {}", person.title(), self.describe(&person))
+            });
+        }
+        if self.settings.people.origin == Origin::Directory {
+            return Err(Failure::new(
+                Kind::NotFound,
+                format!("no user of the directory is known by {}", person.email),
+            )
+            .hint("give their user name"));
+        }
+        let is_own = |other: &&Enrolment| matches!(&other.stage, Stage::Invited(invitation) if invitation.by == self.by);
+        if order.may_grant.is_err() && self.roll.iter().filter(is_own).count() >= MOST_INVITATIONS {
+            return Err(Failure::new(
+                Kind::Limit,
+                format!("you have {MOST_INVITATIONS} open invitations, which is the limit"),
+            ));
+        }
+        let (email, secret) = (names::address(&person.email)?, crate::random::secret()?);
+        let link = format!("{}/join?ticket={secret}", self.office.portal.url()?);
+        let (digest, until) = (digest_of(&secret), self.wall.now + INVITATION_LASTS);
+        let invitation =
+            Invitation { by: self.by.clone(), digest, until, is_approved: order.may_grant.is_ok() };
+        let person = Enrolment { stage: Stage::Invited(invitation), since: self.wall.now, email, ..person };
+        let mut line = format!("{} is invited {}", person.title(), self.describe(&person));
+        self.log(format!("invited {} {}", person.title(), self.describe(&person)), "");
+        match self.settings.notices.mail {
+            Some(_) => self.send_invitation(&person, &link, until),
+            None if order.intake.dry_run => {}
+            None => line += &format!("; no mail is set up, so pass this on: {link}"),
+        }
+        self.put(person);
+        Ok(line)
+    }
+
+    /// For a user who exists. Their keys and their ways to sign in stay their own.
+    fn take_in_known(&mut self, known: Enrolment, new: Enrolment, order: &Order) -> Result<String, Failure> {
+        let Order { actor, terms, .. } = order;
+        if matches!(known.stage, Stage::Left(_)) || self.is_in_by_rule(&known) || known.is_administrator {
+            actor.caller.check(Deed::Administer).map_err(|denial| denial.at(known.title()))?;
+        }
+        self.check_may_be_closed(&known)?;
+        if known.stage == Stage::Granted && !known.is_closed(self.wall.now) {
+            let mut person = Enrolment { until: known.until.max(new.until), ..known.clone() };
+            person
+                .accounts
+                .extend(new.accounts.into_iter().filter(|account| !known.accounts.contains(account)));
+            if !order.intake.is_list
+                && (terms.machines.is_some() || terms.partitions.is_some() || terms.affiliation.is_some())
+            {
+                return Err(Failure::new(Kind::Clash, format!("{} has access already", known.title()))
+                    .hint("`rota people change` changes it"));
+            }
+            let line = format!("{} has access already, {}", person.title(), self.describe(&person));
+            if person != known {
+                self.log(format!("changed {}'s access, now {}", person.user, self.describe(&person)), "");
+                self.put(person);
+            }
+            return Ok(line);
+        }
+        let keep = |old: &String, new: String| if old.is_empty() { new } else { old.clone() };
+        let person = Enrolment {
+            name: keep(&known.name, new.name),
+            // Whoever could set it could sign in as them.
+            is_email_theirs: if known.email.is_empty() {
+                actor.caller.check(Deed::Impersonate).is_ok()
+            } else {
+                known.is_email_theirs
+            },
+            email: keep(&known.email, new.email),
+            affiliation: new.affiliation,
+            accounts: new.accounts,
+            sponsor: new.sponsor.filter(|sponsor| *sponsor != known.user),
+            machines: new.machines,
+            partitions: new.partitions,
+            until: new.until,
+            ..known
+        };
+        self.grant(person).map(|person| format!("{} gets access {}", person.title(), self.describe(&person)))
+    }
+}

@@ -1,0 +1,172 @@
+//! What a person's access covers: setting that, and holding jobs and bookings to it.
+
+use api::people::Terms;
+use model::text::{excerpt, suggest};
+use model::{Account, Ask, Booking, Enrolment, Failure, Holder, Kind, Queue, Span, Stage, Time, Uid};
+
+use super::actor::may_sponsor;
+use super::{Actor, Sitting};
+use crate::access::Deed;
+use crate::config::Settings;
+
+impl Sitting<'_> {
+    /// The end of the day on which the usual time, counted from then, runs out.
+    pub fn usual_end(&self, person: &Enrolment, from: Time) -> Time {
+        let lasts = self.settings.people.usual(person.affiliation).lasts;
+        if lasts < Span::days(1) {
+            from + lasts
+        } else {
+            self.wall.midnight(self.wall.civil(from + lasts).date(), 1)
+        }
+    }
+
+    /// What is usual for their affiliation, from now.
+    pub fn set_usual(&self, person: &mut Enrolment) {
+        let usual = self.settings.people.usual(person.affiliation);
+        (person.machines, person.partitions) = (usual.machines.clone(), usual.partitions.clone());
+        person.until = self.usual_end(person, self.wall.now);
+    }
+
+    /// Anything but the usual, or less, takes an administrator.
+    pub fn set_terms(&self, person: &mut Enrolment, terms: &Terms, actor: &Actor) -> Result<(), Failure> {
+        let site = &self.settings.site;
+        if let Some(affiliation) = terms.affiliation.filter(|new| *new != person.affiliation) {
+            person.affiliation = affiliation;
+            self.set_usual(person);
+        }
+        let longest = self.usual_end(person, self.wall.now).max(person.until);
+        if terms.machines.is_some() || terms.partitions.is_some() || terms.until > Some(longest) {
+            actor.caller.check(Deed::SetUnusualTerms).map_err(|denial| {
+                denial.hint(format!("the usual end would be {}", self.wall.say_end(longest)))
+            })?;
+        }
+        if let Some(account) = &terms.account {
+            self.set_account(person, account)?;
+        }
+        if let Some(sponsor) = &terms.sponsor {
+            self.set_sponsor(person, sponsor)?;
+        }
+        if let Some(machines) = &terms.machines {
+            let named = machines.iter().map(|name| site.find_node(name).map(|node| node.name.clone()));
+            person.machines = named.collect::<Result<_, _>>()?;
+        }
+        if let Some(partitions) = &terms.partitions {
+            partitions.iter().try_for_each(|name| among("partition", name, site.partition_names()))?;
+            person.partitions.clone_from(partitions);
+        }
+        person.until = terms.until.unwrap_or(person.until);
+        Ok(())
+    }
+
+    /// In place of their first.
+    pub fn set_account(&self, person: &mut Enrolment, account: &str) -> Result<(), Failure> {
+        among("account", account, self.settings.site.account_names())?;
+        let others = person.accounts.iter().skip(1).filter(|other| *other != account).cloned();
+        person.accounts =
+            (account != Account::FALLBACK).then(|| account.into()).into_iter().chain(others).collect();
+        Ok(())
+    }
+
+    /// A stranger is not told why someone can't be.
+    pub fn set_sponsor(&self, person: &mut Enrolment, typed: &str) -> Result<(), Failure> {
+        let sponsor = self.user(typed.trim()).filter(|sponsor| Some(sponsor.uid) != person.uid);
+        let sponsor = sponsor.filter(|sponsor| may_sponsor(&self.settings, sponsor)).ok_or_else(|| {
+            let help = &self.settings.people.gate.help;
+            Failure::new(
+                Kind::Input,
+                format!("{} can't be the {}", excerpt(typed), person.affiliation.sponsor()),
+            )
+            .hint(format!("give the user name or address of an employee who has access here, or ask {help}"))
+        })?;
+        person.sponsor = Some(sponsor.name);
+        Ok(())
+    }
+
+    /// "as a student in account vision, with supervisor ada, until 31 Mar 2027".
+    pub fn describe(&self, person: &Enrolment) -> String {
+        let Enrolment { affiliation, accounts, machines, partitions, .. } = person;
+        let list = |lead: &str, names: &[String]| {
+            (!names.is_empty()).then(|| format!("{lead} {}", names.join(" and ")))
+        };
+        let parts = [
+            Some(format!("as {} {affiliation}", if affiliation.needs_sponsor() { "a" } else { "an" })),
+            list("in account", accounts),
+            person.sponsor.as_ref().map(|name| format!("with {} {name}", affiliation.sponsor())),
+            list("only on", machines),
+            list("only in partition", partitions),
+            Some(if person.until == Time::NEVER {
+                "with no end".into()
+            } else {
+                format!("until {}", self.wall.say_end(person.until))
+            }),
+        ];
+        model::text::join(parts.into_iter().flatten(), ", ")
+    }
+}
+
+pub(super) fn among(what: &str, name: &str, known: Vec<&str>) -> Result<(), Failure> {
+    known.contains(&name).then_some(()).ok_or_else(|| {
+        Failure::new(Kind::Input, format!("there is no {what} called {}", excerpt(name)))
+            .hint(suggest(name, known))
+    })
+}
+
+fn granted(settings: &Settings, uid: Uid) -> Option<&Enrolment> {
+    settings.people.of(uid).filter(|person| person.stage == Stage::Granted)
+}
+
+fn check_machine(settings: &Settings, uid: Uid, machine: &str) -> Result<(), Failure> {
+    let gate = &settings.people.gate;
+    let passport = gate.passports.iter().find(|passport| passport.member.uid == uid);
+    passport
+        .filter(|_| granted(settings, uid).is_some())
+        .map_or(Ok(()), |own| gate.check_machine(own, machine))
+}
+
+pub(crate) fn check_partitions(settings: &Settings, uid: Uid, asked: &[String]) -> Result<(), Failure> {
+    let own = granted(settings, uid).map(|person| &person.partitions).filter(|own| !own.is_empty());
+    match own.and_then(|own| Some((own, asked.iter().find(|name| !own.contains(name))?))) {
+        Some((own, other)) => {
+            let message = format!("you may use partition {}, but not {}", own.join(" and "), excerpt(other));
+            Err(Failure::new(Kind::NotAllowed, message).hint(format!("ask {}", settings.people.gate.help)))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Refuses a job that names what its owner may not use, and keeps one that doesn't away from it.
+pub(crate) fn confine(settings: &Settings, uid: Uid, ask: &mut Ask) -> Result<(), Failure> {
+    let (site, Some(person)) = (&settings.site, granted(settings, uid)) else { return Ok(()) };
+    check_partitions(settings, uid, &ask.partitions)?;
+    let has_default = |name: &String| site.partition(name).is_some_and(|partition| partition.is_default);
+    if ask.partitions.is_empty() && !person.partitions.iter().any(has_default) {
+        ask.partitions.extend(person.partitions.first().cloned());
+    }
+    let named = Vec::from_iter(ask.nodes.iter().filter_map(|name| site.find_node(name).ok()));
+    let own_queue = Some(&site.node).filter(|node| node.queue == Queue::Own && named.is_empty());
+    named.into_iter().chain(own_queue).try_for_each(|node| check_machine(settings, uid, &node.name))?;
+    ask.excluded_nodes.extend(closed_nodes(settings, person));
+    Ok(())
+}
+
+/// Slurm's machines that they may not use.
+pub(super) fn closed_nodes(settings: &Settings, person: &Enrolment) -> Vec<String> {
+    let nodes = settings.site.nodes().filter(|node| node.is_slurms() && !person.machines.is_empty());
+    nodes.map(|node| node.name.clone()).filter(|name| !person.machines.contains(name)).collect()
+}
+
+/// Empty for all.
+pub(crate) fn machines_of<'a>(settings: &'a Settings, holder: &Holder) -> &'a [String] {
+    holder.person().and_then(|member| granted(settings, member.uid)).map_or(&[], |person| &person.machines)
+}
+
+pub(crate) fn check_booking(settings: &Settings, booking: &Booking) -> Result<(), Failure> {
+    let Some(member) = booking.holder.person() else { return Ok(()) };
+    super::admit(settings, member.uid, None).map_err(|_| {
+        Failure::new(
+            Kind::NoAccess,
+            format!("{} has no access, so nothing can be booked for them", member.name),
+        )
+    })?;
+    check_machine(settings, member.uid, &settings.site.node_named(&booking.node).name)
+}

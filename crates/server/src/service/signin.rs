@@ -1,0 +1,123 @@
+//! Signing in by mail or through the provider, and what becomes of those who have no access yet.
+
+use api::people::Newcomer;
+use api::portal::{Answer, PassKind};
+use api::socket::Peer;
+use host::{machine, user};
+use model::text::excerpt;
+use model::{Failure, Kind, Notice, Person, Span, Topic};
+use people::names;
+
+use super::Service;
+use super::connection::Connection;
+use crate::config::{Origin, UserClaim};
+use crate::notices::Once;
+use crate::people::Ticket;
+use crate::portal::Outcome;
+
+pub(super) const LINK_LASTS: Span = Span::minutes(10);
+/// No more are mailed to someone while so many are unused.
+const MOST_MAILED: usize = 3;
+
+impl Connection<'_> {
+    pub fn sign_in(&self, outcome: Outcome) -> Result<Answer, Failure> {
+        let (service, settings, identity) = (self.service, self.service.hub.settings(), &outcome.identity);
+        let passes = &service.passes;
+        outcome.linking.iter().try_for_each(|person| passes.identify(person, identity))?;
+        let (linked, claimed) = (passes.identified(identity)?, service.claimed(&outcome));
+        let is_new = |person: &Person| service.is_a_newcomer(person);
+        if let Some(person) = linked.clone().or(claimed.clone()).filter(|person| !is_new(person)) {
+            linked.map_or_else(|| passes.identify(&person, identity), |_| Ok(()))?;
+            return passes.open_session(&person, "signed in through the provider");
+        }
+        let user = linked.or(claimed);
+        if !settings.people.takes_requests || (user.is_none() && settings.people.origin == Origin::Directory)
+        {
+            return Err(Failure::new(Kind::Denied, "nobody here has linked that account yet").hint(format!(
+                "sign in once in another way, and link it on your account's page\nor give an administrator its id: {}",
+                excerpt(&identity.subject)
+            )));
+        }
+        let Outcome {
+            identity, profile: Newcomer { user: name_there, name, email }, is_email_verified, ..
+        } = outcome;
+        let suggested = names::suggest_user(if name_there.is_empty() { &email } else { &name_there });
+        let known = Newcomer {
+            user: user.as_ref().map(|person| person.name.clone()).unwrap_or_default(),
+            name: String::new(),
+            email: if is_email_verified { email.clone() } else { String::new() },
+        };
+        let suggested = Newcomer { user: suggested, name: names::full_name(&name), email };
+        let ticket =
+            Ticket { uid: user.map(|person| person.uid), identity: Some(identity), known, suggested };
+        service.people.issue(ticket).map(Answer::Ticket)
+    }
+
+    /// It answers alike, and as fast, whether or not there is such a person.
+    pub fn mail_link(&self, whom: &str) -> Result<(), Failure> {
+        let (service, url) = (self.service.clone(), self.service.portal.url()?);
+        let whom: String = whom.chars().take(320).collect();
+        crate::sync::spawn("sign-in mail", move || _ = service.mail_link(&whom, &url))
+    }
+}
+
+impl Service {
+    /// A user who has no access, but can ask for it.
+    fn is_a_newcomer(&self, person: &Person) -> bool {
+        let people = &self.hub.settings().people;
+        let was_granted = people.of(person.uid).is_some_and(|own| own.closes_at().is_some());
+        people.takes_requests && !was_granted && self.passes.check(person).is_err()
+    }
+
+    /// The directory's user whom the provider names. Its word is not enough for someone who has a role, who is
+    /// the machine's own, or who is linked to another of its accounts.
+    fn claimed(&self, outcome: &Outcome) -> Option<Person> {
+        let settings = self.hub.settings();
+        let person = user::able_to_log_in(match settings.people.user_claim? {
+            UserClaim::PreferredUsername => &outcome.profile.user,
+            UserClaim::Sub => &outcome.identity.subject,
+        })?;
+        let brought = settings.people.of(person.uid).and_then(|own| own.identity.as_ref());
+        let is_others = self.passes.list(person.uid).ok()?.iter().any(|pass| pass.kind == PassKind::Identity)
+            || brought.is_some_and(|brought| *brought != outcome.identity);
+        let has_role = self.caller(Peer { uid: person.uid, gid: person.gid, pid: 0 }).is_administrator
+            || settings.people.managers.iter().any(|(_, manager)| manager.uid == person.uid);
+        let is_local = user::local_names("/etc/passwd").contains(&person.name);
+        (!is_others && !has_role && !is_local).then_some(person)
+    }
+
+    fn mail_link(&self, whom: &str, url: &str) -> Option<()> {
+        let settings = self.hub.settings();
+        let person = user::able_to_log_in(settings.notices.user_with(&whom.to_lowercase()))?;
+        let address = settings
+            .notices
+            .address(&person.name)
+            .filter(|own| !whom.contains('@') || own.eq_ignore_ascii_case(whom))?;
+        if let Err(refusal) = self.passes.check(&person) {
+            let mut body = format!("{}.", refusal);
+            if self.is_a_newcomer(&person) {
+                let known =
+                    Newcomer { user: person.name.clone(), name: String::new(), email: address.clone() };
+                let secret =
+                    self.people.issue(Ticket { uid: Some(person.uid), known, ..Ticket::default() }).ok()?;
+                body = format!(
+                    "{} has no access yet. Ask for it here, within an hour:\n\n{url}/join?ticket={secret}",
+                    person.name
+                );
+            }
+            let notice = Notice::new(machine::now(), Topic::Personal, [], "You can't sign in".into(), body);
+            let once = Once { key: format!("sign-in {}", person.uid), within: LINK_LASTS };
+            return self.guard.post(&Notice { addresses: vec![address], ..notice }, Some(once)).ok();
+        }
+        let unused =
+            self.passes.list(person.uid).ok()?.iter().filter(|pass| pass.kind == PassKind::Link).count();
+        let link = (unused < MOST_MAILED).then(|| self.passes.link(&person, url, LINK_LASTS))?.ok()?;
+        // Mail filters open links, so this one waits for a click.
+        let body = format!(
+            "Open this to sign in as {}. It works once, within {LINK_LASTS}.\n\n{link}&ask=1\n\nIf you did not ask for it, ignore it.",
+            person.name
+        );
+        crate::notices::mail_now(&settings, &address, "Your link to sign in".into(), body);
+        Some(())
+    }
+}

@@ -1,0 +1,89 @@
+//! Changing the machine as root: its files, and its own programs.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use host::program::{self, Program};
+use model::text::{excerpt, join};
+use model::{Failure, Gid, Kind, Uid};
+
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
+/// Both Slurm's set-up and people's put lines into it, each while holding [`PAM_TURN`].
+pub(crate) const PAM: &str = "/etc/pam.d/sshd";
+pub(crate) static PAM_TURN: Mutex<()> = Mutex::new(());
+
+fn beside(path: &Path, ending: &str) -> PathBuf {
+    PathBuf::from(format!("{}{ending}", path.display()))
+}
+
+/// Keeps the file as it was before Rota first changed it. A link rather than a copy, since the folder may be a
+/// service's own.
+pub(crate) fn keep_original(path: &Path) {
+    let _ = fs::hard_link(path, beside(path, ".before-rota"));
+}
+
+/// Whole or not at all, and never readable by more people than it should be.
+pub(crate) fn replace(
+    path: &Path,
+    content: &[u8],
+    mode: u32,
+    (owner, group): (Option<Uid>, Option<Gid>),
+) -> io::Result<()> {
+    // No user's name has this ending, so it can't be someone's keys.
+    let new = beside(path, ":new");
+    path.parent().map_or(Ok(()), crate::state::make_folders)?;
+    let _ = fs::remove_file(&new);
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&new)?;
+    file.write_all(content)?;
+    fchown(&file, owner.map(|uid| uid.0), group.map(|gid| gid.0))?;
+    file.set_permissions(fs::Permissions::from_mode(mode)).and_then(|()| file.sync_all())?;
+    fs::rename(new, path)
+}
+
+pub(crate) fn diff(old: &str, new: &str) -> String {
+    similar::TextDiff::from_lines(old, new)
+        .unified_diff()
+        .context_radius(1)
+        .missing_newline_hint(false)
+        .to_string()
+}
+
+/// Whether it can stand in any configuration file without quotes.
+pub(crate) fn is_plain_path(path: &Path) -> bool {
+    let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.+".contains(c));
+    path.is_absolute() && path.to_str().is_some_and(is_plain)
+}
+
+/// Whether only root can change it, or any folder on the way to it.
+pub(crate) fn is_roots(path: &Path) -> bool {
+    let is_guarded = |path: &Path| {
+        path.metadata()
+            .is_ok_and(|found| found.uid() == 0 && (found.mode() & 0o022 == 0 || found.mode() & 0o1000 != 0))
+    };
+    path.canonicalize().is_ok_and(|real| real.ancestors().chain(path.ancestors()).all(is_guarded))
+}
+
+pub(crate) fn run(name: &str, arguments: &[&str], input: &str) -> Result<(), Failure> {
+    output(name, arguments, input).map(drop)
+}
+
+pub(crate) fn output(name: &str, arguments: &[&str], input: &str) -> Result<String, Failure> {
+    let path =
+        program::find(name).ok_or_else(|| Failure::new(Kind::System, format!("there is no {name} here")))?;
+    let mut program = Program::new(&path, arguments);
+    program.process.environment.insert("PATH".into(), "/usr/sbin:/usr/bin:/sbin:/bin".into());
+    let output = program.output(None, input.as_bytes(), PATIENCE)?;
+    let said =
+        join(output.errors.lines().chain(output.text.lines()).take(3).map(|line| excerpt(line.trim())), "; ");
+    match output.status {
+        Some(0) => Ok(output.text),
+        Some(_) => {
+            Err(Failure::new(Kind::System, format!("`{name} {}` failed: {said}", arguments.join(" "))))
+        }
+        None => Err(Failure::new(Kind::System, format!("`{name} {}` did not return", arguments.join(" ")))),
+    }
+}
