@@ -3,30 +3,19 @@
 import assert from "node:assert/strict";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 
-import axe from "axe-core";
-
-import { launch, open, SIZES, visitor } from "./chromium.js";
+import { atProvider, faultsOf, launch, open, visitor } from "./chromium.js";
 import { as, home, rota, step, until } from "./lab.js";
 import { provide } from "./provider.js";
 
 const origin = `http://127.0.0.1:${process.env.PORT}`;
 const HOSTILE = `<script>alert(1)</script>"'><img src=x onerror=alert(2)>`;
-const provider = await provide(process.env.PROVIDER_PORT, {
-  client_id: "rota",
-  client_secret: "not so secret",
-  redirect_uris: [`${origin}/signin/oidc`],
-});
+const provider = await provide(process.env.PROVIDER_PORT, [
+  { client_id: "rota", client_secret: "not so secret", redirect_uris: [`${origin}/signin/oidc`] },
+]);
 const browser = await launch();
 const { page, troubles } = await visitor(browser, origin);
 const button = (name, on = page) => on.getByRole("button", { name, exact: true });
 const sees = (text, on = page) => on.getByText(text).first().waitFor();
-
-async function atProvider(on, name) {
-  await on.locator("[name=login]").fill(name);
-  await on.locator("[name=password]").fill("any");
-  await button("Sign-in", on).click();
-  await button("Continue", on).click();
-}
 
 await step("an account at the provider that nobody has linked gets no session", async () => {
   const stranger = await visitor(browser, origin);
@@ -323,20 +312,7 @@ await step("every page fits and passes axe, light and dark, on a phone and a des
   const faults = [];
   for (const [on, path] of [...paths.map((path) => [page, path]), [admin.page, "/admin"]]) {
     await open(on, path);
-    await on.evaluate(axe.source);
-    for (const [colorScheme, size] of [
-      ["light", "desktop"],
-      ["dark", "desktop"],
-      ["dark", "phone"],
-      ["light", "phone"],
-    ]) {
-      await on.emulateMedia({ colorScheme });
-      await on.setViewportSize(SIZES[size]);
-      const { violations } = await on.evaluate(() => globalThis.axe.run({ preload: false }));
-      const found = violations.map(({ id, nodes }) => `${id} at ${nodes[0].target}`);
-      if (await on.evaluate(() => document.documentElement.scrollWidth > innerWidth)) found.push("too wide");
-      faults.push(...found.map((fault) => `${path}, ${colorScheme} ${size}: ${fault}`));
-    }
+    faults.push(...(await faultsOf(on)));
   }
   assert.deepEqual(faults, []);
 });

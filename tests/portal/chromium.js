@@ -2,6 +2,7 @@
 
 import { execFileSync } from "node:child_process";
 
+import axe from "axe-core";
 import { chromium } from "playwright-core";
 
 export const SIZES = { desktop: { width: 1360, height: 860 }, phone: { width: 390, height: 800 } };
@@ -35,4 +36,30 @@ export async function open(page, path) {
   await page.waitForFunction(
     () => !document.querySelector(".loading, form.columns [data-field=script]:empty"),
   );
+}
+
+export async function atProvider(page, name) {
+  await page.locator("[name=login]").fill(name);
+  await page.locator("[name=password]").fill("any");
+  for (const name of ["Sign-in", "Continue"]) await page.getByRole("button", { name, exact: true }).click();
+}
+
+/** What axe finds, and whether it is too wide: light and dark, on a phone and a desktop. */
+export async function faultsOf(page) {
+  const faults = [];
+  await page.evaluate(axe.source);
+  for (const [colorScheme, size] of [
+    ["light", "phone"],
+    ["dark", "phone"],
+    ["dark", "desktop"],
+    ["light", "desktop"],
+  ]) {
+    await page.emulateMedia({ colorScheme });
+    await page.setViewportSize(SIZES[size]);
+    const { violations } = await page.evaluate(() => globalThis.axe.run({ preload: false }));
+    const found = violations.map(({ id, nodes }) => `${id} at ${nodes[0].target}`);
+    if (await page.evaluate(() => document.documentElement.scrollWidth > innerWidth)) found.push("too wide");
+    faults.push(...found.map((fault) => `${page.url()}, ${colorScheme} ${size}: ${fault}`));
+  }
+  return faults;
 }

@@ -8,6 +8,7 @@ import http from "node:http";
 import { as, home, rota, step, until } from "./lab.js";
 
 const origin = `http://127.0.0.1:${process.env.PORT}`;
+const KEY = readFileSync(`${process.env.TESTS}/../crates/people/tests/keys/ed25519.pub`, "utf8");
 const SECRET = "ada's secret";
 
 /** Unlike fetch, this can name any Host and Origin, or none. */
@@ -109,6 +110,16 @@ const aims = {
   "POST /api/v1/session/oidc/finish": () => ({ body: { state: "guess", code: "guess" } }),
   "GET /assets/{version}/{name}": () => ({ name: "portal.js" }),
   "DELETE /api/v1/passes/{id}": async () => ({ id: (await post(ada, "/api/v1/passes", {})).id }),
+  "GET /join": () => ({ query: "ticket=guess" }),
+  "POST /api/v1/access": () => ({ body: { ticket: "guess" } }),
+  "POST /api/v1/keys": () => ({ body: { key: KEY } }),
+  "POST /api/v1/keys/remove": () => ({ body: { fingerprint: "ada@laptop" } }),
+  "POST /api/v1/people": () => ({ body: { user: "dee", "dry-run": true } }),
+  "POST /api/v1/people/decisions": () => ({
+    body: { who: "ada", decision: "suspend", reason: "a test", "dry-run": true },
+  }),
+  "POST /api/v1/people/import": () => ({ body: { file: btoa("user\nada") } }),
+  "POST /api/v1/people/import/preview": () => ({ body: { file: btoa("user\nada") } }),
   "POST /api/v1/jobs": () => ({ body: { commands: "true", time: "1m" } }),
   "POST /api/v1/jobs/{job}/cancel": () => ({ job: batch("--hold") }),
   "POST /api/v1/jobs/{job}/release": () => ({ job: batch("--hold", "--begin=now+1days") }),

@@ -1,0 +1,46 @@
+# One person on every machine: the same uid, Slurm's account, and only the machines that are theirs.
+# user: root
+# limit: 180
+# shellcheck source=tests/cluster/lib.sh
+. "$TESTS/cluster/lib.sh"
+people() { rota people "$@" 2>&1 | sed -E 's/[0-9]{1,2} [A-Z][a-z]{2} 20[0-9]{2}/DATE/'; }
+dee() { on node1 setpriv --reuid=dee --regid=dee --init-groups env HOME="$LAB/home/dee" "$@" 2>&1 | mask; }
+enter() { on ada@login ssh -o LogLevel=INFO "dee@$1" "${@:2}" 2>&1 | tr -d '\r' | sed -E '/^$|^Warning/d; s/^Connection closed.*/refused/'; }
+printf '[people]\nhomes = "%s/home"\n' "$LAB" >>"$LAB/node1/etc/rota/rota.toml"
+signal_rota node1 HUP
+await eval 'rota people add dee --dry-run | grep $LAB/home/dee'
+
+echo "-- a name or an id that any machine has is not given out"
+on node2 useradd --uid 30000 --no-log-init local
+people add local
+people add dee --account vision --machines node1 --dry-run | grep -v -e 'make the group' -e /etc/sub | sed "s|$LAB||"
+people add dee --account vision --machines node1
+for machine in node1 node2 node3; do on $machine sh -c 'echo $(id dee) $(grep dee /etc/subuid) $(stat -c %U /run/scratch/dee)'; done
+on node1 sacctmgr -nP show associations user=dee format=Account,User
+
+echo "-- her machines, by SSH, for jobs and for bookings"
+people setup --yes >/dev/null
+rota keys add "$LAB/key.pub" --user dee 2>/dev/null
+await prints node1 enter node1 hostname
+enter node3 hostname
+enter node2 hostname
+dee rota run --gpus a100:1 -- hostname | tail -1
+dee rota run --gpus h100:1 -- hostname | grep -c error
+dee /usr/bin/sbatch --gres=gpu:h100:1 --wrap true | tail -1
+dee rota book --gpus h100:1 --node node2 --for 1h | head -1
+
+echo "-- a suspension reaches Slurm's own sbatch, and a machine that was cut off"
+remember A "$(dee /usr/bin/sbatch --parsable --begin=now+1hour --wrap true)"
+stop_rota node3 TERM
+people suspend dee --reason 'a test'
+dee /usr/bin/sbatch --wrap true
+await prints JobHeldAdmin on node1 squeue -h -j "$A" -o %r
+enter node3 hostname
+start_rota node3 node
+await eval 'enter node3 hostname | grep -v node3'
+on cyd@node3 rota people restore dee 2>&1
+people restore dee
+await prints BeginTime on node1 squeue -h -j "$A" -o %r
+enter node3 hostname
+people remove dee
+people setup --undo --yes | grep -c pam.d

@@ -1,0 +1,65 @@
+# Announcements, the login message, and asking for help.
+# user: root
+# limit: 180
+# shellcheck source=tests/people/lib.sh
+. "$TESTS/people/lib.sh"
+NOTICES+="
+[[notices.webhooks]]
+format = 'slack'
+url = 'https://localhost:$HOOK_PORT/hook'"
+site </dev/null
+start_sshd
+key dee
+rota people add dee --email dee@uni.example --as guest --sponsor ada --until +3d >/dev/null
+rota people add gone --email gone@uni.example >/dev/null && rota people remove gone >/dev/null
+rota keys add dee.pub --user dee 2>/dev/null
+as bob sbatch --quiet --wait -o /dev/null --wrap true
+letters >/dev/null
+at_login() { echo exit | ssh -i dee dee@lab bash -li 2>/dev/null | grep -E '^[A-Z][a-z]+: ' | sed -E 's/[0-9.]+[BKMGT] of [0-9.]+[BKMGT]/SOME/; s/: +/: /' | dateless; }
+
+echo "== an announcement, and maintenance"
+as cyd rota admin announce 'The file server has failed' >/dev/null 2>&1
+as cyd rota admin maintenance --from +1d --for 2h --reason 'New drivers' >/dev/null 2>&1
+letters
+jq -r .body.text posts | head -1
+curl -s -b jar -c jar -o /dev/null "$(as dee rota portal 2>/dev/null)"
+curl -s -b jar http://127.0.0.1:8740/ | grep -o 'The file server has failed'
+
+echo "== at login"
+as dee rota book --gpus 1 --for 1h >/dev/null 2>&1
+submit_as dee A --hold --wrap true
+as cyd rota admin suspend 2 --reason 'fan broken' 2>/dev/null >&2 || die suspend
+# A login doesn't wait for a daemon that is slow.
+await eval 'at_login >shown; grep Storage shown'
+cat shown
+people dee renew
+as ada rota motd | tail -1 | tr -s ' '
+people ada renew dee
+people ada renew dee
+echo "== with a daemon that hangs, and with none"
+kill -STOP "$OWN_DAEMON"
+at_login
+kill -CONT "$OWN_DAEMON"
+stop_guarded TERM
+at_login
+enter dee dee echo scp sees only this
+start_guarded
+letters >/dev/null
+
+echo "== help"
+cat >train.sh <<'END'
+#!/bin/sh
+export HF_TOKEN=swordfish1
+echo "logging in with $WANDB_API_KEY to https://dee:swordfish2@example.org"
+printf '10%%\r100%%\n\033[31mRuntimeError: no GPU\n'
+exit 3
+END
+export WANDB_API_KEY=swordfish3 UNRELATED=swordfish4
+submit_as dee B -t 10 train.sh --password swordfish5
+finish "$B"
+as dee rota support -m 'It worked yesterday' 2>&1 | mask | dateless | sed -E 's/(Rota ).*, on .*/\1VERSION/; s/(of|for) [0-9]+s/\1 SECONDS/g'
+as bob rota support "$B" 2>&1 | mask
+letters
+as dee rota support "$B" --yes 2>&1 >/dev/null
+letter cyd@lab.example 'asks for help' | grep -c -e swordfish
+as dee rota support "$B" --yes 2>&1 >/dev/null

@@ -1,0 +1,60 @@
+# Debian 13's opkssh logs in with the files that Rota writes, until its key runs out.
+# user: root
+# limit: 180
+# shellcheck source=tests/people/lib.sh
+. "$TESTS/people/lib.sh"
+install "$OPKSSH" /usr/local/bin/
+mkdir /etc/opk
+echo '# the site has its own
+root 1234 https://other.example' >/etc/opk/auth_id
+site <<<'opkssh = { client_id = "ssh", expiry = "oidc" }'
+start_sshd
+start_provider
+apply "$(ticket s1815)" '{ "user": "dee", "name": "Dee" }'
+people cyd approve dee
+rota admin identity ada 'oidc:groups:all' 2>/dev/null
+rota people provision 2>&1 | grep warning
+stat -c '%U:%G %a %n' /etc/opk/*
+cat /etc/opk/providers /etc/opk/auth_id /etc/ssh/sshd_config.d/*
+as dee rota keys opkssh 2>&1
+
+# log_in NAME SECONDS: on bob's laptop, with the command that Rota prints.
+log_in() {
+  echo "$2" >token-seconds
+  rm -rf ~bob/.ssh
+  # shellcheck disable=SC2046 # its words
+  as bob $(as dee rota keys opkssh 2>&1 | sed -n 's/.*computer, run: //p') --disable-browser-open >opkssh.log 2>&1 &
+  await curl -s http://localhost:3000/
+  url=$(curl -s -c jar -o /dev/null -w '%{redirect_url}' http://localhost:3000/login)
+  curl -s -b jar -o /dev/null "$(at_provider "$url" "$1")"
+  wait $! || die "$(cat opkssh.log)"
+}
+# shellcheck disable=SC2016 # expanded by the trap
+trap 'clear_guarded; rm -rf "/tmp/rota-ssh-$(id -u bob)" ~bob/.ssh' EXIT
+laptop() { login bob "$@" 2>&1 | tr -d '\r' | sed -E 's/made [0-9a-z]+ ago/made SOME TIME ago/'; }
+
+# opkssh takes no token that has less than a minute left, so this one is put aside to run out meanwhile.
+log_in s1815 65
+end=$(($(date +%s) + 66))
+mv ~bob/.ssh short-lived
+
+echo "== logging in"
+log_in s1815 600
+laptop ssh dee@lab whoami
+laptop ssh ada@lab whoami
+people cyd suspend dee --reason 'a test' | head -1
+laptop ssh dee@lab whoami
+people cyd restore dee | head -1
+laptop ssh dee@lab whoami
+echo "== someone else at the provider"
+log_in s1816 600
+laptop ssh dee@lab whoami
+echo "== once it has run out"
+rm -r ~bob/.ssh && mv short-lived ~bob/.ssh
+PATIENCE=70 await passed $end
+laptop rota --host dee@lab status
+log_in s1815 600
+key laptop
+laptop rota --host dee@lab keys add laptop.pub | dateless
+laptop ssh -O exit -o "ControlPath=/tmp/rota-ssh-$(id -u bob)/%C" dee@lab
+enter dee laptop whoami
