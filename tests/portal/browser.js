@@ -251,7 +251,7 @@ await step(
     await on.locator("#policy").getByText("Limit:").waitFor();
     await on.getByLabel("Message").fill(HOSTILE);
     await button("Announce", on).click();
-    await sees("It is on the front page.", on);
+    await sees("Everyone is being told.", on);
     await form("maintenance")
       .getByLabel("From")
       .fill(`${day(3)} 9:00`);

@@ -309,15 +309,6 @@ await step(
   },
 );
 
-await step("bodies are limited, and a misspelt field is refused", async () => {
-  assert.equal(await status({}, "POST", "/api/v1/session/mail", { who: "x".repeat(17_000) }), 413);
-  assert.match((await post(ada, "/api/v1/jobs", { comands: "true" })).error.hint, /did you mean commands/);
-  assert.match(
-    (await post(ada, "/api/v1/jobs", { commands: "true", name: "a\n#SBATCH --qos=x" })).error.message,
-    /one line/,
-  );
-});
-
 await step(
   "the portal runs as nobody in particular, never acts as root or a service, and comes back if it dies",
   async () => {
@@ -336,6 +327,15 @@ await step(
     assert.equal((await send(ada, "GET", "/api/v1/me")).json().user, "ada");
   },
 );
+
+await step("bodies are limited, and a misspelt field is refused", async () => {
+  assert.equal(await status({}, "POST", "/api/v1/session/mail", { who: "x".repeat(17_000) }), 413);
+  assert.match((await post(ada, "/api/v1/jobs", { comands: "true" })).error.hint, /did you mean commands/);
+  assert.match(
+    (await post(ada, "/api/v1/jobs", { commands: "true", name: "a\n#SBATCH --qos=x" })).error.message,
+    /one line/,
+  );
+});
 
 await step("a link works once, not from another site's page, and not after ten minutes", async () => {
   const [used, late] = [link("ada"), link("ada")];

@@ -13,8 +13,8 @@ await eval 'rota people add dee --dry-run | grep $LAB/home/dee'
 echo "-- a name or an id that any machine has is not given out"
 on node2 useradd --uid 30000 --no-log-init local
 people add local
-people add dee --account vision --machines node1 --dry-run | grep -v -e 'make the group' -e /etc/sub | sed "s|$LAB||"
-people add dee --account vision --machines node1
+people add dee --account vision --machines node1,node3 --dry-run | grep -v -e 'make the group' -e /etc/sub | sed "s|$LAB||"
+people add dee --account vision --machines node1,node3
 for machine in node1 node2 node3; do on $machine sh -c 'echo $(id dee) $(grep dee /etc/subuid) $(stat -c %U /run/scratch/dee)'; done
 on node1 sacctmgr -nP show associations user=dee format=Account,User
 

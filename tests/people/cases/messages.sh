@@ -60,6 +60,6 @@ finish "$B"
 as dee rota support -m 'It worked yesterday' 2>&1 | mask | dateless | sed -E 's/(Rota ).*, on .*/\1VERSION/; s/(of|for) [0-9]+s/\1 SECONDS/g'
 as bob rota support "$B" 2>&1 | mask
 letters
-as dee rota support "$B" --yes 2>&1 >/dev/null
+as dee rota support "$B" --yes 2>&1 | tail -1
 letter cyd@lab.example 'asks for help' | grep -c -e swordfish
-as dee rota support "$B" --yes 2>&1 >/dev/null
+as dee rota support "$B" --yes 2>&1 | tail -2

@@ -26,7 +26,7 @@ parked b
 await eval '! rota admin policy | grep Exception'
 submit_as ada C --gpus 1 --wrap true
 await_reason $C AssocGrpGRES
-scancel $C
+as ada scancel $C
 echo "-- accounts and shares"
 as cyd rota admin account speech --add bob,cyd --shares 1
 as cyd rota admin shares bob 4

@@ -31,7 +31,10 @@ fn session(call: &Call, answer: portal::Answer) -> Result<(String, String), Fail
 
 fn signed_in(call: &mut Call, ask: Ask) -> Answer {
     let (cookie, key) = match call.client()?.portal(ask)? {
-        portal::Answer::Ticket(ticket) => return json(json!({ "url": format!("/join?ticket={ticket}") })),
+        portal::Answer::Ticket(ticket) => {
+            call.portal.attempts.forgive(call.arrival.from);
+            return json(json!({ "url": format!("/join?ticket={ticket}") }));
+        }
         answer => session(call, answer)?,
     };
     Ok(with(json(json!({ "key": key }))?, SET_COOKIE, &cookie))

@@ -48,7 +48,9 @@ pub(crate) fn apply(call: &mut Call) -> Answer {
         purpose: call.text("purpose").unwrap_or_default(),
         key: call.text("key"),
     };
+    // A whole class may ask from one address.
     order(call, Ask::Apply(Some(call.needed("ticket")?), application))
+        .inspect(|_| call.portal.attempts.forgive(call.arrival.from))
 }
 
 pub(crate) fn ask_for_more_time(call: &mut Call) -> Answer {
