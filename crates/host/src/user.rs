@@ -82,6 +82,11 @@ pub fn person(uid: Uid, gid: Gid) -> Result<Person, Failure> {
     Ok(Person { uid, name, gid, group })
 }
 
+pub fn named(name: &str) -> Option<Person> {
+    let user = User::from_name(name).ok()??;
+    person(Uid(user.uid.as_raw()), Gid(user.gid.as_raw())).ok()
+}
+
 pub fn uid_named(name: &str) -> Option<Uid> {
     Some(Uid(User::from_name(name).ok()??.uid.as_raw()))
 }

@@ -49,9 +49,13 @@ impl Gate {
         let alike = || {
             self.passports.iter().filter(|own| own.member.uid == member.uid || own.member.name == member.name)
         };
-        // A name or an id alone is enough to be refused, but whoever inherits one of them inherits no access.
-        let closed = alike().find(|passport| passport.until.is_some_and(|until| until <= now));
+        let is_closed = |passport: &&Passport| passport.until.is_some_and(|until| until <= now);
         let own = alike().find(|passport| passport.member == *member);
+        // Whoever inherits a name or an id inherits no access, but does inherit a refusal, until they get a grant.
+        let closed = match own.filter(|own| own.until.is_some()) {
+            Some(own) => Some(own).filter(is_closed),
+            None => alike().find(is_closed),
+        };
         let verdict = match (closed, own, &self.rule) {
             (Some(passport), ..) => Err(passport.refusal.clone()),
             (_, Some(passport @ Passport { until: Some(_), .. }), _) => {
@@ -97,6 +101,7 @@ mod tests {
             rule: Some((vec!["@gpu".into()], no("stranger"))),
             passports: vec![
                 passport(member(1, "ada"), Some(10), "ended"),
+                passport(member(8, "ada"), Some(20), "namesake"),
                 passport(member(2, "bob"), None, "waiting"),
                 passport(member(3, "cyd"), Some(0), "suspended"),
             ],
@@ -110,6 +115,7 @@ mod tests {
             (1, "ada", "gpu", "node1", 10, "ended"),
             (1, "heir", "", "node1", 9, "stranger"),
             (7, "ada", "gpu", "node1", 10, "ended"),
+            (8, "ada", "", "node1", 10, ""),
             (2, "bob", "", "node1", 9, "waiting"),
             (2, "bob", "gpu", "node2", 9, ""),
             (3, "cyd", "", "node2", 9, ""),

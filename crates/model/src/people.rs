@@ -134,6 +134,8 @@ pub struct Enrolment {
     pub email: String,
     /// Links that sign them in may go to it. Not so if someone else gave it for a user that existed.
     pub is_email_theirs: bool,
+    /// They typed it themselves, and nobody vouches for it.
+    pub is_email_unproven: bool,
     pub affiliation: Affiliation,
     /// The first one's managers answer for them.
     pub accounts: Vec<String>,
@@ -180,6 +182,13 @@ impl Enrolment {
             true => self.handle().into(),
             false => format!("{} ({})", self.name, self.handle()),
         }
+    }
+
+    /// For whoever decides on their request.
+    pub fn address(&self) -> String {
+        let doubt =
+            if self.is_email_unproven && !self.email.is_empty() { " (as typed; not verified)" } else { "" };
+        format!("{}{doubt}", self.email)
     }
 
     pub fn is_asking(&self) -> bool {

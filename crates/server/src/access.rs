@@ -10,6 +10,7 @@ use model::{
 };
 
 use crate::config::{People, Settings};
+use crate::people::admit;
 
 /// Whoever the kernel says is at the other end of a connection, or whose secret the portal has brought.
 #[derive(Clone, Copy, Debug)]
@@ -18,8 +19,9 @@ pub(crate) struct Caller {
     gid: Gid,
     pub is_administrator: bool,
     is_organiser: bool,
+    is_manager: bool,
     pub is_through_portal: bool,
-    /// An administrator for whom only another machine vouches, and who so gets nothing that would make them one.
+    /// Someone with a role for whom only another machine vouches, and who so gets nothing that would give it them.
     is_demoted: bool,
     is_vouched_for: bool,
     /// They brought a cookie alone, or a feed's address, and get only what any user of the machine sees.
@@ -32,6 +34,8 @@ pub(crate) struct Tie {
     pub is_self: bool,
     pub is_sponsor: bool,
     pub is_manager: bool,
+    /// What access they have, they have by a grant.
+    pub is_granted: bool,
     pub has_suspended: bool,
 }
 
@@ -80,6 +84,7 @@ impl Caller {
             gid: peer.gid,
             is_administrator: false,
             is_organiser: false,
+            is_manager: false,
             is_through_portal: false,
             is_demoted: false,
             is_vouched_for: false,
@@ -95,10 +100,23 @@ impl Caller {
             people.users.contains(&peer.uid) || people.groups.iter().any(|gid| groups.contains(gid))
         };
         Self {
-            is_administrator: peer.uid == own_uid() || is_among(&settings.administrators),
+            is_administrator: peer.uid == own_uid()
+                || (is_among(&settings.administrators) && admit(settings, peer.uid, None).is_ok()),
             is_organiser: is_among(&settings.organisers),
+            is_manager: settings.people.managers.iter().any(|(_, manager)| manager.uid == peer.uid),
             ..caller
         }
+    }
+
+    /// The same caller under other settings, so that no open connection keeps a role that was taken away.
+    pub fn under(self, settings: &Settings) -> Self {
+        let fresh = Self::new(Peer { uid: self.uid, gid: self.gid, pid: 0 }, settings);
+        let fresh = if self.is_vouched_for { fresh.vouched_for(true) } else { fresh };
+        Self { is_through_portal: self.is_through_portal, only_looks: self.only_looks, ..fresh }
+    }
+
+    pub fn has_role(&self) -> bool {
+        self.is_administrator || self.is_manager
     }
 
     /// For a person whose credential the daemon has verified.
@@ -110,7 +128,7 @@ impl Caller {
     pub fn vouched_for(self, is_a_person: bool) -> Self {
         Self {
             is_administrator: false,
-            is_demoted: self.is_administrator,
+            is_demoted: self.has_role(),
             is_vouched_for: true,
             only_looks: !is_a_person,
             ..self
@@ -133,7 +151,7 @@ impl Caller {
             }
             _ if self.only_looks && self.is_through_portal => deny("that takes more than a cookie".into()),
             _ if self.only_looks => Err(on_the_server("from this machine, only people whom the server knows can do that")),
-            Deed::Administer | Deed::SignIn if self.is_demoted => Err(on_the_server("this machine can't vouch for an administrator")),
+            Deed::Administer | Deed::SignIn if self.is_demoted => Err(on_the_server("this machine can't vouch for an administrator or a manager")),
             Deed::Decide(..) | Deed::Grant { .. } | Deed::Invite if self.is_vouched_for => {
                 Err(Failure::new(Kind::Denied, "this machine can't vouch for a decision on someone's access")
                     .hint("do it in the portal, or on the machine that runs `rota serve`"))
@@ -158,6 +176,7 @@ impl Caller {
             Deed::Decide(tie, decision) => match decision {
                 Decision::Appoint(_) | Decision::Dismiss(_) => reserved("give or take a role"),
                 Decision::Restore if !tie.has_suspended => deny("only an administrator, or whoever suspended them, can restore them".into()),
+                Decision::Suspend { .. } if !tie.is_granted => reserved("suspend someone who has no grant"),
                 _ if tie.is_manager => Ok(()),
                 Decision::Confirm | Decision::Decline(_) | Decision::Renew(_) if tie.is_sponsor => Ok(()),
                 Decision::Decline(_) | Decision::Renew(_) => deny("only their sponsor, their account's manager or an administrator can do that".into()),

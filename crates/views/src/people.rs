@@ -70,7 +70,7 @@ pub fn facts(person: &Enrolment, wall: &WallClock) -> Vec<(&'static str, String)
     let facts = [
         ("Name", person.name.clone()),
         ("User", person.user.clone()),
-        ("Address", person.email.clone()),
+        ("Address", person.address()),
         (
             "State",
             join(

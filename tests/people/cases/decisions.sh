@@ -83,6 +83,35 @@ people cyd add fay --email thief@uni.example
 post session/mail '{ "who": "fay" }' >/dev/null
 letter fay@lab.example 'Your link' | head -1
 
+rota people add fay --email fay@uni.example | dateless
+
+echo "== a manager gets no hold on another's people, and undoes no administrator's choice"
+apply "$(ticket s4)" '{ "user": "speech", "name": "S" }'
+people bob add gus
+printf 'Username\ngus\n' >list.csv
+people bob import "$PWD/list.csv" --yes
+people bob suspend gus --reason spite
+people cyd change dee --partitions study,gpu
+people bob change dee --as guest
+people cyd change dee --partitions study
+job=$(as dee sbatch --parsable --hold --wrap true)
+as dee scontrol update job "$job" Partition= 2>&1
+as ada rota people ask --as employee --account vision >/dev/null
+people bob suspend ada --reason spite
+people cyd remove ada
+
+echo "== an invitation is worth what its sender's role is when it is used"
+people cyd role ada manager speech
+people ada invite hal@uni.example
+people cyd role ada manager speech --remove
+apply "$(invitation hal@uni.example)" '{ "user": "hal", "name": "Hal" }'
+
+echo "== an address that nobody verified leads to nobody"
+apply "$(ticket not-verified)" '{ "user": "eve", "name": "Eve", "email": "dean@uni.example" }'
+letter cyd@lab.example 'Eve.*needs approval' | grep Address
+people cyd approve eve
+people cyd invite dean@uni.example
+
 echo "== the roll, as each sees it, and the log"
 for user in cyd ada dee; do people $user | sed -E 's/  +/  /g'; done
 rota admin log --json | jq -r '.[] | "\(.by): \(.what)"' | dateless

@@ -149,5 +149,6 @@ pub(crate) fn support(call: &mut Call) -> Answer {
         .into_iter()
         .chain(call.options(&["message"]))
         .chain(call.flag("send").then(|| "--yes".into()));
-    json(call.run(arguments, false, PROMPTLY)?)
+    // With their login's variables, whose secrets it hides.
+    json(call.run(arguments, true, PROMPTLY)?)
 }

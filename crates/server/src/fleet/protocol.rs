@@ -73,6 +73,8 @@ pub(crate) enum Call {
     SetUp(Box<Kit>, bool),
     /// Answered with a `Report` of what that took, or would.
     Provision(Box<Roster>, Manner),
+    /// Who is let in, ahead of a `Provision` that has to wait its turn.
+    Gate(Box<model::Gate>),
     /// Answered with the `Names` of its own users and groups.
     Names,
     /// Lift the fence, and forget the daemon.

@@ -54,6 +54,9 @@ impl Shared {
             Call::Port(number) => wire.send(&self.offer_port(number)),
             Call::SetUp(kit, applies) => wire.send(&if applies { kit.apply() } else { kit.changes() }),
             Call::Provision(roster, manner) => wire.send(&self.provision(&roster, manner)),
+            Call::Gate(gate) => {
+                self.people.write_gate(&self.membership.name, || *gate).map_err(io::Error::other)
+            }
             Call::Names => wire.send(&Names::read()),
             Call::Retire => {
                 self.is_retired.store(true, std::sync::atomic::Ordering::SeqCst);

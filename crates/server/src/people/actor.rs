@@ -47,8 +47,9 @@ impl Actor {
             is_self: person.uid == Some(self.member.uid) || person.answers_to(&address),
             is_sponsor: person.sponsor.as_ref() == Some(&self.member.name),
             is_manager: self.is_manager_of(person.accounts.first())
-                && person.stage != Stage::Usual
+                && (person.is_asking() || matches!(person.stage, Stage::Granted | Stage::Invited(_)))
                 && !has_role,
+            is_granted: person.stage == Stage::Granted,
             has_suspended: person
                 .suspension
                 .as_ref()

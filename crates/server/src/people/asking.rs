@@ -1,7 +1,8 @@
 //! Asking for access, and for more time.
 
 use api::people::{Application, Form, Newcomer, Outcome};
-use model::{Enrolment, Failure, Invitation, Kind, Stage};
+use api::socket::Peer;
+use model::{Enrolment, Failure, Invitation, Kind, Person, Stage};
 use people::names;
 
 use super::actor::ends_soon;
@@ -96,9 +97,7 @@ impl Registry {
             super::keys::check_count(keys.len())?;
             let person = match self.applicant(sitting, secret, caller)? {
                 Applicant::Invited(person, invitation) => {
-                    let inviter = host::user::uid_named(&invitation.by);
-                    is_granted = invitation.is_approved
-                        && inviter.is_some_and(|uid| super::admit(&sitting.settings, uid, None).is_ok());
+                    is_granted = invitation.is_approved && sitting.may_still_grant(&invitation.by, &person);
                     let person = Enrolment { keys, stage: Stage::Confirmed, ..*person };
                     let person = sitting.fill_in(person, &Newcomer::default(), &application)?;
                     sitting.by = if is_granted { invitation.by } else { person.user.clone() };
@@ -155,6 +154,7 @@ impl Registry {
             }
             if !person.wants_more_time {
                 sitting.tell_of_wish(&person);
+                sitting.log(format!("{} asked for more time", person.title()), "");
             }
             let whom = person.sponsor.clone().unwrap_or("the administrators".into());
             sitting.lines.push(Ok(format!("you have asked {whom} for more time")));
@@ -168,6 +168,15 @@ impl Registry {
 impl Sitting<'_> {
     pub fn standing(&self, person: &Enrolment) -> Option<Failure> {
         standing::refusal(person, &self.settings, &self.wall, &self.settings.people.gate.help)
+    }
+
+    fn may_still_grant(&self, inviter: &str, person: &Enrolment) -> bool {
+        let Some(Person { uid, gid, .. }) = host::user::named(inviter) else { return false };
+        let caller = Caller::new(Peer { uid, gid, pid: 0 }, &self.settings);
+        super::admit(&self.settings, uid, None).is_ok()
+            && Actor::new(caller, &self.settings).is_ok_and(|actor| {
+                caller.check(Deed::Grant { is_manager: actor.is_manager_of(person.accounts.first()) }).is_ok()
+            })
     }
 
     /// What keeps someone from asking.
@@ -207,6 +216,7 @@ impl Sitting<'_> {
             accounts: Vec::new(),
             sponsor: None,
             is_email_theirs: true,
+            is_email_unproven: ticket.known.email.is_empty(),
             stage: if affiliation.needs_sponsor() { Stage::Asked } else { Stage::Confirmed },
             ..earlier.unwrap_or_default()
         };

@@ -153,6 +153,7 @@ impl Sitting<'_> {
         if !person.is_asking() {
             return unfit(&person, "has no open request");
         }
+        self.check_may_be_closed(&person)?;
         self.reset_terms(&mut person, terms, actor)?;
         let has_confirmed = person.stage == Stage::Confirmed || !person.affiliation.needs_sponsor();
         if let Some(sponsor) =

@@ -3,7 +3,7 @@
 use api::people::{Intake, Newcomer, Outcome, Terms};
 use host::user;
 use model::text::excerpt;
-use model::{Enrolment, Failure, Invitation, Kind, Span, Stage, Uid};
+use model::{Account, Enrolment, Failure, Invitation, Kind, Span, Stage, Time, Uid};
 use people::names;
 
 use super::actor::may_sponsor;
@@ -85,6 +85,13 @@ impl Sitting<'_> {
                     Kind::Clash,
                     format!("{email} is the address of {}, not of {}", other.user, excerpt(user)),
                 ));
+            }
+            (None, Some(other)) if other.is_email_unproven && !other.is_asking() => {
+                let message =
+                    format!("{} gave {email} as their address, which nobody has verified", other.title());
+                return Err(
+                    Failure::new(Kind::Clash, message).hint("if that is who you mean, give their user name")
+                );
             }
             (one, other) => one.or(other),
         };
@@ -173,42 +180,82 @@ impl Sitting<'_> {
             actor.caller.check(Deed::Administer).map_err(|denial| denial.at(known.title()))?;
         }
         self.check_may_be_closed(&known)?;
-        if known.stage == Stage::Granted && !known.is_closed(self.wall.now) {
-            let mut person = Enrolment { until: known.until.max(new.until), ..known.clone() };
-            person
-                .accounts
-                .extend(new.accounts.into_iter().filter(|account| !known.accounts.contains(account)));
-            if !order.intake.is_list
-                && (terms.machines.is_some() || terms.partitions.is_some() || terms.affiliation.is_some())
-            {
+        let mut person = known.clone();
+        // Whoever can set it can sign in as them.
+        let may_set_email = actor.caller.check(Deed::Impersonate).is_ok();
+        if !new.email.is_empty() && (known.email.is_empty() || (may_set_email && !order.intake.is_list)) {
+            (person.email, person.is_email_theirs) = (new.email.clone(), may_set_email);
+            person.is_email_unproven = false;
+        }
+        if known.stage == Stage::Granted {
+            let answers_for_them =
+                actor.caller.is_administrator || actor.tie(&known, &self.settings).is_manager;
+            if !answers_for_them && !order.intake.is_list {
+                return Err(Failure::new(
+                    Kind::Denied,
+                    format!("{} is not yours to decide on", known.title()),
+                )
+                .hint("ask their account's manager, or an administrator"));
+            }
+            let has_other_terms =
+                terms.machines.is_some() || terms.partitions.is_some() || terms.affiliation.is_some();
+            if !known.is_closed(self.wall.now) && !order.intake.is_list && has_other_terms {
                 return Err(Failure::new(Kind::Clash, format!("{} has access already", known.title()))
                     .hint("`rota people change` changes it"));
             }
-            let line = format!("{} has access already, {}", person.title(), self.describe(&person));
-            if person != known {
-                self.log(format!("changed {}'s access, now {}", person.user, self.describe(&person)), "");
-                self.put(person);
+            if !answers_for_them || !known.is_closed(self.wall.now) {
+                return Ok(self.add_to_grant(&known, person, new, answers_for_them));
             }
-            return Ok(line);
         }
-        let keep = |old: &String, new: String| if old.is_empty() { new } else { old.clone() };
         let person = Enrolment {
-            name: keep(&known.name, new.name),
-            // Whoever could set it could sign in as them.
-            is_email_theirs: if known.email.is_empty() {
-                actor.caller.check(Deed::Impersonate).is_ok()
-            } else {
-                known.is_email_theirs
-            },
-            email: keep(&known.email, new.email),
+            name: if known.name.is_empty() { new.name } else { known.name },
             affiliation: new.affiliation,
             accounts: new.accounts,
             sponsor: new.sponsor.filter(|sponsor| *sponsor != known.user),
             machines: new.machines,
             partitions: new.partitions,
             until: new.until,
-            ..known
+            ..person
         };
         self.grant(person).map(|person| format!("{} gets access {}", person.title(), self.describe(&person)))
+    }
+
+    /// Their terms stay, and so does who answers for them. Anyone else gives at most their usual time.
+    fn add_to_grant(
+        &mut self,
+        known: &Enrolment,
+        mut person: Enrolment,
+        new: Enrolment,
+        answers_for_them: bool,
+    ) -> String {
+        let has_role = known.is_administrator || !known.manages.is_empty();
+        let longest = match (answers_for_them, has_role) {
+            (true, _) => Time::NEVER,
+            (_, true) => known.until,
+            _ => self.usual_end(known, self.wall.now),
+        };
+        person.until = known.until.max(new.until.min(longest));
+        let more =
+            Vec::from_iter(new.accounts.into_iter().filter(|account| !known.accounts.contains(account)));
+        if known.accounts.is_empty() && !more.is_empty() && !answers_for_them {
+            person.accounts.push(Account::FALLBACK.into());
+        }
+        person.accounts.extend(more);
+        let has = if known.is_closed(self.wall.now) {
+            "had access before, and has it"
+        } else {
+            "has access already,"
+        };
+        let line = format!("{} {has} {}", person.title(), self.describe(&person));
+        if person.email != known.email {
+            self.log(format!("gave {} the address {}", person.user, person.email), "");
+        }
+        if (&person.until, &person.accounts) != (&known.until, &known.accounts) {
+            self.log(format!("changed {}'s access, now {}", person.user, self.describe(&person)), "");
+        }
+        if person != *known {
+            self.put(person);
+        }
+        line
     }
 }

@@ -7,7 +7,8 @@ use api::{Action, Query};
 use host::{machine, user};
 use model::{Enrolment, Failure, Gid, Job, JobRef, Mode, Span, Stage, Time, Uid};
 
-use super::{Progress, Registry, Sitting, admit};
+use super::standing::is_shut_out;
+use super::{Progress, Registry, Sitting};
 use crate::access::Caller;
 use crate::provision::Manner;
 use crate::sync::lock;
@@ -42,9 +43,12 @@ impl Registry {
     }
 
     fn pass(&self, manner: Manner, progress: Progress) -> Outcome {
-        let _turn = lock(&self.keeping);
-        // The queue comes first, since a machine may be slow.
+        // Neither the queue nor the gates wait for a pass that a slow machine holds up.
         let queue = self.close_and_open();
+        if self.keeping.try_lock().is_err() {
+            self.send_gate();
+        }
+        let _turn = lock(&self.keeping);
         let (mut outcome, letters) = match self.update_machines(manner, progress) {
             Ok((outcome, ready)) => {
                 (outcome, self.sit("rota", false, |sitting| sitting.write_letters(&ready)).map(drop))
@@ -100,10 +104,9 @@ impl Registry {
     }
 
     fn close_and_open(&self) -> Result<(), Failure> {
-        let (settings, now) = (self.office.hub.settings(), machine::now());
-        let is_refused = |person: &&Enrolment| {
-            person.is_closed(now) && person.uid.is_some_and(|uid| admit(&settings, uid, None).is_err())
-        };
+        let _turn = lock(&self.closing);
+        let settings = self.office.hub.settings();
+        let is_refused = |person: &&Enrolment| is_shut_out(&settings, person);
         let (closed, open): (Vec<_>, Vec<_>) = settings.people.roll.iter().partition(is_refused);
         if closed.iter().any(|person| person.held.is_none()) {
             self.office.engine.catch_up();

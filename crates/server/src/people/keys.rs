@@ -2,7 +2,7 @@
 
 use api::people::{KeyChange, Keyring};
 use model::text::{count, excerpt, join};
-use model::{Failure, Kind, Member, Notice, Topic};
+use model::{Failure, Kind, Member, Notice, SshKey, Topic};
 
 use super::{Registry, Sitting, letters};
 use crate::provision::Manner;
@@ -16,6 +16,10 @@ pub(super) fn check_count(keys: usize) -> Result<(), Failure> {
         Failure::new(Kind::Limit, format!("that would be {keys} keys, and the limit is {MOST_KEYS}"))
             .hint("remove some first")
     })
+}
+
+pub(super) fn fingerprints(keys: &[SshKey]) -> String {
+    join(keys.iter().map(|key| &key.fingerprint), ", ")
 }
 
 impl Registry {
@@ -54,22 +58,25 @@ impl Sitting<'_> {
         self.lines.extend(known.iter().map(|key| Ok(format!("{} was there already", key.fingerprint))));
         self.lines.extend(new.iter().map(|key| Ok(format!("added {}", key.fingerprint))));
         if !new.is_empty() {
-            let (what, list) =
-                (count(new.len(), "SSH key"), join(new.iter().map(|key| &key.fingerprint), ", "));
             let body = format!(
-                "{list}\nIf that was not you, remove it with `rota keys`, and tell {}.",
+                "{}\nIf that was not you, remove it with `rota keys`, and tell {}.",
+                fingerprints(&new),
                 self.settings.people.gate.help
             );
-            let subject = format!("{} added {what} for {}", self.by, owner.name);
+            let subject = format!("{} added {} for {}", self.by, count(new.len(), "SSH key"), owner.name);
             self.post(Notice::new(self.wall.now, Topic::Personal, [owner.clone()], subject, body));
-            self.log(format!("added {what} for {}: {list}", owner.name), "");
         }
-        self.new_keys.extend(new.into_iter().map(|key| KeptKey {
-            owner: owner.clone(),
-            key,
-            added: self.wall.now,
-        }));
+        self.keep_keys(owner, new);
         Ok(())
+    }
+
+    pub fn keep_keys(&mut self, owner: &Member, keys: Vec<SshKey>) {
+        if !keys.is_empty() {
+            let what = count(keys.len(), "SSH key");
+            self.log(format!("added {what} for {}: {}", owner.name, fingerprints(&keys)), "");
+        }
+        let added = self.wall.now;
+        self.new_keys.extend(keys.into_iter().map(|key| KeptKey { owner: owner.clone(), key, added }));
     }
 
     fn remove_key(&mut self, mut own: Vec<KeptKey>, which: &str) -> Result<(), Failure> {

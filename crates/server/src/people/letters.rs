@@ -6,6 +6,7 @@ use host::user;
 use model::text::join;
 use model::{Enrolment, Member, Notice, Span, Stage, Time, Topic};
 
+use super::keys::fingerprints;
 use super::{Sitting, admit};
 use crate::config::Settings;
 use crate::store::{Store, Stored};
@@ -80,7 +81,10 @@ fn sentence(text: &str) -> String {
 
 impl Sitting<'_> {
     fn personal(&self, person: &Enrolment, subject: String, body: String) -> Notice {
-        let addresses = Vec::from_iter(Some(person.email.clone()).filter(|email| !email.is_empty()));
+        // An address that someone else gave doesn't take the place of the site's.
+        let is_used = person.is_email_theirs || self.settings.notices.address(&person.user).is_none();
+        let addresses =
+            Vec::from_iter(Some(person.email.clone()).filter(|email| is_used && !email.is_empty()));
         Notice { addresses, ..Notice::new(self.wall.now, Topic::Personal, person.member(), subject, body) }
     }
 
@@ -120,8 +124,9 @@ impl Sitting<'_> {
     pub fn tell_of_request(&mut self, person: &Enrolment) {
         let facts = [
             Some(format!("They ask {}.", self.describe(person))),
-            Some(format!("Address: {}", person.email)).filter(|_| !person.email.is_empty()),
+            Some(format!("Address: {}", person.address())).filter(|_| !person.email.is_empty()),
             person.identity.as_ref().map(|identity| format!("At the provider: {}", identity.subject)),
+            Some(format!("SSH keys: {}", fingerprints(&person.keys))).filter(|_| !person.keys.is_empty()),
             Some(format!("In their words: {}", person.purpose)).filter(|_| !person.purpose.is_empty()),
         ];
         let (facts, title) = (join(facts.into_iter().flatten(), "\n"), person.title());

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use api::people::{Outcome, Step};
-use host::machine;
-use model::text::printable;
+use host::user;
+use model::text::{join, printable};
 use model::{Enrolment, Failure, Member, Stage};
 
-use super::{Actor, Office, Progress, Registry, Sitting, overlay, terms};
+use super::standing::is_shut_out;
+use super::{Actor, Office, Progress, Registry, Sitting, admit, overlay, terms};
 use crate::access::Deed;
 use crate::config::Settings;
 use crate::fleet::protocol::Call;
@@ -59,11 +60,20 @@ impl Registry {
             });
             Ok(())
         })?;
-        if dry_run {
-            self.foresee(&sitting)
-        } else {
-            Ok(Outcome { is_done: true, ..self.settle(Manner::Thorough, progress) })
+        let mut outcome = match dry_run {
+            true => self.foresee(&sitting)?,
+            false => Outcome { is_done: true, ..self.settle(Manner::Thorough, progress) },
+        };
+        if ssh == Some(true) {
+            outcome.lines.extend(locked_out(&sitting.settings).map(Ok));
         }
+        Ok(outcome)
+    }
+
+    pub(super) fn send_gate(&self) {
+        let settings = self.office.hub.settings();
+        let nodes = Vec::from_iter(settings.stock.joined.iter().map(|node| node.name.clone()));
+        self.office.fleet.call_all(nodes, &Call::Gate((*settings.people.gate).clone().into()));
     }
 
     /// For a node that has called anew.
@@ -151,13 +161,13 @@ impl Registry {
     }
 
     fn roster(&self, settings: &Settings) -> Result<Roster, Failure> {
-        let (people, now, ssh) = (&settings.people, machine::now(), self.ssh()?);
+        let (people, ssh) = (&settings.people, self.ssh()?);
         let store = lock(&self.office.store);
         let (keys, linked) =
             (store.keys().map_err(StoreError::failure)?, store.identities().map_err(StoreError::failure)?);
         drop(store);
         let closed = BTreeSet::from_iter(
-            people.roll.iter().filter(|person| person.is_closed(now)).filter_map(|person| person.uid),
+            people.roll.iter().filter(|person| is_shut_out(settings, person)).filter_map(|person| person.uid),
         );
         let is_open = |member: &Member| !closed.contains(&member.uid);
         let granted = || people.roll.iter().filter(|person| person.stage == Stage::Granted);
@@ -187,6 +197,15 @@ impl Registry {
             queue: people.roll.iter().filter_map(|person| filter_line(settings, person, &closed)).collect(),
         })
     }
+}
+
+/// A warning for whoever is about to shut out those who could undo it.
+fn locked_out(settings: &Settings) -> Option<String> {
+    let sudoers = ["sudo", "wheel", "admin"].into_iter().filter_map(user::members).flatten();
+    let refused = sudoers.filter(|member| admit(settings, member.uid, None).is_err());
+    let names = BTreeSet::from_iter(refused.map(|member| member.name));
+    let advice = "to keep SSH open to them, list them under `administrators` or `admit`";
+    (!names.is_empty()).then(|| format!("sshd refuses {}, who can use sudo; {advice}", join(names, " and ")))
 }
 
 /// For Slurm's filter: the uid, and `closed` or else the partitions that they may use and the machines that they may not.

@@ -25,7 +25,7 @@ pub(crate) use self::actor::Actor;
 pub(crate) use self::letters::{everyone, help};
 use self::sitting::Sitting;
 pub(crate) use self::standing::{admit, overlay};
-pub(crate) use self::terms::{check_booking, check_partitions, confine, machines_of};
+pub(crate) use self::terms::{check_booking, check_move, confine, machines_of};
 pub(crate) use self::tickets::Ticket;
 use crate::engine::Engine;
 use crate::fleet::Fleet;
@@ -56,7 +56,9 @@ pub(crate) struct Registry {
     tickets: tickets::Tickets,
     /// Held from reading the roll until the change is in the settings.
     deciding: Mutex<()>,
-    /// Held for a whole pass of the keeper.
+    /// Held while the queue is closed or opened to people.
+    closing: Mutex<()>,
+    /// Held while the machines are brought into line.
     keeping: Mutex<()>,
     machines: Mutex<machines::Machines>,
 }
@@ -67,6 +69,7 @@ impl Registry {
             office,
             tickets: tickets::Tickets::default(),
             deciding: Mutex::default(),
+            closing: Mutex::default(),
             keeping: Mutex::default(),
             machines: Mutex::default(),
         });

@@ -183,6 +183,8 @@ impl<'a> Sitting<'a> {
         let scratch = settings.site.storage.scratch().map(|pattern| pattern.replace("{user}", name));
         let is_taken = user::uid_named(name).is_some()
             || user::gid_named(name).is_some()
+            // An account's name often is, or will be, a group's.
+            || settings.site.accounts.iter().any(|account| account.name == *name)
             || self.roll.iter().any(|other| other.id != person.id && other.user == *name && !other.is_void())
             || settings.people.mould.homes.join(name).symlink_metadata().is_ok()
             || scratch.is_some_and(|path| Path::new(&path).symlink_metadata().is_ok())
@@ -211,9 +213,8 @@ impl<'a> Sitting<'a> {
         (person.is_made, person.uid) = (person.is_made || person.uid.is_none(), Some(uid));
         (person.stage, person.since, person.awaits_welcome) = (Stage::Granted, self.wall.now, true);
         let owner = Member { uid, name: person.user.clone() };
-        let keys = std::mem::take(&mut person.keys).into_iter();
-        self.new_keys.extend(keys.map(|key| KeptKey { owner: owner.clone(), key, added: self.wall.now }));
         self.log(format!("granted {} access {}", person.title(), self.describe(&person)), "");
+        self.keep_keys(&owner, std::mem::take(&mut person.keys));
         self.put(person.clone());
         Ok(person)
     }

@@ -108,3 +108,8 @@ pub(crate) fn admit(settings: &Settings, uid: Uid, machine: Option<&str>) -> Res
     let member: Member = user::member(uid);
     gate.check(&member, || user::group_names(&member), machine, machine::now())
 }
+
+/// The configuration's administrators never are, whatever the roll says.
+pub(super) fn is_shut_out(settings: &Settings, person: &Enrolment) -> bool {
+    person.is_closed(machine::now()) && person.uid.is_some_and(|uid| admit(settings, uid, None).is_err())
+}

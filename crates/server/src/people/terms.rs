@@ -31,8 +31,14 @@ impl Sitting<'_> {
     pub fn set_terms(&self, person: &mut Enrolment, terms: &Terms, actor: &Actor) -> Result<(), Failure> {
         let site = &self.settings.site;
         if let Some(affiliation) = terms.affiliation.filter(|new| *new != person.affiliation) {
+            let (usual, before) = (self.settings.people.usual(person.affiliation), person.clone());
             person.affiliation = affiliation;
             self.set_usual(person);
+            // What an administrator chose, only an administrator undoes.
+            let was_chosen = (&before.machines, &before.partitions) != (&usual.machines, &usual.partitions);
+            if was_chosen && actor.caller.check(Deed::SetUnusualTerms).is_err() {
+                (person.machines, person.partitions) = (before.machines, before.partitions);
+            }
         }
         let longest = self.usual_end(person, self.wall.now).max(person.until);
         if terms.machines.is_some() || terms.partitions.is_some() || terms.until > Some(longest) {
@@ -123,7 +129,14 @@ fn check_machine(settings: &Settings, uid: Uid, machine: &str) -> Result<(), Fai
         .map_or(Ok(()), |own| gate.check_machine(own, machine))
 }
 
-pub(crate) fn check_partitions(settings: &Settings, uid: Uid, asked: &[String]) -> Result<(), Failure> {
+/// For a job that waits. Naming no partition moves it to the default one.
+pub(crate) fn check_move(settings: &Settings, uid: Uid, to: &[String]) -> Result<(), Failure> {
+    let usual = settings.site.partitions.iter().filter(|partition| partition.is_default && to.is_empty());
+    let to = Vec::from_iter(usual.map(|partition| &partition.name).chain(to).cloned());
+    check_partitions(settings, uid, &to)
+}
+
+fn check_partitions(settings: &Settings, uid: Uid, asked: &[String]) -> Result<(), Failure> {
     let own = granted(settings, uid).map(|person| &person.partitions).filter(|own| !own.is_empty());
     match own.and_then(|own| Some((own, asked.iter().find(|name| !own.contains(name))?))) {
         Some((own, other)) => {

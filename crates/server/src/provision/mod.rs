@@ -20,7 +20,7 @@ use std::sync::Mutex;
 use api::people::{Opkssh, Step};
 use host::user;
 use model::text::printable;
-use model::{Failure, Gate, Gid, Member, OrFail, SshKey, Time, Uid};
+use model::{Failure, Gate, Gid, Kind, Member, OrFail, SshKey, Time, Uid};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::opkssh::is_opkssh_word;
@@ -127,7 +127,9 @@ impl Work<'_> {
     }
 
     fn note(&mut self, outcome: Result<(), Failure>) {
-        self.report.problems.extend(outcome.err().map(|failure| failure.at(self.machine).to_string()));
+        let problem = outcome.err().map(|failure| failure.at(self.machine).to_string());
+        let new = problem.filter(|problem| !self.report.problems.contains(problem));
+        self.report.problems.extend(new);
     }
 }
 
@@ -203,7 +205,11 @@ impl Provisioner {
         let present = fs::read_dir(&folder).into_iter().flatten().flatten();
         let mut files: BTreeMap<String, Option<String>> =
             present.filter_map(|entry| Some((entry.file_name().into_string().ok()?, None))).collect();
-        for (member, key) in roster.keys.iter().filter(|(member, _)| roster.is_here(member, work)) {
+        for (member, key) in &roster.keys {
+            let before = files.contains_key(&member.name).then(|| folder.join(&member.name));
+            if !roster.is_here(member, before.as_deref(), work) {
+                continue;
+            }
             let text = files.entry(member.name.clone()).or_default().get_or_insert_default();
             // sshd must know the key for the gate to say why it is refused, but without the gate it must open nothing.
             let options =
@@ -219,7 +225,16 @@ impl Provisioner {
 
 impl Roster {
     /// Whether this machine's user of that name is that very person. Never root, or a service.
-    fn is_here(&self, member: &Member, work: &Work) -> bool {
+    ///
+    /// Someone who was listed `before`, and is now unknown, stays: a directory that is down must cost nobody their way in.
+    fn is_here(&self, member: &Member, before: Option<&Path>, work: &mut Work) -> bool {
+        if let Some(file) = before.filter(|_| user::uid_named(&member.name).is_none()) {
+            let hint = format!("if they are gone for good, delete what {} has for them", file.display());
+            work.note(Err(
+                Failure::new(Kind::NotFound, format!("there is no user {}", member.name)).hint(hint)
+            ));
+            return true;
+        }
         let is_to_be_made = || !work.applies && self.users.iter().any(|wanted| wanted.member == *member);
         let is_same = user::able_to_log_in(&member.name).is_some_and(|here| Member::from(&here) == *member);
         !member.name.contains('/') && (is_same || is_to_be_made())

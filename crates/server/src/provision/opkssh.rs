@@ -34,7 +34,11 @@ pub(super) fn ensure(roster: &Roster, is_wanted: bool, work: &mut Work) -> Resul
         work.step(format!("make the user {USER}"), || system::run("useradd", &arguments, ""))?;
     }
     ensure_part(PROVIDERS, Some(format!("{issuer} {client_id} {expiry}\n")), work)?;
-    let subjects = subjects.iter().filter(|(member, _)| roster.is_here(member, work));
+    let old = fs::read_to_string(IDENTITIES).unwrap_or_default();
+    let subjects = subjects.iter().filter(|(member, subject)| {
+        let was_listed = old.contains(&format!("\n{} {subject} ", member.name));
+        roster.is_here(member, was_listed.then_some(IDENTITIES.as_ref()), work)
+    });
     let (fit, unfit): (Vec<_>, Vec<_>) =
         subjects.partition(|(member, subject)| is_opkssh_word(&member.name) && is_opkssh_word(subject));
     let lines = fit.iter().map(|(member, subject)| format!("{} {subject} {issuer}\n", member.name));

@@ -1,9 +1,9 @@
 //! Having sshd read Rota's keys, ask its gate, and show its message. What the site had set stays.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use api::people::{GATE_VERB, REFUSED};
 use host::{machine, program};
@@ -19,6 +19,7 @@ pub(super) const KEYS_FOLDER: &str = "keys";
 pub(super) const ANNOUNCEMENTS_FILE: &str = "announcements";
 /// Of two settings sshd takes the first, so this is read before most others.
 const DROP_IN: &str = "/etc/ssh/sshd_config.d/10-rota.conf";
+const MAIN_FILE: &str = "/etc/ssh/sshd_config";
 const PROFILE: &str = "/etc/profile.d/rota-motd.sh";
 const HEADING: &str = "# From `rota people setup`. Its --undo takes this away.\n";
 const OURS: &str = "# rota people";
@@ -149,13 +150,41 @@ fn reload() -> Result<(), Failure> {
     pid.map_or(Ok(()), |pid| kill_process(pid, Signal::HUP).or_cannot(|| "signal sshd"))
 }
 
+/// The site's own value of a setting, for all users. It may have changed since Rota's file copied it.
+fn sites_own(name: &str) -> Option<String> {
+    let drop_ins = fs::read_dir(Path::new(DROP_IN).parent()?).into_iter().flatten().flatten();
+    let is_sites = |path: &PathBuf| path.extension().is_some_and(|end| end == "conf") && path != DROP_IN;
+    let drop_ins = BTreeSet::from_iter(drop_ins.map(|entry| entry.path()).filter(is_sites));
+    drop_ins.into_iter().chain([MAIN_FILE.into()]).find_map(|file| {
+        let text = fs::read_to_string(file).ok()?;
+        let settings = text.lines().filter_map(|line| line.trim().split_once([' ', '\t', '=']));
+        let mut for_all = settings.take_while(|(key, _)| !key.eq_ignore_ascii_case("match"));
+        let (_, value) = for_all.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+        Some(model::text::join(value.split('#').next()?.split_whitespace(), " "))
+    })
+}
+
 fn check_effect(keys: &str, has_opkssh: bool) -> Result<(), Failure> {
     let effective = effective()?;
     let has = |name: &str, part: &str| effective.get(name).is_some_and(|value| value.contains(part));
+    let is_hidden = |name: &&str| {
+        let in_force =
+            effective.get(&name.to_lowercase()).map_or("", |value| value.trim_end_matches(keys).trim());
+        // sshd shows quotes and tildes otherwise than they were written.
+        let own = sites_own(name).filter(|own| !own.contains(['"', '~']));
+        own.is_some_and(|own| {
+            own != in_force && (own != "none" || (name.ends_with("File") && !in_force.is_empty()))
+        })
+    };
     let (message, hint) = if !has("usepam", "yes") {
         ("sshd doesn't use PAM, so suspended people's own keys still let them in", "set UsePAM yes".into())
     } else if !has("authorizedkeysfile", keys) {
         ("sshd doesn't read Rota's keys", format!("put `Include {DROP_IN}` at the top of sshd_config"))
+    } else if let Some(name) = ["AuthorizedKeysFile", "AuthorizedKeysCommand"].into_iter().find(is_hidden) {
+        let hint = format!(
+            "Rota's file hides its {name}; run `rota people setup --undo`, and then `rota people setup`"
+        );
+        ("sshd's configuration has changed since Rota was set up", hint)
     } else if has_opkssh && program::find("opkssh").is_none() {
         ("opkssh is not installed", "install it, and run `rota people provision`".into())
     } else if has_opkssh && !has("authorizedkeyscommand", "opkssh") {

@@ -20,7 +20,7 @@ impl Connection<'_> {
         let (service, caller) = (self.service, &self.caller);
         for edit in if let Action::Edit(edits) = action { &edits[..] } else { &[] } {
             if let Edit::Partitions(names) = edit {
-                crate::people::check_partitions(&service.hub.settings(), caller.uid, names)?;
+                crate::people::check_move(&service.hub.settings(), caller.uid, names)?;
             }
         }
         let query = Query { jobs: targets.clone(), ..Query::default() };

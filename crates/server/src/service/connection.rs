@@ -2,8 +2,8 @@
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
 use api::{Action, Envelope, Log, PROTOCOL, Reply, Request, Wire};
 use host::helper::Helper;
@@ -12,6 +12,7 @@ use model::{Failure, Job, JobId, Kind, Mode, Notice, Submission, Topic};
 
 use super::Service;
 use crate::access::{Caller, Deed};
+use crate::config::Settings;
 use crate::people;
 use crate::store::StoreError;
 use crate::sync::lock;
@@ -19,6 +20,8 @@ use crate::sync::lock;
 pub(super) struct Connection<'a> {
     pub service: &'a Arc<Service>,
     pub caller: Caller,
+    /// Those that `caller` was worked out from.
+    settings: Weak<Settings>,
     /// The node that it came through.
     machine: Option<String>,
     pub wire: Wire,
@@ -57,8 +60,22 @@ impl From<io::Error> for Stopped {
 type Unread = Envelope<Box<serde_json::value::RawValue>>;
 
 impl<'a> Connection<'a> {
-    pub fn new(service: &'a Arc<Service>, caller: Caller, machine: Option<String>, wire: Wire) -> Self {
-        Self { service, caller, machine, wire, has_caught_up: false, restarts: false, tethered: None }
+    pub fn new(
+        service: &'a Arc<Service>,
+        (caller, settings): (Caller, Weak<Settings>),
+        machine: Option<String>,
+        wire: Wire,
+    ) -> Self {
+        Self {
+            service,
+            caller,
+            settings,
+            machine,
+            wire,
+            has_caught_up: false,
+            restarts: false,
+            tethered: None,
+        }
     }
 
     pub fn run(mut self) {
@@ -86,7 +103,15 @@ impl<'a> Connection<'a> {
         self.tether(None);
     }
 
+    fn follow_settings(&mut self) {
+        let settings = self.service.hub.settings();
+        if self.settings.as_ptr() != Arc::as_ptr(&settings) {
+            (self.caller, self.settings) = (self.caller.under(&settings), Arc::downgrade(&settings));
+        }
+    }
+
     fn answer(&mut self, request: Request) -> Result<(), Stopped> {
+        self.follow_settings();
         let (service, caller) = (self.service, self.caller);
         let engine = &service.engine;
         if !request.only_looks() {

@@ -225,6 +225,7 @@ impl Service {
         }
         let serve = move || {
             let service = &seat.0;
+            let settings = Arc::downgrade(&service.hub.settings());
             let (caller, machine) = match origin {
                 Origin::Here(_) => (service.caller(peer), None),
                 Origin::Node(name, (_, is_a_person)) => {
@@ -232,7 +233,7 @@ impl Service {
                 }
             };
             match caller.check(Deed::Connect) {
-                Ok(()) => Connection::new(service, caller, machine, wire).run(),
+                Ok(()) => Connection::new(service, (caller, settings), machine, wire).run(),
                 Err(denial) => drop(wire.send(&Reply::Failed(denial))),
             }
             drop(seat);

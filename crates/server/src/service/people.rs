@@ -22,8 +22,11 @@ impl Connection<'_> {
     pub fn people(&mut self, ask: Ask) -> Result<Answer, Stopped> {
         let (caller, people, settings) = (self.caller, &self.service.people, self.service.hub.settings());
         let actor = || Actor::new(caller, &settings);
-        // It goes on even if whoever asked has gone.
-        let mut progress = |line| drop(self.wire.send(&Reply::People(Answer::Progress(line).into())));
+        // It goes on even if whoever asked has gone, or doesn't read.
+        let mut is_heard = true;
+        let mut progress = |line| {
+            is_heard = is_heard && self.wire.send(&Reply::People(Answer::Progress(line).into())).is_ok();
+        };
         let told = |outcome: Outcome| match caller.is_administrator {
             true => Answer::Done(outcome),
             false => Answer::Done(for_others(outcome)),

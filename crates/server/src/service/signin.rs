@@ -80,8 +80,7 @@ impl Service {
         let brought = settings.people.of(person.uid).and_then(|own| own.identity.as_ref());
         let is_others = self.passes.list(person.uid).ok()?.iter().any(|pass| pass.kind == PassKind::Identity)
             || brought.is_some_and(|brought| *brought != outcome.identity);
-        let has_role = self.caller(Peer { uid: person.uid, gid: person.gid, pid: 0 }).is_administrator
-            || settings.people.managers.iter().any(|(_, manager)| manager.uid == person.uid);
+        let has_role = self.caller(Peer { uid: person.uid, gid: person.gid, pid: 0 }).has_role();
         let is_local = user::local_names("/etc/passwd").contains(&person.name);
         (!is_others && !has_role && !is_local).then_some(person)
     }

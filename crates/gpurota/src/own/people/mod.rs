@@ -227,6 +227,10 @@ impl Verb {
                 output::confirm(yes, "Make these changes?")?;
                 return order(&mut client, ask(false), &manner);
             }
+            Self::Renew { who, manner, .. } if who.is_empty() && manner.dry_run => {
+                return Err(Failure::new(Kind::Input, "asking for more time has no dry run")
+                    .hint("leave --dry-run out, or name whom to renew"));
+            }
             Self::Renew { who, manner, .. } if who.is_empty() => {
                 return order(&mut client, Ask::AskForMoreTime, &manner);
             }
