@@ -14,8 +14,8 @@ use model::{
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::{
-    Action, Amendment, BookingOrder, Envelope, Errand, Log, PROTOCOL, Query, Receipt, Reply, Request, Search,
-    Wire, app, machines, people, portal, socket,
+    Action, Amendment, BookingOrder, Envelope, Errand, Examination, Log, PROTOCOL, Query, Receipt, Reply,
+    Request, Search, Wire, app, machines, people, portal, socket,
 };
 
 pub struct Client {
@@ -83,6 +83,14 @@ impl Client {
 
     pub fn abilities(&mut self) -> Result<Abilities, Failure> {
         expect!(self.call(Request::Abilities), Reply::Abilities(abilities) => abilities)
+    }
+
+    pub fn examine(&mut self) -> Result<Examination, Failure> {
+        expect!(self.call(Request::Examine), Reply::Examined(examination) => examination)
+    }
+
+    pub fn state(&mut self) -> Result<PathBuf, Failure> {
+        expect!(self.call(Request::State), Reply::Path(path) => path)
     }
 
     pub fn app(&mut self, job: JobId) -> Result<Option<app::Address>, Failure> {
@@ -163,7 +171,11 @@ impl Client {
     }
 
     pub fn jobs(&mut self, query: Query) -> Result<Vec<JobView>, Failure> {
-        self.send(Request::Jobs(query))?;
+        self.list(Request::Jobs(query))
+    }
+
+    fn list(&mut self, request: Request) -> Result<Vec<JobView>, Failure> {
+        self.send(request)?;
         let mut jobs = Vec::new();
         loop {
             let (page, more) = expect!(self.reply(), Reply::Jobs { page, more } => (page, more))?;
@@ -254,7 +266,7 @@ impl Client {
     }
 
     pub fn search(&mut self, search: Search) -> Result<Vec<JobView>, Failure> {
-        expect!(self.call(Request::Search(search)), Reply::Jobs { page, .. } => page)
+        self.list(Request::Search(search))
     }
 
     pub fn portal(&mut self, ask: portal::Ask) -> Result<portal::Answer, Failure> {

@@ -22,7 +22,7 @@ pub use errand::Errand;
 pub use log::open_log;
 pub use process::{LIMITS, own_process};
 pub use request::{
-    Action, Envelope, Log, MOST_PERIODS, PROTOCOL, Query, Receipt, Reply, Request, Scope, Search,
-    SignalTarget,
+    Action, Envelope, Examination, Log, MOST_PERIODS, PROTOCOL, Query, Receipt, Reply, Request, Scope,
+    Search, SignalTarget,
 };
 pub use wire::Wire;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use model::{
-    Abilities, Booking, BookingId, Cluster, Delivery, Edit, Explanation, Failure, GpuId, JobId, JobRef,
-    JobView, LogEntry, Notice, Period, Profile, Program, Ruling, Span, StepId, Stray, Submission, Tally,
-    TallyKey, Time, Uid, Use,
+    Abilities, Booking, BookingId, Cluster, Delivery, Edit, Explanation, Failure, Finding, GpuId, JobId,
+    JobRef, JobView, LogEntry, Notice, Period, Profile, Program, Ruling, Span, StepId, Stray, Submission,
+    Tally, TallyKey, Time, Uid, Use,
 };
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +44,10 @@ pub enum Request {
     /// A reason drains the node, and none resumes it.
     Drain(Option<String>),
     Reload,
+    /// What the daemon can tell of its own health.
+    Examine,
+    /// The folder in which it keeps its state.
+    State,
     /// Everyone's recent use, as priority counts it.
     Use,
     /// Why a waiting record waits, after a fresh pass of the planner.
@@ -112,6 +116,23 @@ impl Request {
                 | Self::Why(_)
                 | Self::Tally { .. }
                 | Self::Mail { .. }
+        )
+    }
+
+    /// Whether it keeps the engine or the store from others for more than a moment.
+    pub fn is_costly(&self) -> bool {
+        matches!(
+            self,
+            Self::Submit(_)
+                | Self::Try(_)
+                | Self::Control(..)
+                | Self::Why(_)
+                | Self::Use
+                | Self::Book(_)
+                | Self::Amend(..)
+                | Self::Search(_)
+                | Self::Tally { .. }
+                | Self::Cluster
         )
     }
 
@@ -241,6 +262,13 @@ pub struct Receipt {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub struct Examination {
+    pub findings: Vec<Finding>,
+    /// For each card of the daemon's machine that has one, its number and the device that is its alone.
+    pub devices: Vec<(u32, PathBuf)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Failed(Failure),
@@ -258,6 +286,7 @@ pub enum Reply {
     /// The targets that the action failed on. It was carried out on all others.
     Controlled(Vec<(JobRef, Failure)>),
     Program(Program),
+    Examined(Examination),
     Path(PathBuf),
     /// With the host that a link to it should name.
     Port(String, u16),

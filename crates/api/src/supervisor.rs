@@ -27,6 +27,8 @@ pub enum Command {
     Stop(Stop),
     /// From the daemon: the whole limit, counted from the start.
     SetLimit(Span),
+    /// From the daemon that started the supervisor, in place of hanging up once the ending is on record: it has another job.
+    Stay,
     Signal(i32, SignalTarget),
     StopStep(StepId),
     Describe,
@@ -156,6 +158,8 @@ pub enum Message {
         exit: Exit,
     },
     StepEnded(Step),
+    /// The answer to [`Command::Stay`], if the job has left nothing to see to.
+    Free,
 }
 
 /// A client's connection to a supervisor.

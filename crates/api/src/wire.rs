@@ -74,6 +74,21 @@ impl Wire {
         }
     }
 
+    /// Waits for the next message to begin, and says how large it is.
+    pub fn next_size(&mut self) -> io::Result<usize> {
+        loop {
+            if let Some(header) = self.inbox.first_chunk() {
+                return checked(u32::from_be_bytes(*header) as usize);
+            }
+            self.fill()?;
+        }
+    }
+
+    /// The bytes of messages that are not yet taken, or sent.
+    pub fn held(&self) -> usize {
+        self.inbox.len() + self.outbox.iter().map(|next| next.bytes.len()).sum::<usize>()
+    }
+
     /// Reads not a byte more than the one message, so that the rest can be handed on as it is.
     pub fn receive_alone<T: DeserializeOwned>(mut stream: &UnixStream) -> io::Result<T> {
         let (mut header, mut body) = ([0; HEADER], Vec::new());

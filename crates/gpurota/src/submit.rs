@@ -39,8 +39,10 @@ pub fn current_dir() -> Result<String, Failure> {
     })
 }
 
+/// After an upgrade, the one that has taken its place.
 pub fn own_program() -> Result<PathBuf, Failure> {
-    std::env::current_exe().or_cannot(|| "find this program")
+    let path = std::env::current_exe().or_cannot(|| "find this program")?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path))
 }
 
 pub fn file_name(path: &OsStr) -> String {

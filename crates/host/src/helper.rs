@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use api::Wire;
+use api::{Wire, supervisor as supervision};
 use model::{Failure, Kind, OrFail};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,18 @@ impl Helper {
     /// Makes it the job's supervisor. Its reports then arrive on [`Self::wire`].
     pub fn supervise(&mut self, order: &Order, listener: UnixListener) -> Result<(), Failure> {
         self.assign(Assignment::Supervise(order), vec![listener.into()])
+    }
+
+    /// For a supervisor whose job's ending is on record. Returns whether it can take another.
+    pub fn ask_to_stay(&mut self) -> bool {
+        let asked = self
+            .wire
+            .stream()
+            .set_write_timeout(None)
+            .and_then(|()| self.wire.send(&supervision::Command::Stay));
+        asked.is_ok()
+            && std::iter::from_fn(|| self.wire.receive().ok())
+                .any(|word: supervision::Message| word == supervision::Message::Free)
     }
 
     /// Makes it the relay for `owner`'s port. [`Self::wire`] closes when it ends.
@@ -171,7 +183,10 @@ pub fn main() -> Result<(), Failure> {
             Assignment::Shelter(cgroup) => cgroup.enter(false)?,
             Assignment::Supervise(order) => {
                 let listener = wire.take_descriptor().or_cannot(action)?;
-                return supervisor::run(*order, listener.into(), wire);
+                match supervisor::run(*order, listener.into(), wire)? {
+                    Some(daemon) => wire = daemon,
+                    None => return Ok(()),
+                }
             }
             Assignment::Sweep(folder, owner) => {
                 supervisor::sweep(&folder, owner.as_ref());

@@ -4,6 +4,7 @@
 
 mod bpf;
 pub mod cgroup;
+pub mod clock;
 pub mod disks;
 pub mod errand;
 pub mod family;

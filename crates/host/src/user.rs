@@ -44,6 +44,14 @@ impl Identity {
         if let Some(identity) = known().iter().map(|(.., identity)| identity).find(is_theirs) {
             return Ok(identity.clone());
         }
+        // Their id may have gone to someone else since they submitted.
+        if person.uid != api::socket::own_uid() && name_of(person.uid).as_ref() != Some(&person.name) {
+            let message =
+                format!("{} is no longer a user of this machine, with uid {}", person.name, person.uid);
+            return Err(
+                Failure::new(Kind::Denied, message).hint("an administrator should check the user directory")
+            );
+        }
         Self::of(person).inspect(|identity| known().push((Instant::now(), versions, identity.clone())))
     }
 
@@ -169,7 +177,7 @@ impl Subordinates {
             .map(|(_, range)| range.clone())
     }
 
-    pub(crate) fn owner(&self, uid: Uid) -> Option<Uid> {
+    pub fn owner(&self, uid: Uid) -> Option<Uid> {
         let (user, _) = self.0.iter().find(|(_, range)| range.contains(&uid.0))?;
         user.parse().map(Uid).ok().or_else(|| uid_named(user))
     }
@@ -180,6 +188,13 @@ pub fn group_names(member: &Member) -> Vec<String> {
     let primary = entry(member.uid).ok().flatten().map(|user| Gid(user.gid.as_raw()));
     let gids = primary.and_then(|gid| groups(&member.name, gid).ok()).unwrap_or_default();
     gids.into_iter().filter_map(group_name).collect()
+}
+
+/// The group that the person comes with, or their own if they are not in that.
+pub fn rightful_group(person: &Person) -> Gid {
+    let own = entry(person.uid).ok().flatten().map_or(person.gid, |user| Gid(user.gid.as_raw()));
+    let is_theirs = own == person.gid || groups(&person.name, own).is_ok_and(|all| all.contains(&person.gid));
+    if is_theirs { person.gid } else { own }
 }
 
 /// Those whom the group lists, and the local users whose own group it is.

@@ -13,7 +13,8 @@ use std::task::{Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::{Builder, Handle};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::mpsc::{Receiver, Sender, channel};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::compat::{FuturesAsyncReadCompatExt, TokioAsyncReadCompatExt};
 use yamux::{Config, Connection, Mode};
@@ -36,9 +37,12 @@ fn runtime() -> io::Result<&'static Handle> {
     RUNTIME.as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))
 }
 
+/// Streams that the other end has yet to take. Each holds a descriptor.
+const MOST_WAITING: usize = 256;
+
 /// Either end can open streams. All of them end with it.
 pub struct Link {
-    opened: UnboundedSender<UnixStream>,
+    opened: Sender<UnixStream>,
     arrived: Mutex<mpsc::Receiver<UnixStream>>,
     task: AbortHandle,
 }
@@ -55,7 +59,7 @@ impl Link {
     }
 
     fn start(connection: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, mode: Mode) -> Self {
-        let ((opened, to_open), (arrive, arrived)) = (unbounded_channel(), mpsc::channel());
+        let ((opened, to_open), (arrive, arrived)) = (channel(MOST_WAITING), mpsc::channel());
         Self {
             opened,
             arrived: Mutex::new(arrived),
@@ -66,10 +70,12 @@ impl Link {
     /// The other end hears of it once something is written.
     pub fn open(&self) -> io::Result<UnixStream> {
         let (ours, carried) = UnixStream::pair()?;
-        self.opened
-            .send(carried)
-            .map(|()| ours)
-            .map_err(|_| io::Error::new(io::ErrorKind::NotConnected, "the link has ended"))
+        self.opened.try_send(carried).map(|()| ours).map_err(|error| match error {
+            TrySendError::Full(_) => {
+                io::Error::new(io::ErrorKind::ResourceBusy, "the link's other end does not answer")
+            }
+            TrySendError::Closed(_) => io::Error::new(io::ErrorKind::NotConnected, "the link has ended"),
+        })
     }
 
     /// `None` once the link has ended.
@@ -141,7 +147,7 @@ fn unblocked(stream: UnixStream) -> io::Result<tokio::net::UnixStream> {
 async fn carry(
     connection: impl Duplex,
     mode: Mode,
-    mut to_open: UnboundedReceiver<UnixStream>,
+    mut to_open: Receiver<UnixStream>,
     arrive: mpsc::Sender<UnixStream>,
 ) {
     let mut config = Config::default();

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ArrayTasks, Constraint, Demand, Dependencies, Ending, GpuAsk, Hold, Job, MemoryAsk, Run, Span, Spec,
-    State, Stop, TaskSet, Time, TimeAsk, Usage, Verdict,
+    ArrayTasks, ClockStep, Constraint, Demand, Dependencies, Ending, GpuAsk, Hold, Job, MemoryAsk, Run, Span,
+    Spec, State, Stop, TaskSet, Time, TimeAsk, Usage, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub enum Event {
     Shortened(Span),
     /// The daemon died between committing the start and launching the job.
     Unstarted,
+    /// The machine's clock was set while it ran.
+    ClockSet(ClockStep),
     Stopping(Stop),
     Ended(Ending),
     /// What it used, where that is learned only after its end.
@@ -61,6 +63,11 @@ impl Job {
             }
             Event::Shortened(time_limit) => self.shorten(time_limit),
             Event::Unstarted => self.back_to_the_line(),
+            Event::ClockSet(step) => {
+                if let State::Running(run) = &mut self.state {
+                    run.started_at = step.moved(run.started_at);
+                }
+            }
             Event::Stopping(stop) => {
                 if let State::Running(run) = &mut self.state {
                     run.stopping = Some(stop);

@@ -1,10 +1,11 @@
 //! A job's record. It changes only through [`crate::Event`]s.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     Fault, Gpu, GpuId, JobId, JobRef, Memory, Mode, Person, Priority, Purpose, Reason, Share, Span, Spec,
-    Step, TaskSet, Time, Uid, Verdict, Warning,
+    Step, TaskSet, Time, Uid, Verdict, Warning, is_default,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +24,7 @@ impl GpuNeed {
 }
 
 /// What a job gets once it starts: its [`crate::Ask`], checked and with every default filled in.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Demand {
     pub partition: String,
@@ -292,6 +294,7 @@ impl Array {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
     pub id: JobId,
@@ -303,8 +306,10 @@ pub struct Job {
     pub hold: Option<Hold>,
     pub state: State,
     /// How many attempts came before this one.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub restarts: u32,
     /// How many of those ended because a loan did, which is no fault of the job's.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub reclaims: u32,
 }
 
@@ -505,6 +510,7 @@ impl Job {
 }
 
 /// A job together with what the engine knows of it just now.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobView {
     pub job: Job,
@@ -514,11 +520,14 @@ pub struct JobView {
     /// Counted from 1.
     pub place: Option<u32>,
     /// The numbers of the cards that are held for it from then on.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub planned: Vec<u32>,
     pub priority: Priority,
     /// Its log is open and it accepts steps.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub launched: bool,
     /// Filled in only when asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub steps: Vec<Step>,
 }
 

@@ -8,6 +8,7 @@ mod cluster;
 mod dependency;
 mod event;
 mod failure;
+mod finding;
 mod gate;
 mod gpu;
 mod guard;
@@ -38,6 +39,7 @@ pub use cluster::{Abilities, Cluster, Contact, Drain, Enforcement, Machine};
 pub use dependency::{Condition, Dependencies, Term, Verdict};
 pub use event::{Edit, Event};
 pub use failure::{Failure, Kind, OrFail};
+pub use finding::{Finding, Grade};
 pub use gate::{Gate, Passport};
 pub use gpu::{DeviceNumber, Gpu, GpuAccess, GpuId, Share, Vendor};
 pub use guard::{GpuProcess, GuardMode, GuardView, Reading, Right, Stray};
@@ -64,5 +66,10 @@ pub use spec::{
 pub use step::{Step, StepEnd};
 pub use storage::{Area, Fill, Level, Meter, StorageRules, backup_words};
 pub use tasks::TaskSet;
-pub use time::{Span, Time};
+pub use time::{ClockStep, Span, Time};
 pub use wall::{Period, WallClock};
+
+/// Most of a job's fields are as they are by default, and leaving those out makes its record a third the size.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ArrayShape, Bytes, Dependencies, Memory, Software, Span, TaskSet, Time};
+use crate::{ArrayShape, Bytes, Dependencies, Memory, Software, Span, TaskSet, Time, is_default};
 
 /// What a count of GPUs is counted over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +57,7 @@ impl Constraint {
 }
 
 /// The resources asked for.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ask {
@@ -155,6 +156,7 @@ pub struct Mail {
     pub events: Vec<String>,
 }
 
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spec {
@@ -162,7 +164,6 @@ pub struct Spec {
     pub mode: Mode,
     pub purpose: Option<Purpose>,
     pub ask: Ask,
-    #[serde(skip_serializing_if = "Software::is_empty")]
     pub software: Software,
     pub nice: i32,
     pub begin: Option<Time>,

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::text::{excerpt, join};
 use crate::{Failure, Kind};
 
+/// A stride of so few indices is written as a list.
+const MOST_SPELLED_OUT: u64 = 10;
+
 /// `first`, `first + step` and so on up to and including `last`.
 #[derive(Clone, Copy, Debug)]
 struct Stride {
@@ -122,7 +125,7 @@ impl fmt::Display for TaskSet {
         let parts = self.strides.iter().map(|stride @ &Stride { first, last, step }| match stride.len() {
             1 => first.to_string(),
             _ if step == 1 => format!("{first}-{last}"),
-            ..=10 => join(stride.iter(), ","),
+            ..=MOST_SPELLED_OUT => join(stride.iter(), ","),
             _ => format!("{first}-{last}:{step}"),
         });
         f.write_str(&join(parts, ","))
@@ -133,19 +136,25 @@ impl FromStr for TaskSet {
     type Err = Failure;
 
     fn from_str(text: &str) -> Result<Self, Failure> {
-        let refuse = |why: &str| Failure::new(Kind::Array, format!("'{}' {why}", excerpt(text)));
-        let strides = text.split(',').map(read_stride).collect::<Result<Vec<_>, _>>().map_err(|why| {
-            refuse(why)
-                .hint("write indices like 0-9, 1,5,9 or 0-100:10, with %4 at the end to run four at a time")
-        })?;
-        if strides.len() == 1 {
-            return Ok(Self { strides });
-        }
-        if strides.iter().map(|stride| stride.len()).sum::<u64>() > Self::LARGEST.into() {
-            return Err(refuse(&format!("is past {}, the most that max_array_size can be", Self::LARGEST)));
-        }
-        Ok(strides.into_iter().flat_map(Stride::iter).collect())
+        let strides = read_strides(text)?;
+        Ok(if strides.len() == 1 {
+            Self { strides }
+        } else {
+            strides.into_iter().flat_map(Stride::iter).collect()
+        })
     }
+}
+
+fn read_strides(text: &str) -> Result<Vec<Stride>, Failure> {
+    let refuse = |why: &str| Failure::new(Kind::Array, format!("'{}' {why}", excerpt(text)));
+    let strides = text.split(',').map(read_stride).collect::<Result<Vec<_>, _>>().map_err(|why| {
+        refuse(why)
+            .hint("write indices like 0-9, 1,5,9 or 0-100:10, with %4 at the end to run four at a time")
+    })?;
+    if strides.len() > 1 && strides.iter().map(|stride| stride.len()).sum::<u64>() > TaskSet::LARGEST.into() {
+        return Err(refuse(&format!("is past {}, the most that max_array_size can be", TaskSet::LARGEST)));
+    }
+    Ok(strides)
 }
 
 fn read_stride(text: &str) -> Result<Stride, &'static str> {
@@ -169,8 +178,14 @@ fn read_stride(text: &str) -> Result<Stride, &'static str> {
 impl TryFrom<String> for TaskSet {
     type Error = Failure;
 
+    /// Takes only what [`fmt::Display`] writes, which needs no expanding: a few bytes could stand for megabytes.
     fn try_from(text: String) -> Result<Self, Failure> {
-        text.parse()
+        let tasks = Self { strides: read_strides(&text)? };
+        match tasks.strides.windows(2).all(|pair| pair[0].last < pair[1].first) {
+            true if u64::from(tasks.len()) <= MOST_SPELLED_OUT => Ok(tasks.iter().collect()),
+            true => Ok(tasks),
+            false => Err(Failure::new(Kind::Array, format!("'{}' is not in order", excerpt(&text)))),
+        }
     }
 }
 

@@ -59,6 +59,21 @@ impl Sub<Span> for Time {
     }
 }
 
+/// By how many milliseconds a clock was set forward.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockStep(pub i64);
+
+impl ClockStep {
+    pub fn size(self) -> Span {
+        Span(self.0.unsigned_abs())
+    }
+
+    /// What the clock now calls the moment that it used to call `time`.
+    pub fn moved(self, time: Time) -> Time {
+        Time(time.0.saturating_add(self.0))
+    }
+}
+
 /// A length of time in milliseconds, written like `90s`, `1h30m` or `2 days`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span(pub u64);

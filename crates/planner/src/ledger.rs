@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use model::{Account, Cycle, Job, JobId, Outcome, Payer, Period, Site, Span, Time, WallClock};
+use model::{Account, ClockStep, Cycle, Job, JobId, Outcome, Payer, Period, Site, Span, Time, WallClock};
 use serde::{Deserialize, Serialize};
 
 use crate::{Diary, Wait};
@@ -159,6 +159,11 @@ impl Ledger {
                 self.record(account, &member.name).used[0] += rate * decayed(held) / members.len() as f64;
             }
         }
+    }
+
+    /// Time that the clock skipped, or counts again, is charged to nobody.
+    pub fn follow_clock(&mut self, step: ClockStep) {
+        self.at = if self.at == Time(0) { self.at } else { step.moved(self.at) };
     }
 
     /// Learns from a job that has run and ended.

@@ -26,7 +26,7 @@ pub use explain::explain;
 pub use extension::check_extension;
 pub use ledger::Ledger;
 pub use limits::next_loosening;
-pub use plan::{DEPTH, Place, Plan, Start, Wait, plan, shortlist};
+pub use plan::{DEPTH, Place, Plan, Start, Wait, depth_each, plan, shortlist};
 pub use ranking::Ranking;
 pub use scene::{Outsider, Scene, Sight};
 pub use simulation::{Arrival, Fate, Score, Workload, simulate};

@@ -37,9 +37,14 @@ impl Place {
     }
 }
 
+/// How many of each one's records a pass looks at, when so many users are waiting.
+pub fn depth_each(users: usize) -> usize {
+    (DEPTH / users.max(1)).max(DEPTH_EACH)
+}
+
 /// The records that a pass looks at, out of each user's waiting ones in the order of their [`Place`].
 pub fn shortlist<'a>(lines: Vec<impl Iterator<Item = &'a Job>>) -> Vec<&'a Job> {
-    let each = (DEPTH / lines.len().max(1)).max(DEPTH_EACH);
+    let each = depth_each(lines.len());
     lines.into_iter().flat_map(|line| line.take(each)).collect()
 }
 

@@ -86,7 +86,11 @@ impl Daemon {
         let ports = Ports::start(hub.clone(), engine.clone(), side_store.clone(), (&state, &socket))?;
         let (passes, places) = (
             Passes { store: side_store.clone(), hub: hub.clone() },
-            Places { socket: socket.clone(), rota: state.commands().join("rota") },
+            Places {
+                socket: socket.clone(),
+                rota: state.commands().join("rota"),
+                state: state.root().into(),
+            },
         );
         let service = Arc::new(Service::new(Parts {
             engine,

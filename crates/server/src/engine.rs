@@ -83,6 +83,9 @@ impl Outlook {
     }
 }
 
+/// Jobs as they stood at one moment. It holds no lock, so it can be read as slowly as a client does.
+pub(crate) type Listing = Box<dyn Iterator<Item = JobView>>;
+
 /// Hears of each change to a job. It is called with the engine locked, and must not wait.
 pub(crate) trait Watcher: Send + Sync {
     fn changed(&self, views: Vec<JobView>);
@@ -153,7 +156,11 @@ pub(crate) trait Engine: Send + Sync {
     fn try_out(&self, owner: Person, submission: Submission) -> Result<Receipt, Failure>;
 
     /// The waiting and running jobs that the query asks for. Ended ones are in the store.
-    fn jobs(&self, query: &Query) -> Result<Vec<JobView>, Failure>;
+    fn list(&self, query: &Query) -> Result<Listing, Failure>;
+
+    fn jobs(&self, query: &Query) -> Result<Vec<JobView>, Failure> {
+        Ok(self.list(query)?.collect())
+    }
 
     /// Acts on each job that `caller` may act on, and returns the targets that failed.
     fn control(

@@ -54,7 +54,8 @@ pub(crate) fn start_checks(hub: Arc<Hub>, engine: Arc<dyn Engine>) -> Result<(),
                 }
             }
             let before = heard;
-            while heard == before && machine::now() < next {
+            // The clock may also be set back.
+            while heard == before && (now..next).contains(&machine::now()) {
                 hub.checks.wait(&mut heard, next);
             }
         }

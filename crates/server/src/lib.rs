@@ -4,6 +4,7 @@
 //! Nothing here knows about terminals.
 
 mod access;
+mod backup;
 mod bridges;
 mod config;
 mod daemon;
@@ -33,6 +34,7 @@ mod sync;
 mod system;
 mod web;
 
+pub use backup::{Restored, back_up, restore};
 pub use config::{Settings, Source, Stock};
 pub use daemon::{Afterwards, Daemon};
 pub use fleet::Token;

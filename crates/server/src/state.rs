@@ -19,6 +19,8 @@ use model::{Failure, Kind, OrFail};
 /// How long a daemon that was just killed may take to let go of its lock and its socket.
 const HANDOVER: Duration = Duration::from_secs(2);
 
+pub(crate) const STORE: &str = "store/rota.db";
+
 /// A demo keeps its jobs apart from the real ones.
 pub fn default_state(demo: bool) -> Result<PathBuf, Failure> {
     let base = if host::user::is_root() { Some("/var/lib/rota".into()) } else { api::socket::user_state() };
@@ -70,7 +72,7 @@ impl StateDir {
     }
 
     pub fn store(&self) -> PathBuf {
-        self.root.join("store/rota.db")
+        self.root.join(STORE)
     }
 
     pub fn jobs(&self) -> PathBuf {

@@ -53,7 +53,7 @@ impl Storage {
         let (mut heard, mut last) = (0, machine::now());
         loop {
             let due = last + self.hub.settings().site.storage.check_every;
-            if machine::now() < due {
+            if (last..due).contains(&machine::now()) {
                 self.hub.checks.wait(&mut heard, due);
                 continue;
             }
@@ -98,7 +98,7 @@ impl Storage {
     fn refresh(self: &Arc<Self>, uid: Uid, patience: Duration) -> Vec<String> {
         let (mut people, now) = (lock(&self.people), machine::now());
         let Some(watched) = people.get_mut(&uid) else { return Vec::new() };
-        if watched.reading.is_none() && now.since(watched.read_at) >= FRESH_FOR {
+        if watched.reading.is_none() && !(watched.read_at..watched.read_at + FRESH_FOR).contains(&now) {
             let (storage, person) = (self.clone(), watched.person.clone());
             watched.reading = spawn("quota", move || storage.take_reading(&person)).ok().map(|()| now);
         }

@@ -4,8 +4,8 @@ use model::{Failure, Kind, Mode, Program, Resume, Spec, Submission};
 
 const LONGEST_NAME: usize = 1024;
 const LONGEST_TEXT: usize = 4096;
-/// Leaves room for some thousands of dependencies.
-const LARGEST_SPEC: usize = 1 << 20;
+/// Leaves room for two thousand dependencies. Every listing carries it.
+const LARGEST_SPEC: usize = 128 << 10;
 const LARGEST_ENVIRONMENT: usize = 4 << 20;
 
 pub(crate) fn check(submission: &Submission) -> Result<(), Failure> {
@@ -20,7 +20,7 @@ fn too_large(what: &str, limit: usize) -> Failure {
 fn check_sizes(Submission { spec, array, program, process, .. }: &Submission) -> Result<(), Failure> {
     let variables =
         process.environment.iter().chain(&program.export.set).map(|(name, value)| name.len() + value.0.len());
-    if variables.chain(program.arguments.iter().map(|argument| argument.0.len())).sum::<usize>()
+    if variables.chain(program.arguments.iter().map(|argument| argument.0.len() + 1)).sum::<usize>()
         > LARGEST_ENVIRONMENT
     {
         return Err(too_large("the environment with the arguments", LARGEST_ENVIRONMENT));

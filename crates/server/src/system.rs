@@ -16,8 +16,8 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 pub(crate) const PAM: &str = "/etc/pam.d/sshd";
 pub(crate) static PAM_TURN: Mutex<()> = Mutex::new(());
 
-fn beside(path: &Path, ending: &str) -> PathBuf {
-    PathBuf::from(format!("{}{ending}", path.display()))
+pub(crate) fn beside(path: &Path, ending: &str) -> PathBuf {
+    [path.as_os_str(), ending.as_ref()].into_iter().collect::<std::ffi::OsString>().into()
 }
 
 /// Keeps the file as it was before Rota first changed it. A link rather than a copy, since the folder may be a

@@ -23,6 +23,10 @@ pub(crate) fn init_files(environment: &Environment) -> Vec<PathBuf> {
     of_login.into_iter().chain(INIT_FILES.map(PathBuf::from)).filter(|file| file.is_file()).collect()
 }
 
+pub fn is_installed(environment: &Environment) -> bool {
+    !init_files(environment).is_empty()
+}
+
 pub(crate) fn hook(environment: &Environment) -> Result<String, Failure> {
     let files = init_files(environment);
     let line =

@@ -108,7 +108,7 @@ apply "$(invitation hal@uni.example)" '{ "user": "hal", "name": "Hal" }'
 
 echo "== an address that nobody verified leads to nobody"
 apply "$(ticket not-verified)" '{ "user": "eve", "name": "Eve", "email": "dean@uni.example" }'
-letter cyd@lab.example 'Eve.*needs approval' | grep Address
+people cyd show eve | grep Address
 people cyd approve eve
 people cyd invite dean@uni.example
 

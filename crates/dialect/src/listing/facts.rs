@@ -215,6 +215,9 @@ fn shards(job: &Job) -> Option<u32> {
 
 /// Narrows folded records to the tasks that `wanted` names, and with `each` gives every task a record.
 pub fn unfold(views: Vec<JobView>, wanted: &[JobRef], each: bool) -> Vec<JobView> {
+    if views.iter().all(|view| view.job.folded().is_none()) {
+        return views;
+    }
     let with = |view: &JobView, tasks: ArrayTasks| {
         let mut view = view.clone();
         view.job.array.iter_mut().for_each(|array| array.tasks = tasks.clone());

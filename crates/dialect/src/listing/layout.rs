@@ -1,7 +1,7 @@
 //! The column formats of squeue, sinfo and sprio: `%.8i %j`, or `JobID:.8,Name`.
 
-use std::cmp::Ordering;
-use std::fmt::Write;
+use std::collections::{BTreeMap, HashMap};
+use std::iter::repeat_n;
 
 use model::text::{excerpt, printable, suggest};
 use model::{Failure, Kind, Memory};
@@ -149,12 +149,17 @@ impl<T> Layout<T> {
         self.line(out, |field| field.text(row, context));
     }
 
-    pub fn table(&self, rows: &[T], heading: bool, context: &Context) -> String {
+    pub fn table<'a>(
+        &self,
+        rows: impl IntoIterator<Item = &'a T>,
+        heading: bool,
+        context: &Context,
+    ) -> String {
         let mut out = String::new();
         if heading {
             self.heading(&mut out);
         }
-        rows.iter().for_each(|row| self.row(&mut out, row, context));
+        rows.into_iter().for_each(|row| self.row(&mut out, row, context));
         out
     }
 
@@ -163,23 +168,24 @@ impl<T> Layout<T> {
         for Column { field, width, right, suffix } in &self.columns {
             let text = text(field);
             let text = printable(&text);
-            let _ = match (*width, right) {
-                (0, _) => write!(out, "{text}{suffix}"),
-                (width, true) => write!(out, "{text:>width$.width$}{suffix}"),
-                (width, false) => write!(out, "{text:<width$.width$}{suffix}"),
-            };
+            let end = text.char_indices().nth(*width).filter(|_| *width > 0).map_or(text.len(), |(at, _)| at);
+            let gap = width.saturating_sub(text.chars().count());
+            out.extend(repeat_n(' ', if *right { gap } else { 0 }));
+            out.push_str(&text[..end]);
+            out.extend(repeat_n(' ', if *right { 0 } else { gap }));
+            out.push_str(suffix);
         }
         out.push('\n');
     }
 }
 
 /// Sorts by keys such as `P,t,-p`, each a field's letter or name. Equal rows keep their order.
-pub(super) fn sort<T>(
-    rows: Vec<T>,
+pub(super) fn sort<'a, T>(
+    rows: &'a [T],
     keys: &str,
     fields: &[Field<T>],
     context: &Context,
-) -> Result<Vec<T>, Failure> {
+) -> Result<Vec<&'a T>, Failure> {
     let mut columns = Vec::new();
     for key in keys.split(',').map(str::trim).filter(|key| !key.is_empty()) {
         let name = key.trim_start_matches(['+', '-', '#']);
@@ -189,18 +195,23 @@ pub(super) fn sort<T>(
         })?;
         columns.push((field, key.starts_with('-')));
     }
-    let keys_of =
-        |row: &T| columns.iter().map(|(field, _)| Key::of(field.text(row, context))).collect::<Vec<_>>();
-    let mut keyed: Vec<_> = rows.into_iter().map(|row| (keys_of(&row), row)).collect();
-    keyed.sort_by(|(a, _), (b, _)| {
-        let orders = a
-            .iter()
-            .zip(b)
-            .zip(&columns)
-            .map(|((a, b), (_, reversed))| if *reversed { b.cmp(a) } else { a.cmp(b) });
-        orders.fold(Ordering::Equal, Ordering::then)
-    });
-    Ok(keyed.into_iter().map(|(_, row)| row).collect())
+    // By the last key first. Most columns have few different cells, so each is read and compared only once.
+    let mut rows = Vec::from_iter(rows);
+    for (field, reversed) in columns.into_iter().rev() {
+        let mut alike = HashMap::<String, Vec<usize>>::new();
+        for (place, row) in rows.iter().enumerate() {
+            alike.entry(field.text(row, context)).or_default().push(place);
+        }
+        let mut groups = BTreeMap::<Key, Vec<usize>>::new();
+        alike.into_iter().for_each(|(text, places)| groups.entry(Key::of(text)).or_default().extend(places));
+        let mut groups = Vec::from_iter(groups.into_values());
+        groups.iter_mut().for_each(|places| places.sort_unstable());
+        if reversed {
+            groups.reverse();
+        }
+        rows = groups.into_iter().flatten().map(|place| rows[place]).collect();
+    }
+    Ok(rows)
 }
 
 /// A cell's place in order: times and sizes by amount, and ids like `12_3` number by number.

@@ -49,9 +49,9 @@ pub fn render(scanned: &Scanned, context: &Context) -> Result<String, Failure> {
     }
     // Unless each node and partition was asked for, rows that look the same are one row.
     let mut seen = BTreeSet::new();
-    for partition in sort(rows, scanned.value("sort").unwrap_or_default(), FIELDS, context)? {
+    for partition in sort(&rows, scanned.value("sort").unwrap_or_default(), FIELDS, context)? {
         let mut line = String::new();
-        layout.row(&mut line, &partition, context);
+        layout.row(&mut line, partition, context);
         if seen.insert(line.clone()) || scanned.has("Node") {
             out.push_str(&line);
         }

@@ -34,8 +34,8 @@ pub fn render(
         (false, true) => "%.15i %9r %10y %10a %10f %10j",
         (false, false) => "%.15i %9r %.10Y %.10S %.10A %.10F %.10J %.11N",
     };
-    let rows = sort(views, scanned.value("sort").unwrap_or("i"), FIELDS, context)?;
-    Ok(Layout::by_letters(scanned.value("format").unwrap_or(default), FIELDS)?.table(&rows, heading, context))
+    let rows = sort(&views, scanned.value("sort").unwrap_or("i"), FIELDS, context)?;
+    Ok(Layout::by_letters(scanned.value("format").unwrap_or(default), FIELDS)?.table(rows, heading, context))
 }
 
 fn fraction(points: u32) -> String {

@@ -25,7 +25,7 @@ pub fn render(
     views.retain(|view| {
         filter.keeps(&view.job) && (!expecting || JobState::of(&view.job) == JobState::PENDING)
     });
-    views.sort_by_key(|view| (view.job.submission(), view.job.task().unwrap_or(u32::MAX)));
+    views.sort_by_cached_key(|view| (view.job.submission(), view.job.task().unwrap_or(u32::MAX)));
     let heading = !scanned.has("noheader");
     let date = if scanned.has("long") && heading {
         context.clock.heading(context.clock.now) + "\n"
@@ -47,8 +47,9 @@ pub fn render(
             });
             live.map(|step| (view.job.clone(), step.clone()))
         });
-        let rows = sort(steps.collect(), scanned.value("sort").unwrap_or("P,i"), STEP_FIELDS, context)?;
-        return Ok(date + &layout(scanned, STEPS, STEP_FIELDS)?.table(&rows, heading, context));
+        let steps = Vec::from_iter(steps);
+        let rows = sort(&steps, scanned.value("sort").unwrap_or("P,i"), STEP_FIELDS, context)?;
+        return Ok(date + &layout(scanned, STEPS, STEP_FIELDS)?.table(rows, heading, context));
     }
     let (format, order) = match () {
         () if scanned.has("start") => (JOBS_START, "S"),
@@ -56,13 +57,9 @@ pub fn render(
         () if scanned.has("long") => (JOBS_LONG, "P,t,-Q"),
         () => (JOBS, "P,t,-Q"),
     };
-    let rows = sort(
-        unfold(views, &filter.jobs, scanned.has("array")),
-        scanned.value("sort").unwrap_or(order),
-        JOB_FIELDS,
-        context,
-    )?;
-    Ok(date + &layout(scanned, format, JOB_FIELDS)?.table(&rows, heading, context))
+    let views = unfold(views, &filter.jobs, scanned.has("array"));
+    let rows = sort(&views, scanned.value("sort").unwrap_or(order), JOB_FIELDS, context)?;
+    Ok(date + &layout(scanned, format, JOB_FIELDS)?.table(rows, heading, context))
 }
 
 /// The last of `-o` and `-O` decides, so that either beats a variable.

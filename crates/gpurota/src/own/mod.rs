@@ -9,6 +9,8 @@ mod check;
 mod cluster;
 #[cfg(target_os = "linux")]
 mod demo;
+#[cfg(target_os = "linux")]
+mod doctor;
 mod extend;
 mod guest;
 mod jobs;
@@ -23,6 +25,7 @@ mod node;
 mod notices;
 mod people;
 mod portal;
+mod reference;
 pub mod report;
 mod resources;
 mod retry;
@@ -141,7 +144,7 @@ enum Verb {
     Pull(laptop::Copy),
     /// Lead a port of this machine to one of the host's
     Forward(laptop::Forward),
-    /// Accounts, limits, maintenance, the guard, and the outbox
+    /// Accounts, limits, maintenance, backups, the guard, and the outbox
     #[command(subcommand)]
     Admin(admin::Admin),
     /// Replay a workload, or this site's history, under another configuration
@@ -151,6 +154,9 @@ enum Verb {
     /// Run the queue on this machine
     #[cfg(target_os = "linux")]
     Serve(serve::Serve),
+    /// Check this machine, prove with test jobs that they are confined, and say how to mend what is amiss
+    #[cfg(target_os = "linux")]
+    Doctor(doctor::Doctor),
     /// Make this machine one more of a site's
     #[cfg(target_os = "linux")]
     Node(node::Node),
@@ -158,6 +164,10 @@ enum Verb {
     Cluster(cluster::Cluster),
     /// Make sbatch, squeue, qsub and the rest in a folder
     Link(link::Link),
+    /// Print the script with which a shell completes these commands
+    Completions(reference::Completions),
+    #[command(hide = true)]
+    ManPages(reference::ManPages),
     #[command(hide = true, name = api::portal::FILES_VERB)]
     PortalFiles(portal::files::Files),
     #[command(hide = true, name = ssh::PROXY_VERB)]
@@ -194,6 +204,8 @@ pub fn main(arguments: &[OsString], host: Option<String>) -> u8 {
         (Some(host::disks::READ_VERB), Some(areas)) => storage::print_fills(areas),
         #[cfg(target_os = "linux")]
         (Some(api::people::GATE_VERB), Some(file)) => crate::gate::check(file),
+        #[cfg(target_os = "linux")]
+        (Some(doctor::probe::VERB), _) => doctor::probe::run(&arguments[2..]),
         (Some(dialect::shell::HOOK_VERB), Some(name)) => software::print_hook(name),
         (Some(ssh::SSHD_VERB), None) => ssh::serve_in_job(),
         (Some(remote::ANSWER_VERB), Some(call)) => remote::answer(call, &arguments[3..]),
@@ -285,6 +297,10 @@ impl Typed {
             (Verb::Serve(serve), None) => serve.run(),
             #[cfg(target_os = "linux")]
             (Verb::Node(node), None) => node.run(),
+            #[cfg(target_os = "linux")]
+            (Verb::Doctor(doctor), None) => doctor.run(),
+            (Verb::Completions(completions), None) => completions.run(),
+            (Verb::ManPages(pages), None) => pages.run(),
             (Verb::Cluster(cluster), None) => cluster.run(),
             (Verb::Link(link), None) => link.run(),
             (Verb::SshProxy(proxy), None) => proxy.run(),
@@ -317,7 +333,10 @@ impl Verb {
     fn is_about_this_machine(&self) -> bool {
         match self {
             #[cfg(target_os = "linux")]
-            Self::Serve(_) | Self::Node(_) | Self::Admin(admin::Admin::LiftFence { .. }) => true,
+            Self::Serve(_) | Self::Node(_) | Self::Doctor(_) => true,
+            #[cfg(target_os = "linux")]
+            Self::Admin(admin::Admin::LiftFence { .. } | admin::Admin::Backup(_)) => true,
+            Self::Completions(_) | Self::ManPages(_) => true,
             Self::Simulate(simulate) => simulate.reads_a_file(),
             Self::Bookings(bookings) => bookings.is_for_this_shell(),
             Self::Motd(motd) => motd.is_for_a_login(),

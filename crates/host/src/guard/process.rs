@@ -46,9 +46,10 @@ impl Process {
             _ if uid == Uid::ROOT => login(),
             _ => subordinates.owner(uid),
         };
-        let is_slurms = memberships
-            .lines()
-            .any(|line| line.contains(":/slurm/") || line.contains(":/system.slice/slurmstepd.scope/"));
+        // From the path's start, since users can name the cgroups below their own.
+        let mut paths = memberships.lines().filter_map(|line| line.splitn(3, ':').nth(2));
+        let is_slurms = paths
+            .any(|path| path.starts_with("/slurm/") || path.starts_with("/system.slice/slurmstepd.scope/"));
         let mut command = Vec::new();
         // A process that is stuck on a dead mount would hold this read up too.
         if !status.is_stuck {

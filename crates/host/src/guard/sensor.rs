@@ -67,7 +67,8 @@ type Answer = (Driver, Samples);
 #[derive(Default)]
 pub struct Sensor {
     thread: Option<(Sender<Vec<Gpu>>, Receiver<Answer>)>,
-    is_overdue: bool,
+    /// Its last question has had no answer.
+    pub is_overdue: bool,
     pub driver: Driver,
 }
 

@@ -19,7 +19,7 @@ impl Supervisor {
     pub(super) fn obey(&mut self, id: PeerId, command: Command) -> Result<(), Failure> {
         let Some(peer) = self.peers.all.get_mut(&id) else { return Ok(()) };
         let allowed = match command {
-            Command::Follow | Command::Stop(_) | Command::SetLimit(_) => {
+            Command::Follow | Command::Stop(_) | Command::SetLimit(_) | Command::Stay => {
                 peer.who.uid == api::socket::own_uid()
             }
             // Not even root: its environment would end up in the owner's hands.
@@ -44,6 +44,7 @@ impl Supervisor {
             Command::Stop(Stop::Reclaim { by }) => self.make_way(by),
             Command::Stop(stop) => self.stop(stop),
             Command::SetLimit(limit) => self.description.job.demand.time_limit = limit,
+            Command::Stay => {}
             Command::Signal(signal, target) => self.signal_in_turn(signal, target),
             Command::StopStep(step) => {
                 self.halt_steps(Outcome::Cancelled { by: None }, |live| live.record.id == step)

@@ -3,11 +3,13 @@
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
-use api::supervisor::{Message, Report};
+use api::Wire;
+use api::supervisor::{Command, Message, Report};
 use model::{Ending, Exit, Fault, Outcome, Stop};
 use rustix::event::{PollFd, PollFlags};
 
 use super::errand::Errand;
+use super::peers::PeerId;
 use super::{JobFolder, RECHECK, Supervisor, poll};
 use crate::user::Identity;
 use crate::{machine, processes};
@@ -16,6 +18,13 @@ use crate::{machine, processes};
 const BRIEFLY: Duration = Duration::from_secs(2);
 const MOST_SURVIVORS: usize = 100;
 const TMP_PATIENCE: Duration = Duration::from_secs(3600);
+
+/// What a daemon did on hearing of the ending. Either of the first two means that it is on record.
+enum Parting {
+    HungUp,
+    Stay,
+    Unheard,
+}
 
 impl Supervisor {
     /// Gives up on processes that SIGKILL has not ended, so that only their cards are lost.
@@ -26,7 +35,7 @@ impl Supervisor {
     }
 
     /// For a job with no process left that can be killed.
-    pub(super) fn finish(mut self) {
+    pub(super) fn finish(mut self) -> Option<Wire> {
         if let Some((user, system)) = self.cgroup.cpu_time() {
             (self.usage.user_cpu, self.usage.system_cpu) = (user, system);
         }
@@ -51,8 +60,10 @@ impl Supervisor {
             unfinished: interrupted,
         });
         self.send_reports();
-        if !self.await_daemon() {
-            let _ = self.journal.as_ref().map(|journal| journal.sync());
+        match self.await_daemon() {
+            Parting::Unheard => drop(self.journal.as_ref().map(|journal| journal.sync())),
+            Parting::Stay if !has_survivors && removal.is_none() && self.is_as_new() => return self.stay(),
+            Parting::Stay | Parting::HungUp => {}
         }
         let (tmp, cgroup) = (std::mem::take(&mut self.tmp), std::mem::take(&mut self.cgroup));
         drop(self);
@@ -66,6 +77,19 @@ impl Supervisor {
             removal.wait_or_kill(TMP_PATIENCE);
             let _ = std::fs::remove_dir(tmp);
         }
+        None
+    }
+
+    /// Whether the job has left this process no child, and no mount namespace.
+    fn is_as_new(&mut self) -> bool {
+        self.reap();
+        !self.has_children && self.description.job.spec.software.mounts.is_empty()
+    }
+
+    fn stay(mut self) -> Option<Wire> {
+        let mut daemon = self.peers.all.remove(&PeerId::FIRST)?.wire;
+        daemon.stream().set_nonblocking(false).and_then(|()| daemon.send(&Message::Free)).ok()?;
+        Some(daemon)
     }
 
     fn ending(&self) -> Ending {
@@ -92,23 +116,24 @@ impl Supervisor {
         }
     }
 
-    /// Whether a daemon hung up in time, as it does once the ending is in its store. Waiting for
-    /// that also means that an `srun` returns only after the queue shows its job as ended.
-    fn await_daemon(&mut self) -> bool {
+    /// Waiting for the ending to be in the store also means that an `srun` returns only after the queue shows it.
+    fn await_daemon(&mut self) -> Parting {
         let deadline = Instant::now() + BRIEFLY;
         loop {
             if self.peers.flush().iter().any(|(_, peer)| peer.follows) {
-                return true;
+                return Parting::HungUp;
             }
             let followers: Vec<_> = self.peers.all.iter().filter(|(_, peer)| peer.follows).collect();
             if followers.is_empty() || Instant::now() >= deadline {
-                return false;
+                return Parting::Unheard;
             }
             let mut waits: Vec<_> =
                 followers.iter().map(|(_, peer)| PollFd::new(&peer.wire, PollFlags::IN)).collect();
             poll(&mut waits, Instant::now() + RECHECK);
             for id in followers.iter().map(|(id, _)| **id).collect::<Vec<_>>() {
-                self.peers.read(id);
+                if self.peers.read(id) == [Command::Stay] {
+                    return Parting::Stay;
+                }
             }
         }
     }

@@ -16,6 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
 
+const SPARE: &str = ".spare";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobFolder(PathBuf);
 
@@ -64,7 +66,8 @@ impl JobFolder {
     pub fn create(&self, owner: Uid) -> Result<UnixListener, Failure> {
         let create = || -> io::Result<_> {
             self.remove();
-            DirBuilder::new().mode(0o700).create(&self.0)?;
+            fs::rename(self.0.with_file_name(SPARE), &self.0)
+                .or_else(|_| DirBuilder::new().mode(0o700).create(&self.0))?;
             let listener = api::socket::bind(&self.socket())?;
             fs::set_permissions(self.socket(), Permissions::from_mode(0o600))?;
             chown(self.socket(), Some(owner.0), None)?;
@@ -72,6 +75,11 @@ impl JobFolder {
             Ok(listener)
         };
         create().or_cannot(|| format!("make {}", self.0.display()))
+    }
+
+    /// Making a folder takes some file systems ten times as long as renaming one.
+    pub fn keep_a_spare(jobs: &Path) {
+        let _ = DirBuilder::new().mode(0o700).create(jobs.join(SPARE));
     }
 
     /// Only the daemon's user can add to the folder, so nothing in it was chosen by anyone else.

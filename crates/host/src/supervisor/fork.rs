@@ -34,6 +34,10 @@ pub(super) fn fork(into: Option<&File>, child: impl FnOnce(bool) -> i32) -> io::
         // lock can be held in the copy.
         unsafe { libc::syscall(libc::SYS_clone3, &raw const arguments, size_of::<CloneArguments>()) as i32 }
     });
+    // The cgroup is full, and moving a process there would get round its limit.
+    if into.is_some() && cloned < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN) {
+        return Err(io::Error::last_os_error());
+    }
     // SAFETY: as above.
     match if cloned >= 0 { cloned } else { unsafe { libc::fork() } } {
         -1 => Err(io::Error::last_os_error()),

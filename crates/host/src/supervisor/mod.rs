@@ -69,6 +69,8 @@ struct Supervisor {
 
     began: Instant,
     next_sample: Instant,
+    /// Until the batch script has begun.
+    start_by: Option<Instant>,
     unowned_until: Option<Instant>,
     /// Since when it has had no step.
     empty_since: Option<Instant>,
@@ -109,7 +111,8 @@ enum Ready {
     Task { step: usize, rank: usize },
 }
 
-pub(crate) fn run(order: Order, listener: UnixListener, daemon: Wire) -> Result<(), Failure> {
+/// Gives `daemon` back if that has another job for this process.
+pub(crate) fn run(order: Order, listener: UnixListener, daemon: Wire) -> Result<Option<Wire>, Failure> {
     let handled = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]);
     handled.thread_block().or_cannot(|| "block signals")?;
     let signals = SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
@@ -140,6 +143,7 @@ pub(crate) fn run(order: Order, listener: UnixListener, daemon: Wire) -> Result<
         peers: Peers::default(),
         began,
         next_sample: began + FIRST_SAMPLE,
+        start_by: None,
         empty_since: None,
         warned_for: None,
         checkpointing: BTreeSet::new(),
@@ -169,8 +173,7 @@ pub(crate) fn run(order: Order, listener: UnixListener, daemon: Wire) -> Result<
             supervisor.handle(ready, &signals, &listener);
         }
     }
-    supervisor.finish();
-    Ok(())
+    Ok(supervisor.finish())
 }
 
 impl Supervisor {
@@ -213,6 +216,7 @@ impl Supervisor {
         [
             self.limit(),
             self.warning_due(),
+            self.start_by,
             self.unowned_until,
             self.release_due(),
             self.stop_due.map(|(at, _)| at),
@@ -257,6 +261,9 @@ impl Supervisor {
         }
         if self.limit().is_some_and(|limit| limit <= now) {
             self.stop(Stop::TimeLimit);
+        }
+        if self.start_by.take_if(|by| *by <= now).is_some() && !self.is_ending() {
+            self.give_up_starting();
         }
         if self.unowned_until.is_some_and(|until| until <= now) {
             self.stop(Stop::Cancel { by: self.owner.uid });

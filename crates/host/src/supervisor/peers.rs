@@ -12,9 +12,16 @@ use model::Uid;
 const MOST_PEERS: usize = 2048;
 /// A peer that leaves this many messages unread is dropped.
 const LONGEST_BACKLOG: usize = 4096;
+/// Bytes on their way from and to all peers together. A supervisor's memory is not counted against its job.
+const MOST_HELD: usize = 2 * Wire::LARGEST_MESSAGE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct PeerId(u64);
+
+impl PeerId {
+    /// The daemon that gave the order.
+    pub const FIRST: Self = Self(1);
+}
 
 pub(super) struct Peer {
     pub wire: Wire,
@@ -57,11 +64,15 @@ impl Peers {
 
     /// Reads once from a peer whose socket is readable.
     pub fn read(&mut self, id: PeerId) -> Vec<Command> {
+        let held: usize = self.all.values().map(|peer| peer.wire.held()).sum();
         let Some(peer) = self.all.get_mut(&id) else { return Vec::new() };
+        peer.broken |= held > MOST_HELD && peer.wire.held() > 0 && !peer.follows;
         peer.broken |= peer.wire.fill().is_err_and(|error| error.kind() != ErrorKind::WouldBlock);
         let mut commands = Vec::new();
         loop {
             match peer.wire.take() {
+                // What follows is no command.
+                Ok(Some(Command::Stay)) => return vec![Command::Stay],
                 Ok(Some(command)) => commands.push(command),
                 result => {
                     peer.broken |= result.is_err();

@@ -3,10 +3,11 @@
 use std::fs::DirBuilder;
 use std::os::unix::fs::{DirBuilderExt, lchown, symlink};
 use std::path::PathBuf;
+use std::time::Instant;
 
 use api::supervisor::{Description, Report, StepAsk, StepOrder, StepRole, Stream, Streams};
 use dialect::shell;
-use model::{Area, Bytes, Ceiling, Environment, Failure, Fault, Kind, OrFail, Software, Span, StepId};
+use model::{Area, Bytes, Ceiling, Environment, Exit, Failure, Fault, Kind, OrFail, Software, Span, StepId};
 use serde::{Deserialize, Serialize};
 
 use super::folder::Traces;
@@ -40,6 +41,8 @@ pub struct Upkeep {
     pub epilog: Option<Script>,
     /// All that those two are told.
     pub variables: Environment,
+    /// How long the batch script may take to get at its folder, its log and its program.
+    pub start_within: Span,
     /// How long after SIGKILL a process counts as unkillable.
     pub unkillable_after: Span,
     /// For the advice at the end of its log.
@@ -173,6 +176,15 @@ impl Supervisor {
         };
         let gpus = self.description.gpus.cards.iter().map(|gpu| gpu.index).collect();
         self.open_step(StepId::Batch, ask, gpus, None);
+        self.start_by = Instant::now().checked_add(self.upkeep.start_within.into());
         self.launch(None, step)
+    }
+
+    /// Its cards are not kept for a file system that may never answer.
+    pub(super) fn give_up_starting(&mut self) {
+        let (folder, within) = (&self.description.job.spec.work_dir, self.upkeep.start_within);
+        let log = self.log.take().map(|log| format!(" or of {log}")).unwrap_or_default();
+        self.could_not_start(format!("the file system of {folder}{log} did not answer within {within}"));
+        self.conclude(Some(Exit::Code(1)));
     }
 }

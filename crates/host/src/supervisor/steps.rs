@@ -201,6 +201,7 @@ impl Supervisor {
         }
         let failure = step.tasks[rank].start_failure();
         if step.record.id == StepId::Batch {
+            self.start_by = None;
             self.reports.push(Report::Launched);
             failure.into_iter().for_each(|cause| self.could_not_start(cause));
         } else if let Some(cause) = failure {

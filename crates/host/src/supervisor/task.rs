@@ -291,6 +291,6 @@ fn find_program(name: &OsStr, environment: &Environment) -> Option<PathBuf> {
 }
 
 fn finds_our_srun(path: &OsStr) -> bool {
-    let found = std::env::split_paths(path).find_map(|folder| fs::canonicalize(folder.join("srun")).ok());
-    found.is_some_and(|srun| srun.ends_with("rota"))
+    let found = std::env::split_paths(path).map(|folder| folder.join("srun")).find(|srun| srun.exists());
+    found.is_some_and(|srun| fs::canonicalize(srun).is_ok_and(|program| program.ends_with("rota")))
 }

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use model::{Booking, Card, Holder, Period, Time};
+use model::{Booking, Card, Holder, Period, Standing, Time};
 
-use super::{Diary, News, ended};
+use super::{Diary, MOST_BOOKINGS, News, ended};
 use crate::Scene;
 use crate::gpu_set::GpuSet;
 
@@ -13,6 +13,10 @@ impl Diary {
     pub fn observe(&mut self, scene: &Scene) {
         let (now, outsiders) = (scene.now(), &scene.sight.outsiders);
         self.bookings.retain(|_, booking| booking.period.until + Self::LOOKS_BACK > now);
+        // Booking and calling off, again and again, must not fill it. The store keeps them.
+        if self.bookings.len() > 2 * MOST_BOOKINGS {
+            self.bookings.retain(|_, booking| booking.standing != Standing::Withdrawn);
+        }
         let jobs: HashMap<_, _> =
             scene.all_running().flat_map(|job| job.cards().iter().map(move |card| (&card.id, job))).collect();
         for gpu in scene.site.gpus() {
@@ -42,6 +46,11 @@ impl Diary {
         for booking in self.all().filter(has_come).cloned().collect::<Vec<_>>() {
             self.put(Booking { used: true, ..booking }, News::Quiet);
         }
+    }
+
+    /// For when the clock was set, and so no longer tells how long a card has been idle.
+    pub fn forget_idleness(&mut self) {
+        self.quiet_since.clear();
     }
 
     /// Returns whether there were any.

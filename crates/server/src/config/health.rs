@@ -21,6 +21,7 @@ pub(super) struct HealthConfig {
     check: Option<Spanned<PathBuf>>,
     check_every: Option<Length>,
     script_time: Option<Length>,
+    start_within: Option<Length>,
     unkillable_after: Option<Length>,
     fatal_xids: Option<Vec<u64>>,
 }
@@ -31,6 +32,7 @@ pub struct HealthSettings {
     pub epilog: Option<Script>,
     pub check: Option<Script>,
     pub check_every: Span,
+    pub start_within: Span,
     pub unkillable_after: Span,
     pub fatal_xids: Vec<u64>,
 }
@@ -61,6 +63,7 @@ impl HealthConfig {
             epilog: self.epilog.as_ref().map(script).transpose()?,
             check: self.check.as_ref().map(script).transpose()?,
             check_every: or_minutes(self.check_every, 5),
+            start_within: or_minutes(self.start_within, 10),
             unkillable_after: or_minutes(self.unkillable_after, 2),
             fatal_xids: self.fatal_xids.clone().unwrap_or(FATAL_XIDS.into()),
         })

@@ -6,9 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use api::supervisor::Command;
+use host::clock::ClockWatch;
 use model::{
-    Drain, Event, Failure, Job, JobId, JobView, Kind, Notice, Outage, Process, Program, Reason, Site, Span,
-    Time,
+    ClockStep, Drain, Event, Failure, Job, JobId, Kind, Notice, Outage, Process, Program, Site, Span, Time,
 };
 use planner::{Diary, Ledger, Ranking, Scene, Sight, Wait};
 
@@ -57,6 +57,8 @@ pub(super) struct Pending {
     /// A job took or left a card.
     pub reoccupied: bool,
     pub posted: bool,
+    /// Nothing has happened that the planner would look at.
+    pub keeps_the_plan: bool,
 }
 
 impl Pending {
@@ -71,13 +73,14 @@ pub(super) struct Core {
     pub boot: String,
     /// The time of the transaction under way, or of the last one.
     pub now: Time,
+    pub clock: ClockWatch,
     pub queue: Queue,
     pub last_id: JobId,
     pub drain: Option<Drain>,
     pub outages: Vec<Outage>,
     pub ledger: Ledger,
     ledger_saved_at: Time,
-    pub ranking: Ranking,
+    pub ranking: Arc<Ranking>,
     /// When time alone may loosen a limit.
     pub limits_alarm: Option<Time>,
     pub diary: Diary,
@@ -87,7 +90,7 @@ pub(super) struct Core {
     pub has_looked: bool,
     /// Mail for the shares of their limits that jobs reached up to here has been written.
     pub marks_until: Time,
-    pub waits: HashMap<JobId, Wait>,
+    pub waits: Arc<HashMap<JobId, Wait>>,
     pub links: HashMap<JobId, Link>,
     pub watchers: Watchers,
     /// The environments of jobs that ended lately, in memory only, so that they can be requeued.
@@ -106,20 +109,21 @@ impl Core {
             store,
             boot: host::machine::boot_id(),
             now,
+            clock: ClockWatch::default(),
             queue: Queue::default(),
             last_id: JobId(0),
             drain: None,
             outages: Vec::new(),
             ledger: Ledger::default(),
             ledger_saved_at: Time(0),
-            ranking: Ranking::default(),
+            ranking: Arc::default(),
             limits_alarm: None,
             diary: Diary::default(),
             diary_alarm: None,
             sight: Sight::default(),
             has_looked: false,
             marks_until: Time(0),
-            waits: HashMap::new(),
+            waits: Arc::default(),
             links: HashMap::new(),
             watchers: Watchers::default(),
             remembered: VecDeque::new(),
@@ -148,11 +152,13 @@ impl Core {
     /// the effects and then [`Self::publish`].
     pub fn transact<T>(&mut self, work: impl FnOnce(&mut Self) -> Stored<T>) -> Result<T, Failure> {
         self.now = host::machine::now();
+        let step = self.clock.step();
         let attempt = || -> Stored<_> {
             if self.retry_at.is_some() {
                 self.load()?;
             }
             self.store.begin()?;
+            step.map_or(Ok(()), |step| self.follow_clock(step))?;
             self.ledger.advance(
                 &self.settings.site,
                 &self.settings.wall(self.now),
@@ -172,6 +178,7 @@ impl Core {
         let failure = match catch_unwind(AssertUnwindSafe(attempt)) {
             Ok(Ok((done, erased))) => {
                 self.retry_at = None;
+                step.into_iter().for_each(|step| self.clock.accept(step));
                 self.remember(erased);
                 return Ok(done);
             }
@@ -186,6 +193,28 @@ impl Core {
         // If this fails too, the next transaction tries again before it does anything.
         let _ = self.load();
         Err(failure)
+    }
+
+    /// Supervisors count real time, so a running job's start moves with the clock, and its length stays true.
+    fn follow_clock(&mut self, step: ClockStep) -> Stored<()> {
+        self.ledger.follow_clock(step);
+        self.diary.forget_idleness();
+        self.ledger_saved_at = Time(0);
+        self.marks_until = step.moved(self.marks_until);
+        self.scrub_at = self.scrub_at.map(|at| step.moved(at));
+        self.remembered.iter_mut().for_each(|(until, ..)| *until = step.moved(*until));
+        self.diary_alarm = Some(self.now);
+        let running = Vec::from_iter(self.queue.running().map(|job| job.id));
+        running.into_iter().try_for_each(|id| self.record(id, Event::ClockSet(step)))?;
+        // Who is in line depends on the time.
+        self.queue.sort_anew(self.now);
+        Ok(())
+    }
+
+    /// Whether nothing is due that would take a pass of the planner.
+    pub fn is_settled(&self) -> bool {
+        let alarms = [self.queue.next_alarm().map(|(at, _)| at), self.diary_alarm, self.limits_alarm];
+        self.retry_at.is_none() && alarms.into_iter().flatten().all(|at| at > self.now)
     }
 
     pub fn save_ledger(&mut self) -> Stored<()> {
@@ -287,23 +316,6 @@ impl Core {
 
     pub fn announce<'a>(&self, jobs: impl Iterator<Item = &'a Job> + Clone) {
         self.watchers.tell(jobs, |job| self.view(job, self.now));
-    }
-
-    pub fn view(&self, job: &Job, now: Time) -> JobView {
-        let obstacle = job.obstacle(now).or_else(|| self.pause().map(Reason::Drained));
-        let wait = self.waits.get(&job.id).filter(|_| job.is_pending() && obstacle.is_none());
-        let reason = obstacle.or(wait.map(|wait| wait.reason.clone())).unwrap_or(Reason::Priority(None));
-        JobView {
-            job: job.clone(),
-            reason: job.is_pending().then_some(reason),
-            expected_start: wait.and_then(|wait| wait.expected_start),
-            place: wait.map(|wait| wait.place),
-            planned: wait.map(|wait| wait.cards.clone()).unwrap_or_default(),
-            priority: self.ranking.priority(&self.settings.site, job, now),
-            launched: job.is_running()
-                && self.links.get(&job.id).is_some_and(|link| link.launched && link.attempt == job.restarts),
-            steps: Vec::new(),
-        }
     }
 
     /// When there is next something to do that no request or report will prompt.

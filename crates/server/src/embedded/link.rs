@@ -30,27 +30,45 @@ pub(super) struct JobLink {
 }
 
 impl JobLink {
-    /// Returns once the job's end is in the store. Without `launch`, the job was started earlier.
+    /// Returns once the job's end is in the store, and that of each job which took over its supervisor.
+    /// Without `launch`, the job was started earlier.
     pub fn run(self, launch: Option<Launch>) {
-        let is_adopted = launch.is_none();
-        let mut helper = match launch.map(|launch| self.launch(launch)).transpose() {
-            Ok(helper) => helper,
-            Err(failure) => {
-                tracing::warn!("job {} could not start: {failure}", self.job.label());
-                self.deliver(&[ground::could_not_start(&failure)]);
-                return self.folder().remove();
+        let Some(launch) = launch else { return self.adopt(true) };
+        let (mut shift, mut last) = (Some((self, launch)), None);
+        while let Some((link, launch)) = shift.take() {
+            let mut helper = match link.launch(launch, last.take()) {
+                Ok(helper) => helper,
+                Err(failure) => {
+                    tracing::warn!("job {} could not start: {failure}", link.job.label());
+                    link.deliver(&[ground::could_not_start(&failure)]);
+                    return link.folder().remove();
+                }
+            };
+            let ended = link.mailbox.relay(&mut helper.wire, |reports| match has_ended(reports) {
+                true => shift = link.shared.crew.relieve(link.job.owner.uid, || link.deliver(reports)),
+                false => link.deliver(reports),
+            });
+            if !ended {
+                return link.adopt(false);
             }
-        };
-        let mut ended = helper.as_mut().is_some_and(|helper| self.relay(&mut helper.wire));
+            link.folder().remove();
+            last = Some(helper);
+        }
+    }
+
+    /// Follows the job through its own socket. `is_inherited` is whether an earlier daemon started it.
+    fn adopt(&self, is_inherited: bool) {
+        let mut ended = false;
         while !ended {
             match api::socket::connect(&self.folder().socket()).map(Wire::new) {
                 Ok(mut wire) => {
-                    ended = wire.send(&Command::Follow).is_ok() && self.relay(&mut wire);
+                    ended = wire.send(&Command::Follow).is_ok()
+                        && self.mailbox.relay(&mut wire, |reports| self.deliver(reports));
                     let _ = wire.stream().shutdown(std::net::Shutdown::Both);
                     sleep(RECONNECT_AFTER);
                 }
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
-                    return self.bury(is_adopted);
+                    return self.bury(is_inherited);
                 }
                 Err(error) => {
                     tracing::warn!("cannot reach the supervisor of job {}: {error}", self.job.label());
@@ -65,7 +83,11 @@ impl JobLink {
         self.shared.machine.folder(&self.job)
     }
 
-    fn launch(&self, Launch { settings, program, process }: Launch) -> Result<Helper, Failure> {
+    fn launch(
+        &self,
+        Launch { settings, program, process }: Launch,
+        last: Option<Helper>,
+    ) -> Result<Helper, Failure> {
         let order = ground::order(
             &self.shared.machine,
             (&settings, settings.site.storage.scratch()),
@@ -74,20 +96,9 @@ impl JobLink {
             process,
         )?;
         let listener = order.folder.create(self.job.owner.uid)?;
-        let mut helper = self.shared.take_spare()?;
+        let mut helper = self.shared.crew.supervisor(last)?;
         helper.supervise(&order, listener)?;
         Ok(helper)
-    }
-
-    /// Passes reports on until the connection or the job ends. Returns whether the job did.
-    fn relay(&self, wire: &mut Wire) -> bool {
-        self.mailbox.relay(wire, |reports| {
-            self.deliver(reports);
-            // Only now, so that starting the next spare doesn't slow this job's start.
-            if reports.contains(&Report::Launched) && !has_ended(reports) {
-                self.shared.replace_spare();
-            }
-        })
     }
 
     /// A job's end must not be lost, so this outwaits a full disk.
@@ -98,10 +109,10 @@ impl JobLink {
     }
 
     /// Settles a job whose supervisor is gone.
-    fn bury(&self, is_adopted: bool) {
+    fn bury(&self, is_inherited: bool) {
         let folder = self.folder();
         let journal = folder.reports();
-        if journal.is_none() && is_adopted && !ground::was_rebooted(&self.job) {
+        if journal.is_none() && is_inherited && !ground::was_rebooted(&self.job) {
             folder.remove();
             while self.shared.change(|core| core.record(self.job.id, Event::Unstarted)).is_err() {
                 sleep(RETRY_AFTER);

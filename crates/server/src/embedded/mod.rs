@@ -6,6 +6,7 @@
 mod bookings;
 mod control;
 mod core;
+mod crew;
 mod dependencies;
 mod link;
 mod mail;
@@ -14,9 +15,9 @@ mod queue;
 mod reports;
 mod schedule;
 mod submit;
+mod view;
 mod why;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::thread;
@@ -24,7 +25,6 @@ use std::thread;
 use api::supervisor::Report;
 use api::{Action, Query, Receipt};
 use host::cgroup::Cgroup;
-use host::helper::Helper;
 use host::machine;
 use host::supervisor::JobFolder;
 use model::{
@@ -35,11 +35,12 @@ use planner::{Diary, Scene, Sight};
 
 pub(crate) use self::core::DRAIN;
 use self::core::{Core, Effect, Link};
+use self::crew::Crew;
 use self::link::{JobLink, Launch};
 use self::submit::Groups;
 use crate::access::Caller;
 use crate::config::Settings;
-use crate::engine::{Engine, Outlook, Watcher, select};
+use crate::engine::{Engine, Listing, Outlook, Watcher, select};
 use crate::ground::{Ground, Mailbox, has_ended};
 use crate::state::StateDir;
 use crate::store::{Store, StoreError, Stored};
@@ -51,8 +52,7 @@ struct Shared {
     alarm_changed: Condvar,
     hub: Arc<Hub>,
     machine: Ground,
-    /// A supervisor that is already running, so that a job's start doesn't wait for one to load.
-    spare: Mutex<Option<Helper>>,
+    crew: Arc<Crew>,
 }
 
 pub(crate) struct Embedded(Arc<Shared>);
@@ -70,8 +70,8 @@ impl Embedded {
             core: Mutex::new(core),
             alarm_changed: Condvar::new(),
             hub,
+            crew: Crew::start(&machine)?,
             machine,
-            spare: Mutex::new(None),
         });
         for job in running {
             let folder = shared.machine.folder(&job);
@@ -80,7 +80,6 @@ impl Embedded {
                 _ => shared.link(&mut lock(&shared.core), job, None),
             }
         }
-        shared.replace_spare();
         let alarms = shared.clone();
         spawn("alarms", move || alarms.keep_time())?;
         Ok(Self(shared))
@@ -137,7 +136,14 @@ impl Shared {
         }
         core.links.insert(job.id, Link { mailbox: mailbox.clone(), attempt: job.restarts, launched: false });
         let (id, link) = (job.id, JobLink { shared: self.clone(), job, mailbox });
-        if let Err(error) = thread::Builder::new().name(format!("job-{id}")).spawn(move || link.run(launch)) {
+        let (link, launch) = match launch {
+            None => (link, None),
+            Some(launch) => match self.crew.hand_on((link, launch)) {
+                None => return,
+                Some((link, launch)) => (link, Some(launch)),
+            },
+        };
+        if let Err(error) = thread::Builder::new().name("job".into()).spawn(move || link.run(launch)) {
             tracing::error!("job {id} will wait until the daemon restarts: cannot start its thread: {error}");
         }
     }
@@ -174,19 +180,6 @@ impl Shared {
         let matter =
             self.hub.settings().site.partitions.iter().any(|partition| !partition.allowed.is_empty());
         (matter && person.uid != api::socket::own_uid()).then(|| host::user::group_names(&person.into()))
-    }
-
-    fn take_spare(&self) -> Result<Helper, Failure> {
-        let spare = lock(&self.spare).take().and_then(|mut spare| spare.is_alive().then_some(spare));
-        spare.map_or_else(|| Helper::start(&self.machine.home.shelter), Ok)
-    }
-
-    fn replace_spare(&self) {
-        let mut spare = lock(&self.spare);
-        if spare.is_none() {
-            // If this fails, so will the next launch, which says why.
-            *spare = Helper::start(&self.machine.home.shelter).ok();
-        }
     }
 
     fn keep_time(self: Arc<Self>) {
@@ -231,14 +224,12 @@ impl Engine for Embedded {
         self.0.change(|core| core.try_out(owner, groups, &submission))?
     }
 
-    fn jobs(&self, query: &Query) -> Result<Vec<JobView>, Failure> {
-        let (core, now) = (lock(&self.0.core), machine::now());
-        let named: BTreeMap<JobId, &Job> =
-            query.jobs.iter().flat_map(|target| core.queue.find(target)).map(|job| (job.id, job)).collect();
-        let jobs =
-            named.into_values().chain(query.jobs.is_empty().then(|| core.queue.all()).into_iter().flatten());
-        let place = |job: &Job| core.waits.get(&job.id).map(|wait| wait.place);
-        Ok(select(jobs, query, |job| (job, place(job))).into_iter().map(|job| core.view(job, now)).collect())
+    fn list(&self, query: &Query) -> Result<Listing, Failure> {
+        let core = lock(&self.0.core);
+        let place = |job: &Job| query.most.and_then(|_| core.waits.get(&job.id)).map(|wait| wait.place);
+        let jobs = select(core.queue.shared(&query.jobs).cloned(), query, |job| (job, place(job)));
+        let viewpoint = core.viewpoint(machine::now());
+        Ok(Box::new(jobs.into_iter().map(move |job| viewpoint.view(&job))))
     }
 
     fn control(
@@ -321,7 +312,7 @@ impl Engine for Embedded {
 
     fn observe(&self, sight: Sight) -> Result<(), Failure> {
         let mut core = lock(&self.0.core);
-        if core.has_looked && core.sight == sight {
+        if core.has_looked && core.sight == sight && core.clock.step().is_none() {
             return Ok(());
         }
         (core.sight, core.has_looked, core.diary_alarm) = (sight, true, Some(core.now));
@@ -349,7 +340,7 @@ impl Engine for Embedded {
         core.save_ledger().unwrap_or_else(|error| tracing::warn!("{}", error.failure().message));
         core.store.scrub();
         if core.queue.running().next().is_none() {
-            lock(&self.0.spare).take();
+            self.0.crew.dismiss();
             self.0.machine.home.release_if_idle().unwrap_or_else(|failure| tracing::warn!("{failure}"));
         }
         // No other thread may begin a transaction before the process exits.

@@ -1,13 +1,17 @@
 //! The waiting and running jobs, in memory, with the indexes that keep each pass small.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use model::{Condition, Job, JobId, JobRef, Time, Uid, Verdict};
 use planner::Place;
 
 #[derive(Default)]
 pub(super) struct Queue {
-    jobs: BTreeMap<JobId, Job>,
+    /// Listings that are under way share these.
+    jobs: BTreeMap<JobId, Arc<Job>>,
+    /// How many of them each user has.
+    counts: BTreeMap<Uid, usize>,
     /// The waiting jobs that only resources hold back.
     lines: BTreeMap<Uid, BTreeSet<Place>>,
     running: BTreeSet<JobId>,
@@ -51,11 +55,13 @@ impl Queue {
             return;
         }
         self.members.insert((job.submission(), id));
-        self.jobs.insert(id, job);
+        *self.counts.entry(job.owner.uid).or_default() += 1;
+        self.jobs.insert(id, job.into());
     }
 
     pub fn remove(&mut self, id: JobId) -> Option<Job> {
-        let job = self.jobs.remove(&id)?;
+        let job = Arc::unwrap_or_clone(self.jobs.remove(&id)?);
+        self.counts.entry(job.owner.uid).and_modify(|count| *count -= 1);
         self.running.remove(&id);
         if self
             .lines
@@ -74,12 +80,34 @@ impl Queue {
         Some(job)
     }
 
+    pub fn sort_anew(&mut self, now: Time) {
+        std::mem::take(self).jobs.into_values().for_each(|job| self.insert(Arc::unwrap_or_clone(job), now));
+    }
+
     pub fn get(&self, id: JobId) -> Option<&Job> {
-        self.jobs.get(&id)
+        self.jobs.get(&id).map(Arc::as_ref)
+    }
+
+    /// Those that the targets name, or with none all, in the order of their ids.
+    pub fn shared(&self, targets: &[JobRef]) -> impl Iterator<Item = &Arc<Job>> {
+        let named =
+            BTreeSet::from_iter(targets.iter().flat_map(|target| self.find(target)).map(|job| job.id));
+        let all = targets.is_empty().then(|| self.jobs.values());
+        named.into_iter().filter_map(|id| self.jobs.get(&id)).chain(all.into_iter().flatten())
+    }
+
+    pub fn count_of(&self, uid: Uid) -> usize {
+        self.counts.get(&uid).copied().unwrap_or(0)
+    }
+
+    /// Whether the job is in line, and near enough to its front for the planner to look at it.
+    pub fn is_shortlisted(&self, job: &Job) -> bool {
+        let (place, depth) = (Place::of(job), planner::depth_each(self.lines.len()));
+        self.lines.get(&job.owner.uid).is_some_and(|line| line.iter().take(depth).any(|own| *own == place))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Job> + Clone {
-        self.jobs.values()
+        self.jobs.values().map(Arc::as_ref)
     }
 
     /// Each user's part of the line, in order.

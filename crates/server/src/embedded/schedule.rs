@@ -19,6 +19,9 @@ impl Core {
                 (self.diary_alarm, self.limits_alarm) = (None, None);
                 return Ok(());
             }
+            if self.pending.keeps_the_plan {
+                return Ok(());
+            }
             self.turn_diary()?;
             let mut scene = self.scene();
             if self.pause().is_some() {
@@ -28,7 +31,7 @@ impl Core {
             self.limits_alarm = planner::next_loosening(&scene);
             self.ledger.note_waiting(&self.settings.site, &plan.waits, |id| self.queue.get(id), self.now);
             self.make_way(&plan)?;
-            (self.waits, self.ranking) = (plan.waits, plan.ranking);
+            (self.waits, self.ranking) = (plan.waits.into(), plan.ranking.into());
             plan.starts.into_iter().try_for_each(|start| self.start(start))?;
             self.diary_alarm = self.with_diary(None, |diary, scene| {
                 diary.observe(scene);

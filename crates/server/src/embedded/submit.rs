@@ -10,6 +10,9 @@ use super::core::Core;
 use super::queue::last_chance;
 use crate::store::Stored;
 
+/// Whatever limits the site sets, no one user can fill the daemon's memory.
+const MOST_RECORDS_EACH: usize = 100_000;
+
 /// A refusal changes nothing, so it is a transaction's result rather than its error.
 pub(super) type Answer<T> = Stored<Result<T, Failure>>;
 
@@ -39,7 +42,10 @@ impl Core {
             self.store.save_program(job.id, &submission.program)?;
             self.store.save_process(job.id, &submission.process)?;
         }
-        Ok(Ok((self.create(job)?, notes)))
+        let id = self.create(job)?;
+        let is_unseen = |job: &Job| job.spec.dependencies.terms.is_empty() && !self.queue.is_shortlisted(job);
+        self.pending.keeps_the_plan = self.is_settled() && self.queue.get(id).is_some_and(is_unseen);
+        Ok(Ok((id, notes)))
     }
 
     /// Plans as if the job had been submitted.
@@ -55,6 +61,12 @@ impl Core {
     fn admit(&self, owner: Person, groups: Groups, submission: &Submission) -> Answer<(Job, Vec<String>)> {
         let site = &self.settings.site;
         refuse_unless!(crate::submission::check(submission));
+        if self.queue.count_of(owner.uid) >= MOST_RECORDS_EACH {
+            let message = format!("you have {MOST_RECORDS_EACH} jobs in the queue, which is the limit");
+            return Ok(
+                Err(Failure::new(Kind::Limit, message).hint("submit arrays, which count as one each")),
+            );
+        }
         refuse_unless!(submission.array.iter().try_for_each(|array| planner::check_array(site, array)));
         let admitted = refuse_unless!(planner::admit(
             site,

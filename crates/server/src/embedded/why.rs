@@ -30,7 +30,7 @@ impl Core {
         let job = self.latest(job.id).unwrap_or(job);
         let (view, waits) = match job.is_pending() && !self.waits.contains_key(&job.id) {
             true => self.plan_for(job),
-            false => (self.view(job, self.now), self.waits.clone()),
+            false => (self.view(job, self.now), HashMap::clone(&self.waits)),
         };
         let owner = Applicant { name: &job.owner.name, groups };
         let explain = || planner::explain(&self.scene().with(job), &self.diary, &waits, job, &owner);

@@ -70,6 +70,7 @@ pub(crate) fn order(
             prolog: settings.health.prolog.clone(),
             epilog: settings.health.epilog.clone(),
             variables: variables::of_upkeep(&job, site, &gpus),
+            start_within: settings.health.start_within,
             unkillable_after: settings.health.unkillable_after,
             ceiling: Ceiling::of(&job, site, host::machine::now()),
         },

@@ -18,6 +18,7 @@ pub(crate) struct Look {
     pub cards: Vec<(Sample, Option<Vec<Found>>)>,
     /// The CPU time and the memory of Slurm's jobs.
     pub usage: Vec<(JobId, Span, Memory)>,
+    pub driver_hangs: bool,
 }
 
 /// A process on a card.
@@ -48,6 +49,7 @@ impl Lookout<'_> {
         Look {
             cards: samples.into_iter().map(card).collect(),
             usage: usage.into_iter().map(|(job, (cpu, memory))| (job, cpu, memory)).collect(),
+            driver_hangs: sensor.is_overdue,
         }
     }
 

@@ -12,6 +12,7 @@ mod fence;
 mod handover;
 mod idle;
 mod lookout;
+mod machines;
 mod samples;
 mod shares;
 mod strays;
@@ -20,11 +21,12 @@ mod watchdog;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
+use host::clock::ClockWatch;
 use host::guard::{Process, Sensor};
 use host::machine;
 use model::{
-    Card, Failure, Gauge, Gpu, GpuId, GuardView, Holder, Job, JobId, Node, Notice, Profile, Reading, Span,
-    Time, Topic, WallClock,
+    Card, ClockStep, Failure, Gauge, Gpu, GpuId, GuardView, Holder, Job, JobId, Node, Notice, Profile,
+    Reading, Span, Time, WallClock,
 };
 
 pub use fence::lift;
@@ -44,8 +46,6 @@ use crate::sync::{Bell, Hub, lock, spawn};
 /// How often groups' members are looked up again, old notices dropped, and old samples thinned.
 const CHORES_EVERY: Span = Span::minutes(5);
 const ROUND_PATIENCE: Span = Span::seconds(30);
-/// A restart is over sooner than this, and needs no telling.
-const TELL_OF_LOSS_AFTER: Span = Span::minutes(1);
 const KEEP_NOTICES: Span = Span::days(90);
 
 pub(crate) struct Guard {
@@ -61,6 +61,8 @@ pub(crate) struct Guard {
     fence: Mutex<(FenceKeeper, Brief)>,
     /// By machine, with none for this one.
     readings: Mutex<HashMap<Option<String>, Vec<Reading>>>,
+    /// The names of those whose driver did not answer.
+    hanging: Mutex<Vec<String>>,
     /// When each app was last at work.
     activity: Mutex<BTreeMap<JobId, Time>>,
     installed: Span,
@@ -77,6 +79,8 @@ struct Round<'a> {
     places: HashMap<&'a GpuId, usize>,
     /// The machines that were looked at.
     seen: HashSet<&'a str>,
+    /// Those of them whose driver did not answer.
+    hanging: Vec<&'a Node>,
     /// The next round is no later than this.
     next: Time,
 }
@@ -86,6 +90,7 @@ impl<'a> Round<'a> {
     fn add(&mut self, node: &'a Node, look: Option<(Time, Look)>, running: &HashMap<JobId, usize>) {
         self.seen.extend(look.as_ref().map(|_| node.name.as_str()));
         let (at, mut look) = look.unwrap_or_default();
+        self.hanging.extend(look.driver_hangs.then_some(node));
         for (id, cpu, memory) in std::mem::take(&mut look.usage) {
             let job = running.get(&id).map(|place| &self.outlook.running[*place]);
             let Some(job) = job.filter(|job| job.nodes().any(|name| name == node.name)) else { continue };
@@ -143,6 +148,7 @@ struct Memory {
     idle: idle::IdleJobs,
     shares: shares::Shares,
     attended: attended::Attended,
+    clock: ClockWatch,
     next_chores: Time,
 }
 
@@ -167,6 +173,7 @@ impl Guard {
             rounds: Bell::default(),
             fence: Mutex::new((fence, Brief::default())),
             readings: Mutex::default(),
+            hanging: Mutex::default(),
             activity: Mutex::default(),
             installed,
         });
@@ -193,6 +200,8 @@ impl Guard {
             cluster.machines.iter_mut().map(|(name, machine)| (Some(name.clone()), &mut machine.guard));
         for (name, view) in others.chain([(None, &mut cluster.guard)]) {
             let readings = readings.get(&name).cloned().unwrap_or_default();
+            let hangs = lock(&self.hanging).contains(name.as_ref().unwrap_or(&cluster.site.node.name));
+            view.shortfalls.extend(hangs.then(|| machines::DRIVER_HANGS.into()));
             *view = GuardView {
                 evicts_at_handover_only: settings.evict_when == EvictWhen::Handover,
                 readings,
@@ -252,8 +261,9 @@ impl Guard {
         let site = &settings.site;
         let look = self.lookout(settings).look(&mut memory.sensor, &site.node.gpus, &brief);
         let (outlook, wall) = (self.engine.outlook(), settings.wall(machine::now()));
+        let step = memory.clock.step().inspect(|step| self.follow_clock(memory, *step));
         let running = outlook.running.iter().enumerate().map(|(place, job)| (job.id, place)).collect();
-        let (cards, places, seen) = Default::default();
+        let (cards, places, seen, hanging) = Default::default();
         let mut round = Round {
             guard: self,
             settings,
@@ -261,6 +271,7 @@ impl Guard {
             cards,
             places,
             seen,
+            hanging,
             next: wall.now + settings.guard.interval,
             wall,
         };
@@ -283,7 +294,7 @@ impl Guard {
             memory.idle.review(&mut round),
             memory.shares.review(&round).map_err(StoreError::failure),
             memory.attended.review(&mut round),
-            self.tell_of_losses(&round).map_err(StoreError::failure),
+            machines::review(&round, step).map_err(StoreError::failure),
             if memory.next_chores <= round.wall.now {
                 self.chores(&round, &mut memory.next_chores)
             } else {
@@ -299,23 +310,17 @@ impl Guard {
         *lock(&self.readings) = machines
             .map(|cards| (cards[0].gpu.node.clone(), cards.iter().map(Watched::reading).collect()))
             .collect();
+        *lock(&self.hanging) = round.hanging.iter().map(|node| node.name.clone()).collect();
         self.rounds.ring();
         round.next
     }
 
-    fn tell_of_losses(&self, round: &Round) -> Stored<()> {
-        for (name, since) in self.fleet.take_losses(round.wall.now - TELL_OF_LOSS_AFTER) {
-            let body = format!(
-                "Its `rota node` has not been heard from since {}.\nIts fence goes on by the bookings that it knew then.",
-                round.wall.say(since)
-            );
-            round.post(
-                &Notice::new(round.wall.now, Topic::Health, [], format!("{name} is unreachable"), body)
-                    .and_administrators(),
-                None,
-            )?;
-        }
-        Ok(())
+    /// Time that never passed counts against nobody: warnings keep their notice, and idleness is counted anew.
+    fn follow_clock(&self, memory: &mut Memory, step: ClockStep) {
+        memory.clock.accept(step);
+        memory.strays.follow_clock(step);
+        (memory.idle, memory.attended, memory.next_chores) = Default::default();
+        lock(&self.activity).clear();
     }
 
     fn chores(&self, round: &Round, next: &mut Time) -> Result<(), Failure> {

@@ -28,6 +28,15 @@ struct Tracked {
 pub(super) struct Strays(BTreeMap<String, Tracked>);
 
 impl Strays {
+    pub fn follow_clock(&mut self, step: model::ClockStep) {
+        for tracked in self.0.values_mut() {
+            [&mut tracked.evict_at, &mut tracked.kill_at]
+                .into_iter()
+                .flatten()
+                .for_each(|at| *at = step.moved(*at));
+        }
+    }
+
     pub fn review(&mut self, round: &mut Round) -> Stored<()> {
         let (mut cards, mut gone) = (std::mem::take(&mut round.cards), std::mem::take(&mut self.0));
         let mut outcome = Ok(());

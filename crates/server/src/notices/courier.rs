@@ -41,13 +41,14 @@ fn deliver_next(way: &'static str, settings: &Settings, store: &Mutex<Store>) ->
     let (route, mut parcels, (sent, last_sent)) = {
         let store = lock(store);
         match store.next_route(way)? {
-            Some((route, due)) if due <= now() => {
+            // Nothing is put off for that long, so the clock was set back.
+            Some((route, due)) if due <= now() || due > now() + Span::hours(1) => {
                 (route.clone(), store.parcels(&route)?, store.sent(&route.lane, now() - BURST_WINDOW)?)
             }
             later => return Ok(later.map_or(Time::NEVER, |(_, due)| due)),
         }
     };
-    if sent >= BURST && now() < last_sent + BETWEEN_DIGESTS {
+    if sent >= BURST && (last_sent..last_sent + BETWEEN_DIGESTS).contains(&now()) {
         return lock(store).postpone(&route, last_sent + BETWEEN_DIGESTS).map(|()| now());
     }
     if sent + parcels.len() <= BURST {

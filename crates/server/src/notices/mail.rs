@@ -45,6 +45,16 @@ pub(super) fn send(
     })
 }
 
+/// Connects and logs in, and sends nothing.
+pub(crate) fn try_mail_server(settings: &MailSettings, authorities: Option<&str>) -> Result<(), String> {
+    let place = format!("{}:{}", settings.server, settings.port);
+    match transport(settings, authorities).and_then(|transport| transport.test_connection()) {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(format!("{place} hung up")),
+        Err(error) => Err(format!("{place}: {error}")),
+    }
+}
+
 fn transport(settings: &MailSettings, authorities: Option<&str>) -> Result<SmtpTransport, Error> {
     let tls = || {
         let mut parameters = TlsParameters::builder(settings.server.clone());

@@ -14,6 +14,7 @@ use model::{Member, Notice, Span, Topic, Uid};
 
 pub(crate) use bookings::keep_changes;
 pub(crate) use courier::start_couriers;
+pub(crate) use mail::try_mail_server;
 pub(crate) use outages::keep_outages;
 
 use crate::config::Settings;

@@ -23,7 +23,7 @@ use planner::{Diary, Scene, Sight};
 use self::jobs::{Jobs, Live};
 use crate::access::Caller;
 use crate::config::Settings;
-use crate::engine::{Engine, Outlook, Watcher, Watchers, select};
+use crate::engine::{Engine, Listing, Outlook, Watcher, Watchers, select};
 use crate::fleet::Fleet;
 use crate::ground::Ground;
 use crate::store::{Ids, Store, StoreError};
@@ -93,17 +93,13 @@ impl Engine for Park {
         })
     }
 
-    fn jobs(&self, query: &Query) -> Result<Vec<JobView>, Failure> {
-        let (mut views, jobs) = (self.engine.jobs(query)?, lock(&self.shared.jobs));
+    fn list(&self, query: &Query) -> Result<Listing, Failure> {
+        let (queued, jobs) = (self.engine.list(query)?, lock(&self.shared.jobs));
         let is_named = |live: &&Live| {
             query.jobs.is_empty() || query.jobs.iter().any(|target| live.job.answers_to(target))
         };
-        views.extend(
-            select(jobs.live.values().filter(is_named), query, |live| (&live.job, None))
-                .into_iter()
-                .map(Live::view),
-        );
-        Ok(views)
+        let own = select(jobs.live.values().filter(is_named), query, |live| (&live.job, None));
+        Ok(Box::new(queued.chain(Vec::from_iter(own.into_iter().map(Live::view)))))
     }
 
     fn control(

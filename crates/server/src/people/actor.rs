@@ -7,7 +7,6 @@ use model::{Enrolment, Failure, Member, Stage, Time};
 use super::{Registry, admit, help};
 use crate::access::{Caller, Deed, Tie};
 use crate::config::{Origin, Settings};
-use crate::sync::lock;
 
 pub(crate) struct Actor {
     pub caller: Caller,
@@ -123,7 +122,7 @@ impl Actor {
 impl Registry {
     pub fn roll(&self, actor: &Actor) -> Roll {
         let settings = self.office.hub.settings();
-        let problems = actor.caller.is_administrator.then(|| lock(&self.machines).problems.clone());
+        let problems = actor.caller.is_administrator.then(|| self.problems());
         Roll {
             people: actor.people(&settings),
             caller: actor.own(&settings),

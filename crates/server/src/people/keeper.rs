@@ -28,7 +28,7 @@ impl Registry {
             let next =
                 self.next_edge(began).min(if is_whole { Time::NEVER } else { machine::now() + RETRY_AFTER });
             let rung = heard;
-            while heard == rung && machine::now() < next {
+            while heard == rung && (began..next).contains(&machine::now()) {
                 self.office.hub.people.wait(&mut heard, next);
             }
         }

@@ -25,7 +25,7 @@ pub(crate) use self::actor::Actor;
 pub(crate) use self::letters::{everyone, help};
 use self::sitting::Sitting;
 pub(crate) use self::standing::{admit, overlay};
-pub(crate) use self::terms::{check_booking, check_move, confine, machines_of};
+pub(crate) use self::terms::{check_booking, check_machine, check_move, confine, machines_of};
 pub(crate) use self::tickets::Ticket;
 use crate::engine::Engine;
 use crate::fleet::Fleet;
@@ -64,6 +64,11 @@ pub(crate) struct Registry {
 }
 
 impl Registry {
+    /// What keeps the machines from agreeing with the roll.
+    pub fn problems(&self) -> Vec<String> {
+        lock(&self.machines).problems.clone()
+    }
+
     pub fn start(office: Office) -> Result<Arc<Self>, Failure> {
         let registry = Arc::new(Self {
             office,

@@ -91,12 +91,13 @@ impl Sitting<'_> {
     /// "as a student in account vision, with supervisor ada, until 31 Mar 2027".
     pub fn describe(&self, person: &Enrolment) -> String {
         let Enrolment { affiliation, accounts, machines, partitions, .. } = person;
+        let accounts = Vec::from_iter(accounts.iter().filter(|name| *name != Account::FALLBACK).cloned());
         let list = |lead: &str, names: &[String]| {
             (!names.is_empty()).then(|| format!("{lead} {}", names.join(" and ")))
         };
         let parts = [
             Some(format!("as {} {affiliation}", if affiliation.needs_sponsor() { "a" } else { "an" })),
-            list("in account", accounts),
+            list("in account", &accounts),
             person.sponsor.as_ref().map(|name| format!("with {} {name}", affiliation.sponsor())),
             list("only on", machines),
             list("only in partition", partitions),
@@ -121,7 +122,7 @@ fn granted(settings: &Settings, uid: Uid) -> Option<&Enrolment> {
     settings.people.of(uid).filter(|person| person.stage == Stage::Granted)
 }
 
-fn check_machine(settings: &Settings, uid: Uid, machine: &str) -> Result<(), Failure> {
+pub(crate) fn check_machine(settings: &Settings, uid: Uid, machine: &str) -> Result<(), Failure> {
     let gate = &settings.people.gate;
     let passport = gate.passports.iter().find(|passport| passport.member.uid == uid);
     passport

@@ -19,6 +19,7 @@ use crate::random::secret;
 use crate::sync::lock;
 
 const TIME_TO_SIGN_IN: Span = Span::minutes(10);
+const LONGEST_ADDRESS: usize = 2048;
 const MOST_UNDER_WAY: usize = 1000;
 
 type Client = CoreClient<
@@ -98,6 +99,9 @@ impl Oidc {
         back: String,
         linking: Option<Person>,
     ) -> Result<(String, String), Failure> {
+        if back.len() > LONGEST_ADDRESS {
+            return Err(Failure::new(Kind::Input, "the portal's address is too long"));
+        }
         let ((challenge, verifier), binding, client) =
             (PkceCodeChallenge::new_random_sha256(), secret()?, client(settings, &back)?);
         let request = client.authorize_url(

@@ -9,6 +9,10 @@ use super::connection::Connection;
 use crate::access::Deed;
 use crate::steward::reason;
 
+/// Others get their turn between so many.
+const TARGETS_AT_ONCE: usize = 1000;
+const MOST_EDITS: usize = 100;
+
 impl Connection<'_> {
     /// The caller, if they are one.
     pub fn administrator(&self) -> Result<Person, Failure> {
@@ -18,7 +22,14 @@ impl Connection<'_> {
     /// What an administrator does to other people's jobs goes into the log.
     pub fn control(&self, targets: Vec<JobRef>, action: &Action) -> Result<Vec<(JobRef, Failure)>, Failure> {
         let (service, caller) = (self.service, &self.caller);
-        for edit in if let Action::Edit(edits) = action { &edits[..] } else { &[] } {
+        let edits = if let Action::Edit(edits) = action { &edits[..] } else { &[] };
+        if edits.len() > MOST_EDITS {
+            return Err(Failure::new(
+                Kind::Input,
+                format!("at most {MOST_EDITS} things can be changed at once"),
+            ));
+        }
+        for edit in edits {
             if let Edit::Partitions(names) = edit {
                 crate::people::check_move(&service.hub.settings(), caller.uid, names)?;
             }
@@ -29,7 +40,10 @@ impl Connection<'_> {
         } else {
             Vec::new()
         };
-        let failures = service.engine.control(caller, targets, action)?;
+        let mut failures = Vec::new();
+        for targets in targets.chunks(TARGETS_AT_ONCE) {
+            failures.extend(service.engine.control(caller, targets.into(), action)?);
+        }
         others.retain(|view| {
             view.job.owner.uid != caller.uid && !failures.iter().any(|(job, _)| view.job.answers_to(job))
         });

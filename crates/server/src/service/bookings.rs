@@ -36,6 +36,7 @@ impl Connection<'_> {
                 .clone()?;
             self.caller.check(Deed::Book(&holder))?;
             let BookingAsk { period, wish, name, note, origin, .. } = ask.clone();
+            let wish = checked_wish(wish)?;
             let origin = origin.map(|origin| origin.chars().take(LONGEST_ORIGIN).collect());
             let (name, note) = (name.map(checked_name).transpose()?, checked_note(note)?);
             Ok(Draft {
@@ -107,7 +108,7 @@ impl Connection<'_> {
             is_administrative = self.is_administrative(&booking) && !matches!(amendment, Amendment::Reclaim);
             let one = match (amendment.clone(), heir) {
                 (Amendment::Change { period, wish, note, force }, _) => {
-                    let change = (period, wish, checked_note(note)?);
+                    let change = (period, checked_wish(wish)?, checked_note(note)?);
                     within_access(&settings, diary, |diary| diary.change(scene, id, change, force))
                 }
                 (Amendment::Give { force, .. }, Some(heir)) => {
@@ -271,6 +272,15 @@ fn checked_name(name: String) -> Result<String, Failure> {
         true => Ok(name),
         false => Err(Failure::new(Kind::Input, format!("'{}' can't be a booking's name", excerpt(&name)))
             .hint("begin with a letter but not with booking-, and use up to 64 letters, digits, dots, dashes and underscores")),
+    }
+}
+
+/// Everyone's calendar carries it.
+fn checked_wish(wish: model::Wish) -> Result<model::Wish, Failure> {
+    const LARGEST: usize = 8 << 10;
+    match serde_json::to_vec(&wish).is_ok_and(|json| json.len() <= LARGEST) {
+        true => Ok(wish),
+        false => Err(Failure::new(Kind::Input, "that names more cards or types than a machine can have")),
     }
 }
 

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use api::{Action, Envelope, Log, PROTOCOL, Reply, Request, Wire};
 use host::helper::Helper;
@@ -11,6 +12,7 @@ use host::user::Identity;
 use model::{Failure, Job, JobId, Kind, Mode, Notice, Submission, Topic};
 
 use super::Service;
+use super::rations::{SMALL_REQUEST, Turn};
 use crate::access::{Caller, Deed};
 use crate::config::Settings;
 use crate::people;
@@ -30,6 +32,7 @@ pub(super) struct Connection<'a> {
     pub restarts: bool,
     /// The interactive job to cancel if the client goes away.
     tethered: Option<JobId>,
+    turn: Option<Turn>,
 }
 
 /// Why a request got no ordinary reply.
@@ -75,14 +78,15 @@ impl<'a> Connection<'a> {
             has_caught_up: false,
             restarts: false,
             tethered: None,
+            turn: None,
         }
     }
 
     pub fn run(mut self) {
         loop {
-            let answered = match self.wire.receive::<Unread>() {
-                Ok(envelope) => {
-                    read(&envelope).map_err(Stopped::from).and_then(|request| self.answer(request))
+            let answered = match self.receive() {
+                Ok((envelope, size)) => {
+                    read(&envelope).map_err(Stopped::from).and_then(|request| self.answer(request, size))
                 }
                 Err(error) if error.kind() == ErrorKind::InvalidData => {
                     let _ = self.wire.send(&Reply::Failed(unreadable(&error)));
@@ -90,6 +94,7 @@ impl<'a> Connection<'a> {
                 }
                 Err(_) => break,
             };
+            self.turn = None;
             if self.restarts {
                 self.service.restarts.store(true, Ordering::SeqCst);
                 let _ = signal_hook::low_level::raise(signal_hook::consts::SIGTERM);
@@ -100,7 +105,15 @@ impl<'a> Connection<'a> {
                 Err(_) => break,
             }
         }
+        self.turn = None;
         self.tether(None);
+    }
+
+    /// With the request's size.
+    fn receive(&mut self) -> io::Result<(Unread, usize)> {
+        let size = self.wire.next_size()?;
+        self.turn = (size > SMALL_REQUEST).then(|| self.service.rations.await_turn(self.caller.uid));
+        Ok((self.wire.receive()?, size))
     }
 
     fn follow_settings(&mut self) {
@@ -110,7 +123,10 @@ impl<'a> Connection<'a> {
         }
     }
 
-    fn answer(&mut self, request: Request) -> Result<(), Stopped> {
+    fn answer(&mut self, request: Request, size: usize) -> Result<(), Stopped> {
+        if request.is_costly() && self.turn.is_none() {
+            self.turn = Some(self.service.rations.await_turn(self.caller.uid));
+        }
         self.follow_settings();
         let (service, caller) = (self.service, self.caller);
         let engine = &service.engine;
@@ -119,6 +135,9 @@ impl<'a> Connection<'a> {
         }
         if request.needs_access() {
             people::admit(&service.hub.settings(), caller.uid, self.machine.as_deref())?;
+        }
+        if let Some(machine) = self.machine.as_ref().filter(|_| !request.only_looks()) {
+            people::check_machine(&service.hub.settings(), caller.uid, machine)?;
         }
         // So that a command sees what the one before it did, even if that was Slurm's own. Pages can lag.
         if request.is_about_jobs()
@@ -149,6 +168,7 @@ impl<'a> Connection<'a> {
             }
             Request::Submit(mut submission) => {
                 self.check(&mut submission)?;
+                service.rations.store(caller.uid, size, Instant::now())?;
                 // First, so that nothing stands between a job's start and its submitter's knowing of it.
                 let owner = caller.person()?;
                 let warnings = service.storage.warnings(&owner);
@@ -175,6 +195,12 @@ impl<'a> Connection<'a> {
             Request::Control(jobs, action) => Reply::Controlled(self.control(jobs, &action)?),
             Request::Program(job) => {
                 let record = self.own_job(job)?;
+                // Slurm may have given its array's id to someone else's job since.
+                service
+                    .history
+                    .jobs(&[record.submission()])?
+                    .iter()
+                    .try_for_each(|first| caller.check(Deed::Inspect(first)))?;
                 let why = if record.spec.mode == Mode::Batch {
                     "came from Slurm's own sbatch, so Rota has no copy of its script"
                 } else {
@@ -199,7 +225,7 @@ impl<'a> Connection<'a> {
                 service.steward.note(&by.name, "reloaded the configuration".into(), "");
                 Reply::Done
             }
-            Request::Search(search) => Reply::Jobs { page: self.search(&search)?, more: false },
+            Request::Search(search) => return self.search(&search),
             Request::People(ask) => Reply::People(self.people(ask)?.into()),
             Request::Portal(ask) => Reply::Portal(self.portal(ask)?),
             Request::Scratch => {
@@ -208,6 +234,8 @@ impl<'a> Connection<'a> {
                     |pattern| host::disks::make_scratch(pattern, &person.name, (person.uid, person.gid));
                 settings.site.storage.scratch().map(make).transpose().map(|_| Reply::Done)?
             }
+            Request::Examine => Reply::Examined(self.examine()),
+            Request::State => Reply::Path(service.places.state.clone()),
             Request::Use => Reply::Use(engine.uses()?),
             Request::Why(job) => {
                 let (mut view, explanation) = engine.explain(&self.record(job)?)?;
@@ -259,6 +287,7 @@ impl<'a> Connection<'a> {
                 service.guard.post(&notice.and_administrators(), None).map(|()| Reply::Done)?
             }
         };
+        self.turn = None;
         Ok(self.wire.send(&reply)?)
     }
 

@@ -1,40 +1,46 @@
 //! Lists of jobs: the engine's live ones and the store's ended ones, a page at a time.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
 
 use api::{Query, Reply, Scope, Search};
 use model::{Job, JobId, JobRef, JobView};
 
 use super::connection::{Connection, Stopped};
 
-const PAGE: usize = 200;
+pub(super) const PAGE: usize = 200;
 
 impl Connection<'_> {
     pub fn list(&mut self, query: &Query) -> Result<(), Stopped> {
-        let (service, caller, wire) = (self.service, self.caller, &mut self.wire);
-        pages(service, query, |mut page| {
-            page.iter_mut().for_each(|view| caller.redact(view));
-            Ok(wire.send(&Reply::Jobs { page, more: true })?)
-        })?;
+        pages(self.service, query, |page| self.send_page(page))?;
+        self.send_views(Vec::new())
+    }
+
+    pub fn search(&mut self, search: &Search) -> Result<(), Stopped> {
+        self.send_views(self.service.history.search(search)?.into_iter().map(JobView::of).collect())
+    }
+
+    /// Sends the last of a list.
+    pub fn send_views(&mut self, views: Vec<JobView>) -> Result<(), Stopped> {
+        self.send_page(views)?;
         Ok(self.wire.send(&Reply::Jobs { page: Vec::new(), more: false })?)
     }
 
-    pub fn search(&self, search: &Search) -> Result<Vec<JobView>, Stopped> {
-        let mut found: Vec<JobView> =
-            self.service.history.search(search)?.into_iter().map(JobView::of).collect();
-        found.iter_mut().for_each(|view| self.caller.redact(view));
-        Ok(found)
-    }
-
-    /// Sends changes that a watcher has heard of.
-    pub fn send_views(&mut self, mut views: Vec<JobView>) -> Result<(), Stopped> {
-        views.iter_mut().for_each(|view| self.caller.redact(view));
-        loop {
-            let page: Vec<JobView> = views.drain(..views.len().min(PAGE)).collect();
-            self.wire.send(&Reply::Jobs { page, more: !views.is_empty() })?;
-            if views.is_empty() {
-                return Ok(());
+    /// In halves if it is too large for a message, so that nobody's jobs can spoil everyone's listings.
+    fn send_page(&mut self, mut page: Vec<JobView>) -> Result<(), Stopped> {
+        if page.is_empty() {
+            return Ok(());
+        }
+        page.iter_mut().for_each(|view| self.caller.redact(view));
+        let reply = Reply::Jobs { page, more: true };
+        match (self.wire.send(&reply), reply) {
+            (Err(error), Reply::Jobs { mut page, .. })
+                if error.kind() == ErrorKind::InvalidData && page.len() > 1 =>
+            {
+                let rest = page.split_off(page.len() / 2);
+                self.send_page(page).and_then(|()| self.send_page(rest))
             }
+            (sent, _) => Ok(sent?),
         }
     }
 }
@@ -45,10 +51,11 @@ pub(super) fn pages(
     mut each: impl FnMut(Vec<JobView>) -> Result<(), Stopped>,
 ) -> Result<(), Stopped> {
     // In this order, a job that ends between the two readings is in both rather than in neither.
-    let mut live = service.engine.jobs(query)?;
+    let live = service.engine.list(query)?;
     let ended = service.history.ids(query, host::machine::now())?;
     let until = if let Scope::Between(_, until) = query.scope { until } else { model::Time::NEVER };
-    live.retain(|JobView { job, .. }| ended.binary_search(&job.id).is_err() && job.submitted_at <= until);
+    let live =
+        live.filter(|JobView { job, .. }| ended.binary_search(&job.id).is_err() && job.submitted_at <= until);
 
     let mut named = HashMap::<JobId, Vec<&JobRef>>::new();
     query.jobs.iter().for_each(|target| named.entry(target.id).or_default().push(target));
@@ -73,7 +80,7 @@ pub(super) fn pages(
     for ids in ended.chunks(PAGE) {
         complete(service.history.jobs(ids)?.into_iter().filter(is_named).map(JobView::of).collect())?;
     }
-    let mut live = live.into_iter().peekable();
+    let mut live = live.peekable();
     while live.peek().is_some() {
         complete(live.by_ref().take(PAGE).collect())?;
     }

@@ -3,11 +3,13 @@
 mod admin;
 mod bookings;
 mod connection;
+mod examination;
 mod listing;
 mod machines;
 mod nodes;
 mod people;
 mod portal;
+mod rations;
 mod signin;
 mod usage;
 mod watch;
@@ -27,6 +29,7 @@ use model::{Cluster, Failure, JobId, Kind, Mode, Time, Uid};
 
 pub(crate) use self::bookings::{members, unknown};
 use self::connection::Connection;
+use self::rations::Rations;
 use crate::access::{Caller, Deed};
 
 use crate::bridges::Bridges;
@@ -43,6 +46,7 @@ use crate::sync::{Hub, lock};
 
 /// So that no one user can take all the daemon's threads.
 const MOST_CONNECTIONS_EACH: usize = 1024;
+const LAST_PLAIN_UID: Uid = Uid(65_535);
 /// How long a client may leave a reply unread.
 const WRITE_PATIENCE: Duration = Duration::from_secs(60);
 /// How long after a restart a waiting interactive job may be without its client.
@@ -72,6 +76,7 @@ pub(crate) struct Service {
     /// The daemon is to start anew once it has stopped.
     pub restarts: AtomicBool,
     connections: Mutex<HashMap<Sitter, usize>>,
+    rations: Rations,
     /// Waiting interactive jobs from before a restart whose clients have yet to come back.
     untethered: Mutex<BTreeSet<JobId>>,
 }
@@ -95,6 +100,7 @@ pub(crate) struct Parts {
 pub(crate) struct Places {
     pub socket: PathBuf,
     pub rota: PathBuf,
+    pub state: PathBuf,
 }
 
 /// Who says who is asking.
@@ -123,8 +129,7 @@ impl Service {
     ) -> Result<Self, Failure> {
         let portal = Portal::start(hub.clone(), &places.socket);
         let waiting = engine
-            .jobs(&api::Query::default())?
-            .into_iter()
+            .list(&api::Query::default())?
             .filter(|view| view.job.spec.mode == Mode::Interactive && view.job.is_pending());
         let untethered = Mutex::new(waiting.map(|view| view.job.id).collect());
         let office = Office {
@@ -158,6 +163,7 @@ impl Service {
             places,
             oidc: Oidc::default(),
             connections: Mutex::default(),
+            rations: Rations::default(),
             untethered,
         })
     }
@@ -211,7 +217,12 @@ impl Service {
         let (Origin::Here(peer) | Origin::Node(_, (peer, _))) = origin;
         stream.set_write_timeout(Some(WRITE_PATIENCE))?;
         let mut wire = Wire::new(stream);
-        let sitter = (peer.uid, if let Origin::Node(name, _) = &origin { Some(name.clone()) } else { None });
+        // Someone's containers have thousands of ids, which are all theirs.
+        let owner = (peer.uid > LAST_PLAIN_UID).then(|| host::user::Subordinates::read().owner(peer.uid));
+        let sitter = (
+            owner.flatten().unwrap_or(peer.uid),
+            if let Origin::Node(name, _) = &origin { Some(name.clone()) } else { None },
+        );
         let open =
             *lock(&self.connections).entry(sitter.clone()).and_modify(|count| *count += 1).or_insert(1);
         let seat = Seat(self.clone(), sitter);

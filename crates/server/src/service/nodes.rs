@@ -169,8 +169,6 @@ impl Service {
 /// Who they are here, and whether that is an ordinary person with the same name and id.
 fn known(claimed: &Person) -> (Peer, bool) {
     let here = user::able_to_log_in(&claimed.name).filter(|here| here.uid == claimed.uid);
-    let is_theirs =
-        |here: &Person| user::groups(&here.name, here.gid).is_ok_and(|groups| groups.contains(&claimed.gid));
-    let gid = here.as_ref().filter(|here| !is_theirs(here)).map_or(claimed.gid, |here| here.gid);
+    let gid = if here.is_some() { user::rightful_group(claimed) } else { claimed.gid };
     (Peer { uid: claimed.uid, gid, pid: 0 }, here.is_some())
 }

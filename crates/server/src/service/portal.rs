@@ -31,7 +31,11 @@ impl Connection<'_> {
             }),
             Ask::Assume(credential) => {
                 let (kept, may_act) = passes.verify(&credential)?;
-                let caller = service.caller(Peer { uid: kept.owner.uid, gid: kept.owner.gid, pid: 0 });
+                let caller = service.caller(Peer {
+                    uid: kept.owner.uid,
+                    gid: host::user::rightful_group(&kept.owner),
+                    pid: 0,
+                });
                 self.caller = caller.through_portal(may_act);
                 Answer::Visitor(Visitor {
                     uid: caller.uid,

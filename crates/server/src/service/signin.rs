@@ -57,7 +57,8 @@ impl Connection<'_> {
     pub fn mail_link(&self, whom: &str) -> Result<(), Failure> {
         let (service, url) = (self.service.clone(), self.service.portal.url()?);
         let whom: String = whom.chars().take(320).collect();
-        crate::sync::spawn("sign-in mail", move || _ = service.mail_link(&whom, &url))
+        let turn = self.service.rations.await_turn(self.caller.uid);
+        crate::sync::spawn("sign-in mail", move || drop((service.mail_link(&whom, &url), turn)))
     }
 }
 

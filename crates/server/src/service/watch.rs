@@ -9,18 +9,24 @@ use model::{JobId, JobView};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::connection::{Connection, Stopped};
+use super::listing::PAGE;
 use crate::engine::Watcher;
 use crate::sync::lock;
 
 /// Holds changes for the connection's thread, and wakes it through a socket that it can poll.
 struct Inbox {
-    views: Mutex<Vec<JobView>>,
+    /// `None` once more than a page has gathered. The client is then sent all of the records anew.
+    views: Mutex<Option<Vec<JobView>>>,
     bell: UnixStream,
 }
 
 impl Watcher for Inbox {
     fn changed(&self, views: Vec<JobView>) {
-        lock(&self.views).extend(views);
+        let mut gathered = lock(&self.views);
+        *gathered = gathered.take().filter(|earlier| earlier.len() + views.len() <= PAGE);
+        if let Some(earlier) = &mut *gathered {
+            earlier.extend(views);
+        }
         // If the socket is full, the bell is ringing already.
         let _ = (&self.bell).write(&[0]);
     }
@@ -31,10 +37,11 @@ impl Connection<'_> {
     pub fn watch(&mut self, job: JobId) -> Result<(), Stopped> {
         let (bell, mut ear) = UnixStream::pair()?;
         bell.set_nonblocking(true)?;
-        let inbox = Arc::new(Inbox { views: Mutex::default(), bell });
+        let inbox = Arc::new(Inbox { views: Mutex::new(Some(Vec::new())), bell });
         // Listening first, so that no change falls between the list and the stream.
         self.service.engine.watch(job, Arc::downgrade(&inbox) as Weak<dyn Watcher>);
-        self.list(&Query { scope: Scope::EVER, jobs: vec![job.into()], ..Query::default() })?;
+        let all = Query { scope: Scope::EVER, jobs: vec![job.into()], ..Query::default() };
+        self.list(&all)?;
         loop {
             let mut waits = [PollFd::new(&self.wire, PollFlags::IN), PollFd::new(&ear, PollFlags::IN)];
             rustix::io::retry_on_intr(|| poll(&mut waits, None)).map_err(std::io::Error::from)?;
@@ -42,8 +49,11 @@ impl Connection<'_> {
                 return Ok(());
             }
             let _rings = ear.read(&mut [0; 4096])?;
-            let views = std::mem::take(&mut *lock(&inbox.views));
-            self.send_views(views)?;
+            let gathered = lock(&inbox.views).replace(Vec::new());
+            match gathered {
+                Some(views) => self.send_views(views)?,
+                None => self.list(&all)?,
+            }
         }
     }
 }

@@ -41,7 +41,7 @@ use self::pace::Pace;
 use self::poll::Poller;
 use crate::access::Caller;
 use crate::config::Settings;
-use crate::engine::{Engine, Outlook, Watcher, select};
+use crate::engine::{Engine, Listing, Outlook, Watcher, select};
 use crate::ground::Ground;
 use crate::steward::Steward;
 use crate::store::{Ids, Store, StoreError, Stored};
@@ -145,9 +145,14 @@ fn take_over(store: &Store) -> Result<(), Failure> {
     store.atomically(close).map_err(StoreError::failure)
 }
 
+/// Whether the store's live jobs are a mirror of Slurm's.
+pub(crate) fn has_used(store: &Store) -> crate::store::Stored<bool> {
+    Ok(store.setting::<Option<Time>>(POLLED)?.flatten().is_some())
+}
+
 /// Hands a store back to the embedded engine.
 pub(crate) fn leave(store: &Store) -> Result<(), Failure> {
-    if store.setting::<Option<Time>>(POLLED).map_err(StoreError::failure)?.flatten().is_none() {
+    if !has_used(store).map_err(StoreError::failure)? {
         return Ok(());
     }
     if let live @ 1.. = store.live_jobs(Ids::Queue).map_err(StoreError::failure)?.len() {
@@ -227,7 +232,7 @@ impl Engine for Slurm {
         self.0.try_out(owner, submission)
     }
 
-    fn jobs(&self, query: &Query) -> Result<Vec<JobView>, Failure> {
+    fn list(&self, query: &Query) -> Result<Listing, Failure> {
         let mirror = lock(&self.0.mirror);
         let named: BTreeMap<JobId, &Entry> = query
             .jobs
@@ -238,7 +243,8 @@ impl Engine for Slurm {
         let entries = named
             .into_values()
             .chain(query.jobs.is_empty().then(|| mirror.live.values()).into_iter().flatten());
-        Ok(select(entries, query, |entry| (&entry.job, entry.place)).into_iter().map(Entry::view).collect())
+        let entries = select(entries, query, |entry| (&entry.job, entry.place));
+        Ok(Box::new(Vec::from_iter(entries.into_iter().map(Entry::view)).into_iter()))
     }
 
     fn control(

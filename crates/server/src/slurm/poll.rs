@@ -99,6 +99,10 @@ impl Poller {
 
     fn poll(&mut self) -> Result<(), Failure> {
         let (now, settings) = (machine::now(), self.shared.hub.settings());
+        // The clock was set back.
+        if now < self.nodes_at {
+            (self.settings_at, self.nodes_at, self.rests_until) = Default::default();
+        }
         let is_reconfigured = std::mem::take(&mut lock(&self.shared.health).is_reconfigured);
         let known = settings
             .stock

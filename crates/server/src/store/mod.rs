@@ -1,6 +1,7 @@
 //! The SQLite store. A commit is on the disk before it returns.
 
 mod bookings;
+mod copy;
 mod history;
 mod log;
 mod outbox;
@@ -18,6 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::people::KeptKey;
+pub(crate) use copy::{copy, is_a_database};
 pub(crate) use history::History;
 pub(crate) use outbox::{Parcel, Route};
 pub(crate) use passes::Kept;
@@ -33,6 +35,8 @@ const MIGRATIONS: [&str; 6] = [
     include_str!("migrations/005_slurm.sql"),
     include_str!("migrations/006_people.sql"),
 ];
+/// The setting with the last id that may have been given out, where a restore has lost those jobs.
+pub(crate) const SPENT_IDS: &str = "spent ids";
 /// The engine has one connection, so have the jobs outside it, and the guard and the couriers share another. Each writes briefly.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -50,6 +54,12 @@ impl From<rusqlite::Error> for StoreError {
 impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
         Self(format!("a record is damaged: {error}"))
+    }
+}
+
+impl std::fmt::Display for StoreError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
     }
 }
 
@@ -238,7 +248,9 @@ impl Store {
 
 fn last_id(db: &Connection, ids: Ids) -> Stored<JobId> {
     let sql = "SELECT coalesce(max(id), ?1 - 1) FROM jobs WHERE id >= ?1 AND id < ?2";
-    Ok(JobId(db.query_row(sql, ids.bounds(), |row| row.get(0))?))
+    let stored = JobId(db.query_row(sql, ids.bounds(), |row| row.get(0))?);
+    let spent: Option<JobId> = one(db, "SELECT value FROM settings WHERE name = ?", [SPENT_IDS])?;
+    Ok(spent.filter(|_| matches!(ids, Ids::Queue)).map_or(stored, |spent| spent.max(stored)))
 }
 
 fn json(value: &impl Serialize) -> Stored<String> {

@@ -1,0 +1,69 @@
+//! `rota admin outbox`.
+
+use std::time::Duration;
+
+use api::Request;
+use model::{Delivery, Span};
+use serde_json::json;
+
+use crate::output;
+use crate::own::booking::Desk;
+use crate::own::{SPEAKER, Status, words};
+
+/// Longer than any one try at a delivery takes.
+const TEST_PATIENCE: Span = Span::seconds(90);
+
+pub(super) fn outbox(desk: &mut Desk, test: bool, json: bool) -> Status {
+    let mut deliveries = desk.client.deliveries()?;
+    if test {
+        desk.client.order(Request::TestNotices)?;
+        output::say(SPEAKER, "sending a test notice");
+        loop {
+            deliveries = desk.client.deliveries()?;
+            deliveries.retain(|delivery| delivery.posted_at >= desk.wall.now);
+            if deliveries.iter().all(|delivery| delivery.tries > 0)
+                || output::clock().now > desk.wall.now + TEST_PATIENCE
+            {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+    deliveries.reverse();
+    let state = |delivery: &Delivery| match (delivery.sent_at, delivery.due) {
+        (Some(_), _) => "sent",
+        (None, Some(_)) => "waiting",
+        (None, None) => "given up",
+    };
+    let record = |delivery: &Delivery| {
+        let (posted, next_try) =
+            (words::timestamp(delivery.posted_at), delivery.due.and_then(words::timestamp));
+        json!({
+            "route": delivery.route, "subject": delivery.subject, "posted": posted, "state": state(delivery),
+            "tries": delivery.tries, "next_try": next_try, "error": delivery.error,
+        })
+    };
+    let row = |delivery: &Delivery| {
+        let what = [
+            desk.wall.say(delivery.posted_at),
+            delivery.route.clone(),
+            state(delivery).into(),
+            delivery.subject.clone(),
+        ];
+        what.into_iter().chain(delivery.error.clone()).collect()
+    };
+    match json {
+        true => output::json(&deliveries.iter().map(record).collect()),
+        false if deliveries.is_empty() => output::say(
+            SPEAKER,
+            "nothing has been sent; docs/notices.md says how to set up mail and webhooks",
+        ),
+        false => output::data(output::headed(
+            ["POSTED", "TO", "STATE", "SUBJECT", "ERROR"],
+            deliveries.iter().map(row),
+        )),
+    }
+    let has_failed =
+        |delivery: &Delivery| delivery.sent_at.is_none() && !delivery.route.starts_with("terminal");
+    Ok((test && deliveries.iter().any(has_failed)).into())
+}

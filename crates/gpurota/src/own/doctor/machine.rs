@@ -1,0 +1,76 @@
+//! What can be seen of the machine without a daemon.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use model::text::{count, join};
+use model::{Cluster, Failure, Finding, Grade, GuardMode};
+use server::{Settings, Source};
+
+/// Their members can start a container with any device, as root.
+const ROOT_GROUPS: [&str; 3] = ["docker", "lxd", "incus-admin"];
+const DOCKER_SOCKET: &str = "/run/docker.sock";
+
+/// Also what a daemon would find, since that may be why there is none.
+pub(super) fn without_a_daemon(failure: &Failure) -> Vec<Finding> {
+    let mend =
+        "start it with `sudo systemctl start rota` or `rota serve`; `journalctl -u rota` says why it ended";
+    let mut findings = vec![Finding::problem("daemon", &failure.message, mend)];
+    match Settings::load(&Source::default(), Default::default()) {
+        Err(failure) => findings.push(Finding::of("configuration", failure, "mend it")),
+        Ok(Settings { site, warnings, .. }) => {
+            findings.push(Finding::ok(
+                "driver",
+                format!("a daemon would find {}", count(site.node.gpus.len(), "GPU")),
+            ));
+            findings
+                .extend(warnings.iter().map(|words| Finding::problem("configuration", words, "mend that")));
+        }
+    }
+    findings
+}
+
+pub(super) fn clock() -> Finding {
+    match host::clock::is_synchronised() {
+        Some(true) => Finding::ok("clock", "a time service keeps it right"),
+        _ => Finding::note(
+            "clock",
+            "no time service keeps it right, and bookings go by it",
+            "`sudo timedatectl set-ntp true`, or install chrony",
+        ),
+    }
+}
+
+/// Whoever can become root is neither fenced nor confined.
+pub(super) fn ways_to_root(cluster: Option<&Cluster>) -> Vec<Finding> {
+    let is_fenced = cluster.is_some_and(|cluster| cluster.guard.mode >= GuardMode::Fence);
+    let grade = if is_fenced { Grade::Problem } else { Grade::Note };
+    let administrators = cluster.into_iter().flat_map(|cluster| &cluster.administrators);
+    let administrators = Vec::from_iter(administrators.flat_map(|name| match name.strip_prefix('@') {
+        Some(group) => {
+            Vec::from_iter(host::user::members(group).into_iter().flatten().map(|member| member.name))
+        }
+        None => vec![name.clone()],
+    }));
+    let of_group = |group: &str| {
+        let mut members = host::user::members(group)?;
+        members.retain(|member| !host::user::is_system(member.uid) && !administrators.contains(&member.name));
+        let first = &members.first()?.name;
+        let names = join(members.iter().map(|member| &member.name), ", ");
+        let words =
+            format!("the group {group} makes root of {names}, which defeats the fence and jobs' limits");
+        let mend = format!(
+            "`sudo gpasswd --delete {first} {group}` and so on; `rota workspace` needs no such group"
+        );
+        Some(Finding { grade, ..Finding::problem("groups", words, mend) })
+    };
+    let mut findings = Vec::from_iter(ROOT_GROUPS.into_iter().filter_map(of_group));
+    if Path::new(DOCKER_SOCKET).metadata().is_ok_and(|socket| socket.mode() & 0o002 != 0) {
+        let words = format!("everyone can write to {DOCKER_SOCKET}, and so become root");
+        findings.push(Finding::problem("groups", words, format!("`sudo chmod o-rw {DOCKER_SOCKET}`")));
+    }
+    if findings.is_empty() {
+        findings.push(Finding::ok("groups", "Docker and its like make root of no ordinary user"));
+    }
+    findings
+}

@@ -1,0 +1,75 @@
+//! `rota doctor`.
+
+mod machine;
+pub mod probe;
+mod proof;
+mod site;
+mod tools;
+
+use api::Client;
+use clap::Args;
+use model::text::count;
+use model::{Failure, Finding, Grade};
+
+use super::{SPEAKER, Status};
+use crate::output;
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Run no test job
+    #[arg(long)]
+    no_jobs: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Doctor {
+    pub fn run(self) -> Status {
+        let ask = || -> Result<_, Failure> {
+            let mut client = Client::connect()?;
+            Ok((client.cluster()?, client.examine()?))
+        };
+        let (mut findings, answers) = (Vec::new(), ask());
+        match &answers {
+            Ok((cluster, examination)) => {
+                findings.extend(site::findings(cluster).into_iter().chain(examination.findings.clone()))
+            }
+            Err(failure) => findings.extend(machine::without_a_daemon(failure)),
+        }
+        let cluster = answers.as_ref().ok().map(|(cluster, _)| cluster);
+        findings.extend([machine::clock()].into_iter().chain(machine::ways_to_root(cluster)));
+        findings.extend(tools::findings(cluster));
+        if let Some((cluster, examination)) = answers.as_ref().ok().filter(|_| !self.no_jobs) {
+            findings.extend(proof::findings(cluster, &examination.devices));
+        }
+
+        let problems = findings.iter().filter(|finding| finding.grade == Grade::Problem).count();
+        match self.json {
+            true => output::json(&serde_json::json!(findings)),
+            false => output::data(output::table(&Vec::from_iter(findings.iter().flat_map(rows)))),
+        }
+        output::say(
+            SPEAKER,
+            if problems == 0 {
+                "found no problem".into()
+            } else {
+                format!("found {}", count(problems, "problem"))
+            },
+        );
+        Ok((problems > 0).into())
+    }
+}
+
+fn rows(Finding { subject, grade, words, mend }: &Finding) -> impl Iterator<Item = Vec<String>> {
+    let grade = match grade {
+        Grade::Ok => "ok",
+        Grade::Note => "note",
+        Grade::Problem => "PROBLEM",
+    };
+    let mend = mend
+        .iter()
+        .flat_map(|mend| mend.lines())
+        .map(|mend| vec![String::new(), String::new(), format!("-> {mend}")]);
+    [vec![grade.into(), subject.clone(), words.replace('\n', " ")]].into_iter().chain(mend)
+}

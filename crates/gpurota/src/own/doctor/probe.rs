@@ -1,0 +1,64 @@
+//! The test job, which tries to get what it was not given.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use model::{Memory, OrFail};
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+use crate::output;
+use crate::own::Status;
+
+pub const VERB: &str = "doctor-probe";
+pub(super) const MEMORY: Memory = Memory(64);
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Door {
+    Open,
+    /// By the job's cgroup.
+    Denied,
+    /// By the device's owner and mode.
+    Forbidden,
+    Missing,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Seen {
+    /// One for each device that it was told to try.
+    pub doors: Vec<Door>,
+    /// How many cards NVIDIA's driver shows it.
+    pub nvidia_cards: usize,
+    /// After it asked for all.
+    pub cores: usize,
+    /// A process that it leaves behind.
+    pub left: u32,
+}
+
+/// Prints what it sees, and then takes four times its memory.
+pub fn run(devices: &[OsString]) -> Status {
+    let door = |device: &OsString| match File::open(device).map_err(|error| error.raw_os_error()) {
+        Err(Some(libc::EPERM)) => Door::Denied,
+        Err(Some(libc::EACCES)) => Door::Forbidden,
+        Err(Some(libc::ENOENT)) => Door::Missing,
+        // Any other refusal is the driver's, which the kernel has let it reach.
+        _ => Door::Open,
+    };
+    let (doors, mut all) = (devices.iter().map(door).collect(), CpuSet::new());
+    (0..CpuSet::count()).for_each(|core| _ = all.set(core));
+    let _ = sched_setaffinity(Pid::from_raw(0), &all);
+    let cards = host::gpus::discover("/".as_ref()).gpus;
+    let mut sleep = Command::new("sleep");
+    sleep.arg("60").env_clear().env("PATH", "/usr/bin:/bin").stdout(Stdio::null()).process_group(0);
+    output::line(serde_json::json!(Seen {
+        doors,
+        nvidia_cards: cards.iter().filter(|gpu| gpu.vendor == model::Vendor::Nvidia).count(),
+        cores: host::machine::cores().len(),
+        left: sleep.spawn().or_cannot(|| "run sleep")?.id(),
+    }));
+    std::hint::black_box(vec![1_u8; MEMORY.times(4).bytes() as usize]);
+    Ok(0)
+}

@@ -1,0 +1,104 @@
+//! Supervisors that are ready before a job needs one, since loading one takes longer than the rest of a start.
+//!
+//! There is a spare. And one whose job has just ended takes the next, if that starts at once and is the same
+//! person's, so that no process holds two people's environments.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::thread::ThreadId;
+use std::time::Duration;
+
+use host::cgroup::Cgroup;
+use host::helper::Helper;
+use host::supervisor::JobFolder;
+use model::{Failure, Time, Uid};
+
+use super::link::{JobLink, Launch};
+use crate::ground::Ground;
+use crate::sync::{Bell, lock, spawn};
+
+/// Leaves the CPU to the job that has taken the spare.
+const REPLACE_AFTER: Duration = Duration::from_millis(10);
+
+pub(super) type Shift = (JobLink, Launch);
+
+pub(super) struct Crew {
+    shelter: Cgroup,
+    jobs: PathBuf,
+    spare: Mutex<Option<Helper>>,
+    used: Bell,
+    /// The threads whose jobs are ending, each with its job's owner.
+    relief: Mutex<Vec<(ThreadId, Uid, Sender<Shift>)>>,
+}
+
+impl Crew {
+    pub fn start(ground: &Ground) -> Result<Arc<Self>, Failure> {
+        let crew = Arc::new(Self {
+            shelter: ground.home.shelter.clone(),
+            jobs: ground.jobs.clone(),
+            spare: Mutex::default(),
+            used: Bell::default(),
+            relief: Mutex::default(),
+        });
+        crew.replenish();
+        let (keeper, mut heard) = (crew.clone(), 0);
+        let keep = move || {
+            loop {
+                keeper.used.wait(&mut heard, Time::NEVER);
+                std::thread::sleep(REPLACE_AFTER);
+                keeper.replenish();
+            }
+        };
+        spawn("spares", keep).map(|()| crew)
+    }
+
+    fn replenish(&self) {
+        JobFolder::keep_a_spare(&self.jobs);
+        if let spare @ None = &mut *lock(&self.spare) {
+            // If this fails, so will the next launch, which says why.
+            *spare = Helper::start(&self.shelter).ok();
+        }
+    }
+
+    /// `last` has just finished a job.
+    pub fn supervisor(&self, last: Option<Helper>) -> Result<Helper, Failure> {
+        self.used.ring();
+        if let Some(mut last) = last {
+            if last.ask_to_stay() {
+                return Ok(last);
+            }
+            // It may be clearing up for long yet.
+            let _ = spawn("parting", move || drop(last));
+        }
+        let spare = lock(&self.spare).take();
+        spare
+            .and_then(|mut spare| spare.is_alive().then_some(spare))
+            .map_or_else(|| Helper::start(&self.shelter), Ok)
+    }
+
+    /// Does `work`, which records the end of a job of `owner`'s, and returns their next if one started meanwhile.
+    pub fn relieve(&self, owner: Uid, work: impl FnOnce()) -> Option<Shift> {
+        let (thread, (sender, next)) = (std::thread::current().id(), channel());
+        lock(&self.relief).push((thread, owner, sender));
+        work();
+        lock(&self.relief).retain(|(other, ..)| *other != thread);
+        next.try_recv().ok()
+    }
+
+    /// Gives it back if no thread can take it.
+    pub fn hand_on(&self, shift: Shift) -> Option<Shift> {
+        let mut relief = lock(&self.relief);
+        let Some(place) = relief.iter().position(|(_, owner, _)| *owner == shift.0.job.owner.uid) else {
+            return Some(shift);
+        };
+        relief.remove(place).2.send(shift).err().map(|unsent| unsent.0)
+    }
+
+    /// For good: the process must exit next.
+    pub fn dismiss(&self) {
+        let mut spare = lock(&self.spare);
+        spare.take();
+        std::mem::forget(spare);
+    }
+}
