@@ -1,11 +1,14 @@
 """What the benchmarks of the daemon and the portal share."""
 
 import http.client
+import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,9 +19,22 @@ LAB = Path(os.environ["LAB"])
 FOLDER = LAB / "work"
 
 
-def as_ada(*command: str) -> str:
-    words = ["setpriv", "--reuid=ada", "--regid=ada", "--init-groups", *command]
+def as_user(user: str, *command: str) -> str:
+    words = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups", *command]
     return subprocess.run(words, cwd=FOLDER, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def as_ada(*command: str) -> str:
+    return as_user("ada", *command)
+
+
+def queue_bench(*measures: str) -> dict[str, float]:
+    """Runs it as ada in a new folder, on whichever commands are first on PATH."""
+    folder = tempfile.mkdtemp(dir=LAB)
+    shutil.chown(folder, "ada")
+    program = shutil.copy(Path(__file__).with_name("queue-bench"), folder)
+    words = ["setpriv", "--reuid=ada", "--regid=ada", "--init-groups", "env", f"HOME={folder}", program, *measures]
+    return dict(json.loads(subprocess.run(words, cwd=folder, check=True, stdout=subprocess.PIPE).stdout))
 
 
 @contextmanager

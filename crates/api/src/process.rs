@@ -1,6 +1,8 @@
-//! What a job inherits from the process that submits it.
+//! This process: its program, and what a job inherits from it.
 
-use model::{Bytes, Export, Process};
+use std::path::PathBuf;
+
+use model::{Bytes, Export, Failure, OrFail, Process};
 use nix::sys::resource::{Resource, getrlimit};
 use rustix::fs::Mode;
 
@@ -18,6 +20,12 @@ pub const LIMITS: &[(&str, Resource)] = &[
     ("NPROC", Resource::RLIMIT_NPROC),
     ("STACK", Resource::RLIMIT_STACK),
 ];
+
+/// After an upgrade, the one that has taken its place.
+pub fn own_program() -> Result<PathBuf, Failure> {
+    let path = std::env::current_exe().or_cannot(|| "find this program")?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path))
+}
 
 /// This process's exported variables, umask and limits. `None` propagates every limit.
 pub fn own_process(export: &Export, propagate: Option<&[String]>) -> Process {

@@ -39,7 +39,7 @@ pub fn prolog(scratch: Option<&str>) -> Result<u8, Failure> {
 pub fn task_prolog(scratch: Option<&str>) -> Result<u8, Failure> {
     let mut variables = software::tools::own_environment();
     let before = variables.clone();
-    software::shell::add_stand_ins(&mut variables, &submit::own_program()?);
+    software::shell::add_stand_ins(&mut variables, &api::own_program()?);
     let own = scratch.and_then(|pattern| software::folders::own_scratch(pattern, &crate::slurm::own_name()));
     variables.extend(own.map(|path| (model::Area::SCRATCH_VARIABLE.into(), path.into())));
     for (name, value) in variables.iter().filter(|(name, value)| before.get(*name) != Some(value)) {

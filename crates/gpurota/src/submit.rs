@@ -39,12 +39,6 @@ pub fn current_dir() -> Result<String, Failure> {
     })
 }
 
-/// After an upgrade, the one that has taken its place.
-pub fn own_program() -> Result<PathBuf, Failure> {
-    let path = std::env::current_exe().or_cannot(|| "find this program")?;
-    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path))
-}
-
 pub fn file_name(path: &OsStr) -> String {
     Path::new(path).file_name().unwrap_or(path).to_string_lossy().into()
 }
@@ -145,7 +139,7 @@ pub fn prepare(
         *client = Client::connect()?;
     }
     if spec.mode == Mode::Batch && spec.software.container.is_none() {
-        software::shell::add_stand_ins(&mut process.environment, &own_program()?);
+        software::shell::add_stand_ins(&mut process.environment, &api::own_program()?);
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::ops::RangeInclusive;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
@@ -29,30 +30,18 @@ impl Identity {
         Ok(Self { uid: person.uid, gid: person.gid, groups, name: person.name.clone(), home, shell })
     }
 
-    /// As [`Self::of`], for jobs that start one after another: finding someone's groups asks every directory
-    /// that the machine has. A change to the local files counts at once, and any other within seconds.
+    /// As [`Self::of`], for a job that is to start. It fails if the id has gone to someone else since.
     pub fn lately(person: &Person) -> Result<Self, Failure> {
-        const FRESH_FOR: Duration = Duration::from_secs(5);
-        type Versions = [Option<SystemTime>; 2];
-        static KNOWN: Mutex<Vec<(Instant, Versions, Identity)>> = Mutex::new(Vec::new());
-
-        let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        let versions =
-            ["/etc/passwd", "/etc/group"].map(|file| std::fs::metadata(file).ok()?.modified().ok());
-        known().retain(|(at, seen, _)| at.elapsed() < FRESH_FOR && *seen == versions);
-        let is_theirs = |own: &&Self| (own.uid, own.gid, &own.name) == (person.uid, person.gid, &person.name);
-        if let Some(identity) = known().iter().map(|(.., identity)| identity).find(is_theirs) {
-            return Ok(identity.clone());
-        }
-        // Their id may have gone to someone else since they submitted.
-        if person.uid != api::socket::own_uid() && name_of(person.uid).as_ref() != Some(&person.name) {
-            let message =
-                format!("{} is no longer a user of this machine, with uid {}", person.name, person.uid);
-            return Err(
-                Failure::new(Kind::Denied, message).hint("an administrator should check the user directory")
-            );
-        }
-        Self::of(person).inspect(|identity| known().push((Instant::now(), versions, identity.clone())))
+        static KNOWN: Lately<Person, Identity> = Lately(Mutex::new(Vec::new()));
+        KNOWN.get(person, || {
+            if person.uid != api::socket::own_uid() && name_of(person.uid).as_ref() != Some(&person.name) {
+                let message =
+                    format!("{} is no longer a user of this machine, with uid {}", person.name, person.uid);
+                return Err(Failure::new(Kind::Denied, message)
+                    .hint("an administrator should check the user directory"));
+            }
+            Self::of(person)
+        })
     }
 
     /// Gives up root for good. Does nothing in a process that never had it.
@@ -66,6 +55,27 @@ impl Identity {
             .and_then(|()| unistd::setresgid(gid, gid, gid))
             .and_then(|()| unistd::setresuid(uid, uid, uid))
             .or_cannot(|| format!("become {}", self.name))
+    }
+}
+
+/// Answers that are used again, since a lookup asks every directory that the machine has. A change to the local
+/// files counts at once, and any other within seconds.
+struct Lately<K, V>(Mutex<Vec<(Instant, Versions, K, V)>>);
+
+type Versions = [Option<(u64, SystemTime)>; 2];
+
+impl<K: Clone + PartialEq, V: Clone> Lately<K, V> {
+    fn get(&self, key: &K, look_up: impl FnOnce() -> Result<V, Failure>) -> Result<V, Failure> {
+        const FRESH_FOR: Duration = Duration::from_secs(5);
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let version =
+            |file| std::fs::metadata(file).ok().and_then(|found| Some((found.ino(), found.modified().ok()?)));
+        let versions = ["/etc/passwd", "/etc/group"].map(version);
+        known().retain(|(at, seen, ..)| at.elapsed() < FRESH_FOR && *seen == versions);
+        if let Some((.., value)) = known().iter().find(|(.., known, _)| known == key) {
+            return Ok(value.clone());
+        }
+        look_up().inspect(|value| known().push((Instant::now(), versions, key.clone(), value.clone())))
     }
 }
 
@@ -88,6 +98,12 @@ pub fn person(uid: Uid, gid: Gid) -> Result<Person, Failure> {
     let name = entry(uid)?.map_or_else(|| uid.to_string(), |user| user.name);
     let group = group_name(gid).unwrap_or_else(|| gid.to_string());
     Ok(Person { uid, name, gid, group })
+}
+
+/// As [`person`], for someone who may be submitting many jobs.
+pub fn person_lately(uid: Uid, gid: Gid) -> Result<Person, Failure> {
+    static KNOWN: Lately<(Uid, Gid), Person> = Lately(Mutex::new(Vec::new()));
+    KNOWN.get(&(uid, gid), || person(uid, gid))
 }
 
 pub fn named(name: &str) -> Option<Person> {
@@ -230,7 +246,6 @@ pub fn local_names(file: &str) -> Vec<String> {
 
 /// Whether a folder made in `path` can be handed to a user without another user swapping it first.
 pub fn is_safe_for_private_folders(path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
     let is_guarded = |found: &std::fs::Metadata| {
         found.uid() == 0 && (found.mode() & 0o022 == 0 || found.mode() & 0o1000 != 0)
     };

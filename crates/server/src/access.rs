@@ -136,7 +136,7 @@ impl Caller {
     }
 
     pub fn person(&self) -> Result<Person, Failure> {
-        host::user::person(self.uid, self.gid)
+        host::user::person_lately(self.uid, self.gid)
     }
 
     pub fn check(&self, deed: Deed) -> Result<(), Failure> {

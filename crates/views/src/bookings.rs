@@ -141,7 +141,7 @@ pub fn rules(model::Site { rules, node, .. }: &model::Site) -> Vec<String> {
         .collect()
 }
 
-/// The fields are documented in `docs/commands.md`.
+/// The fields are documented in `docs/reference/json.md`.
 pub fn json(booking: &Booking, cluster: &Cluster, now: Time) -> Value {
     let Enforced { jobs, logins } = enforcement(booking, cluster);
     json!({

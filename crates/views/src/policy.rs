@@ -71,7 +71,7 @@ pub fn sentences(site: &Site, wall: &WallClock) -> Vec<String> {
     lines
 }
 
-/// The fields of these two are documented in `docs/commands.md`.
+/// The fields of these two are documented in `docs/reference/json.md`.
 pub fn json(site: &Site, now: Time) -> Value {
     let (policy, limits) = (&site.policy, site.policy.in_force(now));
     let limit = |limit: &&Limit| {

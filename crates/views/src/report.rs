@@ -221,7 +221,7 @@ impl Report {
         lines.iter().map(|line| format!("{}\n", printable(line))).collect()
     }
 
-    /// The fields are documented in `docs/commands.md`.
+    /// The fields are documented in `docs/reference/json.md`.
     pub fn json(&self, clock: &Clock) -> Value {
         let (profile, mut record) = (&self.profile, words::json(&self.view, clock));
         let point = |point: &Point| {

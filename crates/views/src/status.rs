@@ -127,7 +127,7 @@ pub fn machine(machine: &Cluster) -> Value {
     merged(own, shared(std::slice::from_ref(machine), machine))
 }
 
-/// Of these of its machines. The fields are documented in `docs/commands.md`.
+/// Of these of its machines. The fields are documented in `docs/reference/json.md`.
 pub fn json(cluster: &Cluster, machines: &[Cluster], now: Time) -> Value {
     let site = json!({
         "cluster": cluster.site.name,

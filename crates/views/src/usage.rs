@@ -334,7 +334,7 @@ impl Usage {
         writer.into_inner().unwrap_or_default()
     }
 
-    /// The fields are documented in `docs/usage.md`.
+    /// The fields are documented in `docs/users/usage.md`.
     pub fn json(&self) -> Value {
         let record = |labels: &[String], tally: &Tally, share, due| {
             let labels = self

@@ -169,7 +169,7 @@ Reason::Drained(_) | Reason::OutOfService(_) => {
         }
     }
 
-    /// The fields are documented in `docs/commands.md`.
+    /// The fields are documented in `docs/reference/json.md`.
     pub fn json(&self, clock: &Clock) -> Value {
         let suggestion = self.suggestion.as_ref().and_then(|found| {
             Some(json!({ "option": spell(&self.view.job, &found.edit)?.0, "starts": words::timestamp(found.start), "now": found.is_now }))

@@ -162,7 +162,7 @@ pub fn process(process: &GpuProcess) -> Value {
     })
 }
 
-/// The fields are documented in `docs/commands.md`.
+/// The fields are documented in `docs/reference/json.md`.
 pub fn json(view: &JobView, clock: &Clock) -> Value {
     let (job, ending) = (&view.job, view.job.ending());
     let usage = ending.filter(|ending| ending.run.is_some()).map(|ending| ending.usage);

@@ -32,7 +32,7 @@ END
 {
   echo "daemon off; pid $SCRATCH/nginx.pid; events {} http { access_log off;"
   for kind in client_body proxy fastcgi uwsgi scgi; do echo "${kind}_temp_path $SCRATCH/$kind;"; done
-  sed -n '/^```nginx/,/^```$/{/```/d;p}' "$TESTS/../docs/portal.md" |
+  sed -n '/^```nginx/,/^```$/{/```/d;p}' "$TESTS/../docs/administrators/portal.md" |
     sed "s/listen 443/listen 127.0.0.1:$PORT/; s/:8740/:$INNER/; s/example.org/lab.test/g; s|/etc/ssl/[a-z/]*gpu\.|$SCRATCH/site.|"
   echo "}"
 } >nginx.conf

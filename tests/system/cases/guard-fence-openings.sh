@@ -20,7 +20,7 @@ login bob unshare --user --map-root-user ./probe | cut -d' ' -f1-3
 echo "-- the variables"
 login ada bash -c 'eval "$(rota bookings env)"; echo "[$CUDA_VISIBLE_DEVICES]"' 2>&1 | timeless
 login bob sh -c 'eval "$(rota bookings env 2>/dev/null)"; echo "[$CUDA_VISIBLE_DEVICES]"'
-login ada bash -c ". /dev/stdin; echo \"[\$CUDA_VISIBLE_DEVICES]\"" <"$TESTS/../tools/rota-profile.sh"
+login ada bash -c ". /dev/stdin; echo \"[\$CUDA_VISIBLE_DEVICES]\"" <"$TESTS/../packaging/rota-profile.sh"
 
 echo "-- given away, released, and booked for a group"
 as ada rota bookings give bob 2>/dev/null

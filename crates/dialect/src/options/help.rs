@@ -67,7 +67,7 @@ pub fn reference() -> String {
             .map_or("Lines in a script. They also take every option of sbatch.", |program| program.3);
         let _ = writeln!(
             text,
-            "\n### `{}`\n\n{purpose}\n\n| Supported | Meaning | Variable |\n| --- | --- | --- |",
+            "\n## `{}`\n\n{purpose}\n\n| Supported | Meaning | Variable |\n| --- | --- | --- |",
             command.name()
         );
         for option in with(command, Support::Works) {

@@ -9,7 +9,7 @@ use model::{AppRules, Failure, Kind, OrFail};
 use serde::{Deserialize, Serialize};
 use software::saved::Saved;
 
-const FORMAT: &str = "docs/apps.md shows how a definition is written";
+const FORMAT: &str = "docs/users/apps.md shows how a definition is written";
 
 macro_rules! built_in {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../apps/", $name, ".toml")))),*] };
@@ -17,7 +17,7 @@ macro_rules! built_in {
 
 const BUILT_IN: [(&str, &str); 4] = built_in!("jupyterlab", "notebook", "code-server", "tensorboard");
 
-/// The keys are documented in `docs/apps.md`.
+/// The keys are documented in `docs/users/apps.md`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Definition {

@@ -57,7 +57,7 @@ pub fn host(launch: &str) -> Result<u8, Failure> {
     software.container.iter_mut().for_each(|container| container.shares.push(path.display().to_string()));
     let mut command = Command::new(&app.program);
     if software.needs_entering() {
-        command = Command::new(submit::own_program()?);
+        command = Command::new(api::own_program()?);
         command.args(software.entrance()).args(["", &app.program]);
     }
     command

@@ -42,7 +42,7 @@ pub fn find_in_container(
         .ok_or_else(folders::homeless)?
         .join("apps")
         .join(folders::name_of(container.place.as_ref()));
-    let mut enter = software::tools::command(crate::submit::own_program()?, environment);
+    let mut enter = software::tools::command(api::own_program()?, environment);
     enter
         .args(software.entrance())
         .args(["", "/bin/sh", "-c", include_str!("find.sh"), "rota", &app.program])

@@ -40,7 +40,7 @@ pub(super) fn start_if_needed() -> Result<(), Failure> {
         SPEAKER,
         "starting a Rota of your own for this cluster's Slurm; it ends when you no longer use it",
     );
-    let mut serve = Command::new(submit::own_program()?);
+    let mut serve = Command::new(api::own_program()?);
     serve.arg0("rota").args(["serve", "--guest", "--state"]).arg(&state).current_dir("/");
     serve.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log).or_cannot(action)?);
     // SAFETY: `setsid` may be called between fork and exec.

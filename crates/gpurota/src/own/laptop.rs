@@ -16,7 +16,7 @@ use super::{SPEAKER, Status};
 use crate::remote::copy::{Direction, copy};
 use crate::remote::{self, Host, SSH_FAILED, tunnel};
 use crate::signals::Signals;
-use crate::{output, submit};
+use crate::output;
 
 /// Has the server answer with a link as JSON, whatever else was typed.
 pub const FOR_TUNNEL: &str = "for-tunnel";
@@ -131,7 +131,7 @@ pub fn app(host: &Host, arguments: &[OsString], manner: Manner) -> Status {
         (tunnel::listen(link.port)?, format!("{}:{}", link.host, link.port), link.job);
     let link = link.through(listener.local_addr().or_cannot(|| "listen")?.port());
     if manner.detach {
-        let mut holder = Command::new(submit::own_program()?);
+        let mut holder = Command::new(api::own_program()?);
         holder.args([HOLD_VERB, &host.to_string(), &target, &job.to_string()]).stdin(OwnedFd::from(listener));
         holder.stdout(Stdio::null()).stderr(Stdio::null()).spawn().or_cannot(|| "leave the tunnel open")?;
         return manner.show(&link).map(|()| 0);

@@ -106,7 +106,7 @@ impl Serve {
         match daemon.run() {
             Afterwards::Exit => Ok(0),
             Afterwards::Restart => {
-                Err(Command::new(crate::submit::own_program()?).args(env::args_os().skip(1)).exec())
+                Err(Command::new(api::own_program()?).args(env::args_os().skip(1)).exec())
                     .or_cannot(|| "start anew")
             }
         }

@@ -122,7 +122,7 @@ impl Shell {
 fn command(typed: Vec<OsString>, software: &Software) -> Result<Vec<Bytes>, Failure> {
     let mut words = Vec::new();
     if software.needs_entering() {
-        words.push(submit::own_program()?.into_os_string().into());
+        words.push(api::own_program()?.into_os_string().into());
         words.extend(software.entrance().map(Bytes::from).into_iter().chain([Bytes::default()]));
     }
     match &software.container {

@@ -16,7 +16,7 @@ use software::{folders, modules, tools};
 
 use super::wishes::Environments;
 use super::{SPEAKER, Status};
-use crate::{output, submit};
+use crate::output;
 
 const USUAL_LISTS: [&str; 3] = ["environment.yml", "environment.yaml", "requirements.txt"];
 const PACKAGES_SHOWN: usize = 3;
@@ -236,7 +236,7 @@ impl Create {
             made = maker.install(made, &list)?;
         }
         let has_kernel = maker
-            .register(&made, &[&submit::own_program()?.to_string_lossy(), "--host=", "software", "exec"])?;
+            .register(&made, &[&api::own_program()?.to_string_lossy(), "--host=", "software", "exec"])?;
         let modules = Software {
             modules: if sort == Sort::Conda { base.modules.clone() } else { Vec::new() },
             ..Software::default()

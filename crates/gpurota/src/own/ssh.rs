@@ -66,7 +66,7 @@ impl SshConfig {
             .unwrap_or(format!("{user}@{}", cluster.site.node_named(&cluster.here).host));
         let socket = api::socket::from_environment()
             .map(|path| format!("{}={}", api::socket::VARIABLE, path.display()));
-        let rota = submit::own_program()?.display().to_string();
+        let rota = api::own_program()?.display().to_string();
         let words: Vec<String> = socket
             .into_iter()
             .flat_map(|socket| ["env".into(), socket])
@@ -145,7 +145,7 @@ impl SshProxy {
             let mut srun = interactive::through_slurm::srun(&view.job, "ssh")?;
             return Err(srun
                 .args(["--unbuffered", "--chdir=/"])
-                .arg(submit::own_program()?)
+                .arg(api::own_program()?)
                 .arg(SSHD_VERB)
                 .exec())
             .or_cannot(|| "run srun");
@@ -155,7 +155,7 @@ impl SshProxy {
         // The server's own sshd knows the site's PATH, and `srun` is usually beside this program.
         let (path, beside) = (
             submit::variable("PATH").unwrap_or("/usr/bin:/bin".into()),
-            submit::own_program()?.with_file_name(""),
+            api::own_program()?.with_file_name(""),
         );
         variables.insert("PATH".into(), format!("{path}:{}", beside.display()).into());
         variables.insert(

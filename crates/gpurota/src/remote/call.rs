@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use software::folders;
 
 use super::{Host, copy};
-use crate::{output, submit};
+use crate::output;
 
 pub const ANSWER_VERB: &str = "answer-call";
 const CALLED_AS: &str = "ROTA_CALLED_AS";
@@ -74,7 +74,7 @@ pub fn called_as() -> Option<&'static str> {
 
 /// This program, as the host of that name, so that it passes the command no further.
 pub fn as_called(host: &str) -> Result<Command, Failure> {
-    let mut rota = Command::new(submit::own_program()?);
+    let mut rota = Command::new(api::own_program()?);
     rota.arg0("rota").env(CALLED_AS, host);
     Ok(rota)
 }

@@ -123,6 +123,7 @@ impl Supervisor {
             if self.peers.flush().iter().any(|(_, peer)| peer.follows) {
                 return Parting::HungUp;
             }
+            self.open_tmp = None;
             let followers: Vec<_> = self.peers.all.iter().filter(|(_, peer)| peer.follows).collect();
             if followers.is_empty() || Instant::now() >= deadline {
                 return Parting::Unheard;

@@ -16,10 +16,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
 
-const SPARE: &str = ".spare";
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobFolder(PathBuf);
+
+/// One that is no job's yet. Making it takes some file systems ten times as long as renaming it.
+pub struct SpareFolder(JobFolder, UnixListener);
+
+impl SpareFolder {
+    pub fn make(jobs: &Path) -> Option<Self> {
+        let folder = JobFolder(jobs.join(format!(".spare-{:x}", fastrand::u64(..))));
+        let listener = folder.make().inspect_err(|_| folder.remove()).ok()?;
+        Some(Self(folder, listener))
+    }
+
+    pub fn remove(self) {
+        self.0.remove();
+    }
+}
 
 /// What must be cleared away if the supervisor dies. The journal's first line.
 #[derive(Debug, Serialize, Deserialize)]
@@ -62,14 +75,14 @@ impl JobFolder {
         self.0.join(name)
     }
 
-    /// Makes the folder afresh, with a socket that only `owner` and root can open.
-    pub fn create(&self, owner: Uid) -> Result<UnixListener, Failure> {
+    /// Makes the folder afresh, or out of `spare`, with a socket that only `owner` and root can open.
+    pub fn create(&self, owner: Uid, spare: Option<SpareFolder>) -> Result<UnixListener, Failure> {
         let create = || -> io::Result<_> {
             self.remove();
-            fs::rename(self.0.with_file_name(SPARE), &self.0)
-                .or_else(|_| DirBuilder::new().mode(0o700).create(&self.0))?;
-            let listener = api::socket::bind(&self.socket())?;
-            fs::set_permissions(self.socket(), Permissions::from_mode(0o600))?;
+            let moved = spare.filter(|SpareFolder(folder, _)| {
+                fs::rename(&folder.0, &self.0).inspect_err(|_| folder.remove()).is_ok()
+            });
+            let listener = moved.map_or_else(|| self.make(), |SpareFolder(_, listener)| Ok(listener))?;
             chown(self.socket(), Some(owner.0), None)?;
             fs::set_permissions(&self.0, Permissions::from_mode(0o711))?;
             Ok(listener)
@@ -77,9 +90,10 @@ impl JobFolder {
         create().or_cannot(|| format!("make {}", self.0.display()))
     }
 
-    /// Making a folder takes some file systems ten times as long as renaming one.
-    pub fn keep_a_spare(jobs: &Path) {
-        let _ = DirBuilder::new().mode(0o700).create(jobs.join(SPARE));
+    fn make(&self) -> io::Result<UnixListener> {
+        DirBuilder::new().mode(0o700).create(&self.0)?;
+        let listener = api::socket::bind(&self.socket())?;
+        fs::set_permissions(self.socket(), Permissions::from_mode(0o600)).map(|()| listener)
     }
 
     /// Only the daemon's user can add to the folder, so nothing in it was chosen by anyone else.

@@ -17,6 +17,7 @@ mod task;
 mod warning;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::fs::File;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -30,7 +31,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub(crate) use finish::sweep;
-pub use folder::JobFolder;
+pub use folder::{JobFolder, SpareFolder};
 pub use start::{Batch, Order, Setup, Upkeep};
 pub(crate) use task::DEFAULT_PATH;
 
@@ -60,6 +61,8 @@ struct Supervisor {
     commands: PathBuf,
     upkeep: Upkeep,
     tmp: PathBuf,
+    /// While it is open, removing it is quick: its disk space is given back only once the ending has been sent.
+    open_tmp: Option<File>,
     /// The batch step's standard error.
     log: Option<String>,
     journal: Option<Journal>,
@@ -136,6 +139,7 @@ pub(crate) fn run(order: Order, listener: UnixListener, daemon: Wire) -> Result<
         kill_wait,
         commands,
         upkeep,
+        open_tmp: None,
         fault: None,
         log: None,
         journal: None,

@@ -1,6 +1,6 @@
 //! From an order to a running job.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, lchown, symlink};
 use std::path::PathBuf;
 use std::time::Instant;
@@ -82,6 +82,7 @@ impl Supervisor {
         let (uid, gid) = (self.owner.uid, self.owner.gid);
         // The name is new, and in a sticky folder nobody can swap it before it changes hands.
         let made = DirBuilder::new().mode(0o700).create(&self.tmp);
+        self.open_tmp = made.is_ok().then(|| File::open(&self.tmp).ok()).flatten();
         made.and_then(|()| lchown(&self.tmp, Some(uid.0), Some(gid.0)))
             .or_cannot(|| format!("make {}", self.tmp.display()))?;
         self.description.variables.insert("TMPDIR".into(), self.tmp.clone().into_os_string().into());

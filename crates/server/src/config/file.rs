@@ -232,7 +232,9 @@ impl Document {
                     "it has {odd:?} (U+{:04X}): retype its quotes, dashes and spaces as plain ones",
                     odd as u32
                 ),
-                _ if expected.is_empty() => "docs/configuration.md shows every key with an example".into(),
+                _ if expected.is_empty() => {
+                    "docs/administrators/configuration.md shows every key with an example".into()
+                }
                 _ => format!(
                     "it should be {}",
                     expected
@@ -281,4 +283,33 @@ impl Document {
 /// The words between backticks.
 fn quoted(text: &str) -> impl Iterator<Item = &str> {
     text.split('`').skip(1).step_by(2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_packages_file_has_an_example_of_every_key() {
+        let packaged = include_str!("../../../../packaging/rota.toml");
+        assert!(packaged.lines().all(|line| line.is_empty() || line.starts_with('#')));
+        let examples = packaged.lines().filter_map(|line| line.strip_prefix('#'));
+        let lines = Vec::from_iter(examples.filter(|line| line.starts_with(|c: char| c != ' ')));
+        let parse = |lines: &[&str]| toml::from_str::<Config>(&lines.join("\n")).map(drop);
+        parse(&lines).unwrap();
+
+        let is_heading = |line: &str| line.starts_with('[');
+        for start in (0..lines.len()).filter(|&at| at == 0 || is_heading(lines[at - 1])) {
+            // An unknown key is refused with all that the table takes.
+            let refusal = parse(&[&lines[..start], &["nonsense = 1"], &lines[start..]].concat()).unwrap_err();
+            let own = lines[start..].iter().take_while(|line| !is_heading(line));
+            let headings = lines.iter().filter(|line| is_heading(line));
+            let shown = Vec::from_iter(
+                own.filter_map(|line| line.split(' ').next())
+                    .chain(headings.flat_map(|line| line.split(['[', ']', '.']))),
+            );
+            let missing = Vec::from_iter(quoted(refusal.message()).filter(|key| !shown.contains(key)));
+            assert_eq!(missing, ["nonsense"], "before {}", lines[start]);
+        }
+    }
 }

@@ -246,7 +246,8 @@ impl Core {
         if matches!(event, Event::Started(..) | Event::Ended(_) | Event::Changed(..)) {
             self.pending.unjudged.extend(self.queue.dependents_of(&job));
         }
-        if matches!(event, Event::Changed(..) | Event::Requeued)
+        // A restore holds jobs, and may have ended the ones that they wait for.
+        if matches!(event, Event::Changed(..) | Event::Requeued | Event::Held(None))
             || (matches!(event, Event::Created(_)) && job.obstacle(self.now).is_some())
         {
             self.pending.unjudged.insert(job.id);

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use host::cgroup::Cgroup;
 use host::helper::Helper;
-use host::supervisor::JobFolder;
+use host::supervisor::SpareFolder;
 use model::{Failure, Time, Uid};
 
 use super::link::{JobLink, Launch};
@@ -27,6 +27,7 @@ pub(super) struct Crew {
     shelter: Cgroup,
     jobs: PathBuf,
     spare: Mutex<Option<Helper>>,
+    folder: Mutex<Option<SpareFolder>>,
     used: Bell,
     /// The threads whose jobs are ending, each with its job's owner.
     relief: Mutex<Vec<(ThreadId, Uid, Sender<Shift>)>>,
@@ -38,6 +39,7 @@ impl Crew {
             shelter: ground.home.shelter.clone(),
             jobs: ground.jobs.clone(),
             spare: Mutex::default(),
+            folder: Mutex::default(),
             used: Bell::default(),
             relief: Mutex::default(),
         });
@@ -54,11 +56,17 @@ impl Crew {
     }
 
     fn replenish(&self) {
-        JobFolder::keep_a_spare(&self.jobs);
+        // If either fails, so will the next launch, which says why.
         if let spare @ None = &mut *lock(&self.spare) {
-            // If this fails, so will the next launch, which says why.
             *spare = Helper::start(&self.shelter).ok();
         }
+        if let folder @ None = &mut *lock(&self.folder) {
+            *folder = SpareFolder::make(&self.jobs);
+        }
+    }
+
+    pub fn folder(&self) -> Option<SpareFolder> {
+        lock(&self.folder).take()
     }
 
     /// `last` has just finished a job.
@@ -100,5 +108,6 @@ impl Crew {
         let mut spare = lock(&self.spare);
         spare.take();
         std::mem::forget(spare);
+        self.folder().into_iter().for_each(SpareFolder::remove);
     }
 }

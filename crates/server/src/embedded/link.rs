@@ -95,7 +95,7 @@ impl JobLink {
             program,
             process,
         )?;
-        let listener = order.folder.create(self.job.owner.uid)?;
+        let listener = order.folder.create(self.job.owner.uid, self.shared.crew.folder())?;
         let mut helper = self.shared.crew.supervisor(last)?;
         helper.supervise(&order, listener)?;
         Ok(helper)

@@ -167,5 +167,5 @@ impl Connection<'_> {
 }
 
 fn key_warning(name: &str, settings: &crate::config::Settings) -> Option<String> {
-    (settings.engine == EngineName::Slurm).then(|| format!("if {name} has munge's key, its root can still do anything in Slurm; docs/cluster.md says how to change that"))
+    (settings.engine == EngineName::Slurm).then(|| format!("if {name} has munge's key, its root can still do anything in Slurm; docs/administrators/cluster.md says how to change that"))
 }

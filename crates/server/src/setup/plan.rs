@@ -122,7 +122,7 @@ impl<'a> Setup<'a> {
             .map(|(name, text)| (name, text.into_bytes()))
             .chain([(Name::Key, key)])
             .collect();
-        let rota = std::env::current_exe().or_cannot(|| "find this program")?;
+        let rota = api::own_program()?;
         let sudoers = ["sudo", "wheel"]
             .into_iter()
             .filter(|group| host::user::gid_named(group).is_some())

@@ -93,7 +93,7 @@ impl Slurm {
         let (keeper, calendar) = load().map_err(StoreError::failure)?;
         Ok(Self(Arc::new(Shared {
             hub,
-            rota: std::env::current_exe().or_cannot(|| "find this program")?,
+            rota: api::own_program()?,
             // A guest on someone else's cluster must ask little of it.
             pace: Pace::new(Duration::from_millis(if user::is_root() { 25 } else { 700 })),
             keeper: Mutex::new(keeper),

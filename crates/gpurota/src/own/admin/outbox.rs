@@ -56,7 +56,7 @@ pub(super) fn outbox(desk: &mut Desk, test: bool, json: bool) -> Status {
         true => output::json(&deliveries.iter().map(record).collect()),
         false if deliveries.is_empty() => output::say(
             SPEAKER,
-            "nothing has been sent; docs/notices.md says how to set up mail and webhooks",
+            "nothing has been sent; docs/administrators/notices.md says how to set up mail and webhooks",
         ),
         false => output::data(output::headed(
             ["POSTED", "TO", "STATE", "SUBJECT", "ERROR"],

@@ -78,7 +78,7 @@ impl Start {
         (spec.requeue, spec.command) = (Some(false), Some(definition.program.clone()));
         spec.purpose = Some(Purpose::App { own_network: definition.needs_port() });
         spec.stdout = Some(run::default_log(&cluster.site.name, false));
-        let rota = submit::own_program()?.into_os_string();
+        let rota = api::own_program()?.into_os_string();
         let mut submission = submit::submission(&options, name, None, vec![rota.into(), HOST_VERB.into()])?;
         submit::prepare(client, &mut submission)?;
         // A request that will be refused isn't worth an installation.

@@ -104,7 +104,10 @@ fn list(json: bool) -> Status {
         false => output::data(status::overview(&all)),
     }
     if all.len() == 1 && !json {
-        output::say(SPEAKER, "`rota cluster invite NAME` adds a machine; docs/cluster.md has the steps");
+        output::say(
+            SPEAKER,
+            "`rota cluster invite NAME` adds a machine; docs/administrators/cluster.md has the steps",
+        );
     }
     Ok(0)
 }

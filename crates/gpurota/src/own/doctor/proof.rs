@@ -12,7 +12,7 @@ use model::{
 
 use super::probe::{self, Door, Seen};
 use crate::own::{SPEAKER, run, words};
-use crate::{output, submit};
+use crate::output;
 
 const SUBJECT: &str = "test job";
 /// How long it may wait in line, and how long it may run: a driver can take a minute to wake its cards.
@@ -57,7 +57,7 @@ fn try_out(cluster: &Cluster, cards: u32, devices: &[(u32, PathBuf)]) -> Result<
     spec.ask.memory = Some(MemoryAsk::Total(if cards == 0 { probe::MEMORY } else { probe::MEMORY.times(8) }));
     spec.ask.gpus.push(GpuAsk { per: Per::Job, count: cards, kinds: Vec::new() });
     let paths = devices.iter().map(|(_, path)| path.clone());
-    let arguments = [submit::own_program()?, probe::VERB.into()].into_iter().chain(paths);
+    let arguments = [api::own_program()?, probe::VERB.into()].into_iter().chain(paths);
     submission.program.arguments = arguments.map(|word| Bytes::from(word.into_os_string())).collect();
     submission.process = api::own_process(&Default::default(), None);
 
@@ -100,7 +100,7 @@ fn judge_cards(cluster: &Cluster, job: &Job, seen: &Seen, devices: &[(u32, PathB
         cluster.site.node.gpus.iter().filter(|gpu| gpu.vendor == Vendor::Nvidia && is_own(gpu.index)).count();
     let has_driver =
         cluster.site.node.gpus.iter().any(|gpu| gpu.vendor == Vendor::Nvidia && gpu.uuid.is_some());
-    let subject = format!("job {} with {}", job.id, count(job.cards().len(), "GPU"));
+    let subject = format!("job {}, with {},", job.id, if own.is_empty() { "no GPU" } else { "one GPU" });
     Some(match () {
         () if devices.is_empty() => return None,
         () if !leaks.is_empty() => {

@@ -63,8 +63,8 @@ fn cards(here: &Cluster) -> Finding {
         (_, true) => Finding::ok("driver", format!("{found}, with readings")),
         _ => Finding::note(
             "driver",
-            format!("{found}; no driver says how busy {} may be", model::text::gpus(&unread)),
-            "see that nvidia-smi or rocm-smi does; for MIG slices NVIDIA's never says",
+            format!("{found}; there is no reading of {}", model::text::gpus(&unread)),
+            "see whether nvidia-smi or rocm-smi has one; MIG slices never do",
         ),
     }
 }

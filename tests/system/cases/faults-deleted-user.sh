@@ -1,0 +1,32 @@
+# A user is deleted with jobs running and waiting, and a booking. Then their id goes to someone else.
+# user: root
+# limit: 120
+# shellcheck source=tests/system/lib.sh
+. "$TESTS/system/lib.sh"
+own_daemon <<<'node = { name = "node1", cpus = 2, memory = "1G", gpus = [] }'
+uid=$(($(id -u cyd) + 1))
+add() { useradd --uid "$uid" --no-log-init --no-create-home --home-dir "$SCRATCH" "$1"; }
+add dee
+submit_as dee A --wrap './park a'
+submit_as dee B --hold --wrap 'touch ran'
+submit_as dee C --hold --wrap 'touch ran'
+as dee rota book --cpus 1 tomorrow >/dev/null 2>&1
+parked a
+userdel --force dee 2>/dev/null
+why() { await_state "$1" FAILED && rota jobs --json "$1" | jq -r '.[].detail'; }
+# The daemon remembers a user for a few seconds.
+forgotten() { setpriv --reuid="$uid" --regid="$uid" --clear-groups sbatch --test-only --wrap true 2>&1 | grep -v ' to start at '; }
+await forgotten
+scontrol release "$B"
+why "$B"
+for listing in squeue sacct 'rota status' 'rota bookings' 'rota usage' sshare; do $listing >/dev/null 2>&1 || echo "$listing fails"; done
+as bob rota run -- echo others work 2>/dev/null
+
+add eve
+await eval 'as eve rota motd'
+scontrol release "$C"
+why "$C"
+userdel --force eve 2>/dev/null
+unpark a
+ended "$A"
+[ -e ran ] || echo "neither ran"

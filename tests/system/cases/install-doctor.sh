@@ -1,0 +1,24 @@
+# rota doctor proves confinement, and finds what defeats it.
+# user: root
+# limit: 120
+# shellcheck source=tests/system/guarded.sh
+. "$TESTS/system/guarded.sh"
+show() { jq -r --arg subjects "$1" '.[] | select(.subject | test($subjects)) | "\(.grade) \(.subject): \(.words)", "  " + (.mend // empty)' | sed -E 's/job [0-9]+/job N/'; }
+configure <<<'mode = "fence"'
+start_guarded
+rounds
+login ada rota doctor --json 2>/dev/null | show 'driver|guard|test job|store' | grep -v 'held to its'
+
+echo "-- a docker group, and a mail server that is down"
+cp /etc/group group.before
+groupadd --force docker && gpasswd --members bob,cyd docker
+NOTICES='mail = { server = "127.0.0.1", port = 1, security = "none", from = "rota@example.org" }' reconfigure <<<'mode = "fence"'
+rota doctor --no-jobs --json >found 2>/dev/null
+echo "exit $?"
+show '^groups|mail|backup' <found
+cat group.before >/etc/group
+
+echo "-- no daemon"
+stop_guarded TERM
+rota doctor --json 2>/dev/null | show daemon | mask
+start_guarded

@@ -1,0 +1,62 @@
+# From `dpkg -i` to a reboot, as an administrator and a user.
+# user: root
+# limit: 1200
+# shellcheck source=tests/vm/package.sh
+. "$TESTS/vm/package.sh"
+packages=$TESTS/../packages
+
+echo "-- installing starts the service"
+dpkg -i "$packages"/gpurota_*-1_*.deb 2>&1 | tail -n 1
+systemctl is-enabled rota rota-node | xargs
+rota status | grep confined
+ls /usr/share/{man/man1/rota{,-book}.1.gz,bash-completion/completions/rota,doc/gpurota/docs/administrators/configuration.md}
+bash -c '. /usr/share/bash-completion/completions/rota; COMP_WORDS=(rota doc) COMP_CWORD=1; _rota rota doc rota; echo "${COMPREPLY[@]}"'
+
+echo "-- Slurm's names need Slurm's client gone"
+dpkg -i "$packages"/gpurota-slurm_*-1_*.deb 2>&1 | grep -o 'conflicts with slurm-client' | sort -u
+dpkg --purge slurm-wlm slurm-client >/dev/null 2>&1
+dpkg -i "$packages"/gpurota-slurm_*-1_*.deb >/dev/null
+sbatch --version | cut -d' ' -f1-3
+
+echo "-- a card, the fence, and a user"
+mknod -m 666 /srv/nvidia0 c 195 0
+sed -i -E 's/^#(\[guard\]|mode = )/\1/' /etc/rota/rota.toml
+printf '[node]\ncpus = 8\ngpus = [{ type = "a100", device = "/srv/nvidia0" }]\n' >>/etc/rota/rota.toml
+rota serve --check >/dev/null 2>&1 && systemctl reload rota
+await eval 'rota status --json | jq -e .guard.fenced'
+ssh-keygen -q -t ed25519 -N '' -f /root/key
+{ rota people setup --yes && rota people add dee --as employee && rota keys add --user dee /root/key.pub; } >said 2>&1 || cat said
+await dee true
+card
+
+echo "-- her job runs on across a restart and an upgrade"
+dee "sbatch -J long --gres=gpu:1 --mem=100M -t 1:00:00 --wrap 'touch up; until test -e go; do sleep 1; done; srun id -un; cat /srv/nvidia0; exit 3'"
+await test -e ~dee/up
+systemctl restart rota
+state_of long
+before=$(systemctl show -P MainPID rota)
+dpkg -i "$packages"/gpurota*-2_*.deb >/dev/null
+[ "$(systemctl show -P MainPID rota)" != "$before" ] && echo "the service is the new one"
+grep -c '^mode = "fence"' /etc/rota/rota.toml
+state_of long
+
+echo "-- and across a clock that jumps past its limit, and back"
+for step in '+2 days' '-2 days'; do
+  date -s "$step" >/dev/null
+  await eval "squeue -h -o %M | grep -E '^[0-9]+:[0-9]{2}$'"
+  state_of long
+done
+rota notices --json | jq -r '.[].subject' | grep -i clock | sed -E 's/ by .*//'
+touch ~dee/go
+await prints FAILED state_of long
+cat ~dee/slurm-1.out
+
+echo "-- the doctor"
+dee rota doctor --json 2>/dev/null | jq -r '.[] | select(.grade == "problem" or .subject == "test job" or .subject == "cgroups") | "\(.grade) \(.words)"'
+
+echo "-- what the reboot finds"
+dee "sbatch -J plain --mem=50M --wrap 'touch plain; sleep 3000'
+  rota run --detach --resume --name resumes --mem 50M -- sh -c 'echo >>starts; sleep 3000' 2>/dev/null
+  sbatch -J waits --mem=50M --begin=now+1day --wrap true" >/dev/null
+await test -e ~dee/plain -a -s ~dee/starts
+squeue -h -S i -o '%j %T'

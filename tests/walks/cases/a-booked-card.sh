@@ -1,0 +1,48 @@
+# House rules, the login message, someone else on her card, a container of her own, and asking for help.
+# user: root
+# limit: 300
+# shellcheck source=tests/walks/lib.sh
+. "$TESTS/walks/lib.sh"
+mkdir -m 1777 /run/user
+laptop podman import -q "$TOOLS/root.tar" base >/dev/null && laptop podman save -q --format oci-archive -o /run/user/image.tar base
+FENCE=1 lab <<END
+requests = true
+[software]
+image = "oci-archive:/run/user/image.tar"
+$(cat "$TESTS/../examples/house-rules.toml")
+END
+join '{}' >/dev/null && as cyd rota people approve dee >/dev/null 2>&1 && welcomed >/dev/null
+as cyd rota admin announce 'The machine is down on Friday morning' 2>/dev/null
+
+echo "== booking, by the rules"
+at_lab <<'END'
+rota bookings rules
+monday=$(date -d 'next monday + 7 days' +%F) thursday=$(date -d "$monday + 3 days" +%F)
+rota book --gpus 1 $monday
+rota book --gpus 1 $monday
+rota book --gpus 1 $thursday
+rota bookings release 1
+cards
+END
+
+echo "== her slot begins, and someone is still on the card"
+occupy bob 1 train
+await_seen '1 bob train stray'
+at_lab <<<'rota book --gpu 1 now 2>&1 | grep -v booked'
+await_told dee bob
+told dee | grep -A 1 bob
+kill "$(pid train)"
+in_session 'rota motd; bash' <<'END'
+cards
+eval "$(rota bookings env)"; echo $CUDA_VISIBLE_DEVICES
+END
+
+echo "== her container"
+at_lab <<'END'
+rota workspace create 2>&1 | tail -n 3
+rota workspace shell -- sh -c 'python3 -m venv /opt/mine && echo kept >~/workspace/notes'
+rota run --gpus 1 --workspace main -- sh -c 'ls /opt; cat notes; exit 2'
+rota workspace list
+rota support -m 'Why did this fail?' --yes | head -n 3
+END
+letter cyd@lab.example 'help' | head -n 1

@@ -1,0 +1,68 @@
+# A student's request, a remote store, typed GPUs, memory needs, why a job waits, and the end of her access.
+# user: root
+# limit: 300
+# shellcheck source=tests/walks/lib.sh
+. "$TESTS/walks/lib.sh"
+module python/3.11 'setenv PYTHON_FROM module'
+useradd --uid $(($(id -u laptop) + 1)) --no-log-init --create-home --password '*' store
+as store sh -c 'mkdir ~/.ssh ~/data && echo pictures >~/data/set'
+start_provider
+lab <<END
+requests = true
+help = "help@lab.example"
+[portal.oidc]
+issuer = "$ISSUER"
+client_id = "rota"
+secret_file = "client-secret"
+[accounts]
+vision = { users = ["ada"] }
+students = {}
+END
+
+echo "== she asks, her supervisor confirms, and an administrator approves"
+apply "$(ticket dee)" "$(jq -n --arg keys "$(cat ~laptop/.ssh/*.pub)" '{ user: "dee", name: "Dee", affiliation: "student", sponsor: "ada", account: "students", $keys }')"
+people ada confirm dee
+people cyd approve dee
+welcomed
+
+echo "== files: her home on the laptop, and a store in a job"
+at_lab <<<'ssh-keygen -qt ed25519 -N "" -f ~/.ssh/store; echo draft >notes'
+as store tee ~store/.ssh/authorized_keys <~dee/.ssh/store.pub >/dev/null
+save sweep.sh <<'END'
+#!/bin/bash
+#SBATCH --job-name=sweep
+#SBATCH --array 1-3%2
+#SBATCH --ntasks=1 --cpus-per-task=4 --mem=600M
+#SBATCH -p gpu --gres=gpu:a100:1
+#SBATCH --time= 24:00:00
+#ROTA --mount archive
+module load python
+python3 -c "x = b'x' * (200 << 20); print('$PYTHON_FROM', $SLURM_ARRAY_TASK_ID, open('$MOUNT_ARCHIVE/set').read(), end='')"
+END
+on_laptop <<'END'
+mkdir lab-home && sshfs lab: lab-home && cat lab-home/notes && cp sweep.sh lab-home/; fusermount3 -u lab-home
+END
+at_lab <<'END'
+rota mount add archive store@127.0.0.1:data --key ~/.ssh/store
+sbatch --wait sweep.sh
+cat slurm-1_*.out
+sacct -j 1_3 -o JobName,MaxRSS,State,AllocCPUs --units=G | sed -E 's/0\.2[0-9]G/0.2xG/'
+rota report 1 | grep -o 'SBATCH --mem'
+END
+
+echo "== why does it wait?"
+as ada rota run --gpus 2 --time 2h --detach -- sleep 600 >/dev/null 2>&1
+at_lab <<'END'
+sbatch --gres=gpu:2 --wrap true
+squeue
+rota why
+rota usage --by account --csv | cut -d, -f1
+END
+as cyd scontrol update NodeName=node1 State=DRAIN Reason='a memory module is replaced'
+at_lab <<<'sinfo -R -o %E; rota why | head -n 1'
+
+echo "== her contract changes"
+people cyd change dee --until 'in 1d' >/dev/null
+letter dee@uni.example ends | dateless
+at_lab <<<'rota people renew'
+people ada renew dee
