@@ -31,14 +31,14 @@ echo /run/modules >/etc/lmod/modulespath
 # join JSON: ada invites her, and she fills in the form with her key.
 join() {
   as ada rota people invite dee@uni.example "${@:2}" >/dev/null 2>&1
-  apply "$(invitation dee@uni.example)" "$(jq --arg keys "$(cat ~laptop/.ssh/id_*.pub)" '{ user: "dee", name: "Dee", $keys } + .' <<<"$1")"
+  apply "$(invitation dee@uni.example)" "$(jq --arg key "$(cat ~laptop/.ssh/id_*.pub)" '{ user: "dee", name: "Dee", $key } + .' <<<"$1")"
 }
 
 # welcomed: she pastes the block from her welcome into her own configuration.
 welcomed() { letter dee@uni.example Welcome | sed -n '/^ *Host /,/^\s*$/p' | as laptop tee ~laptop/.ssh/config; }
 
 steady() {
-  tr -d '\r' | sed -E "s|$SCRATCH|SCRATCH|g; s|$APPS|/opt|g; s/[0-9-]{10}T[0-9:]{8}/TIMESTAMP/g; s/ [0-9]:[0-9]{2}  / M:SS  /; s/ +$//" |
+  tr -d '\r' | sed -E "s|$SCRATCH|SCRATCH|g; s|$APPS|/opt|g; s/[0-9-]{10}T[0-9:]{5,8}/TIMESTAMP/g; s/\b([0-9]+):00:00\b/\1 hr/g; s/ [0-9]:[0-9]{2}  / M:SS  /; s/ +$//" |
     sed -E 's/\b([0-9]+[dhm])*[0-9]+[dhms] ago/SOME TIME ago/g; s/\bin ([0-9]+[dhms])+\b/in SOME TIME/g' | dateless
 }
 script_of() { echo 'exec 2>&1' && while IFS= read -r line; do printf 'printf "%%s\\n" %q\n%s\n' "$1 $line" "$line"; done; }

@@ -32,7 +32,8 @@ at_lab <<<'rota book --gpu 1 now 2>&1 | grep -v booked'
 await_told dee bob
 told dee | grep -A 1 bob
 kill "$(pid train)"
-in_session 'rota motd; bash' <<'END'
+at_lab <<'END'
+rota motd
 cards
 eval "$(rota bookings env)"; echo $CUDA_VISIBLE_DEVICES
 END
@@ -43,6 +44,6 @@ rota workspace create 2>&1 | tail -n 3
 rota workspace shell -- sh -c 'python3 -m venv /opt/mine && echo kept >~/workspace/notes'
 rota run --gpus 1 --workspace main -- sh -c 'ls /opt; cat notes; exit 2'
 rota workspace list
-rota support -m 'Why did this fail?' --yes | head -n 3
+rota support -m 'Why did this fail?' --yes 2>/dev/null | sed -n 1,3p
 END
 letter cyd@lab.example 'help' | head -n 1

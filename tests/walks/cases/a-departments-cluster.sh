@@ -20,7 +20,7 @@ students = {}
 END
 
 echo "== she asks, her supervisor confirms, and an administrator approves"
-apply "$(ticket dee)" "$(jq -n --arg keys "$(cat ~laptop/.ssh/*.pub)" '{ user: "dee", name: "Dee", affiliation: "student", sponsor: "ada", account: "students", $keys }')"
+apply "$(ticket dee)" "$(jq -n --arg key "$(cat ~laptop/.ssh/*.pub)" '{ user: "dee", name: "Dee", affiliation: "student", sponsor: "ada", account: "students", $key }')"
 people ada confirm dee
 people cyd approve dee
 welcomed
@@ -47,7 +47,7 @@ rota mount add archive store@127.0.0.1:data --key ~/.ssh/store
 sbatch --wait sweep.sh
 cat slurm-1_*.out
 sacct -j 1_3 -o JobName,MaxRSS,State,AllocCPUs --units=G | sed -E 's/0\.2[0-9]G/0.2xG/'
-rota report 1 | grep -o 'SBATCH --mem'
+rota report 1_3 | grep -o 'SBATCH --mem'
 END
 
 echo "== why does it wait?"
@@ -56,7 +56,7 @@ at_lab <<'END'
 sbatch --gres=gpu:2 --wrap true
 squeue
 rota why
-rota usage --by account --csv | cut -d, -f1
+rota usage --by account --csv | cut -d, -f1 | grep -x students
 END
 as cyd scontrol update NodeName=node1 State=DRAIN Reason='a memory module is replaced'
 at_lab <<<'sinfo -R -o %E; rota why | head -n 1'

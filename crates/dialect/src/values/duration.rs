@@ -13,6 +13,7 @@ pub fn limit(text: &str) -> Result<Read<TimeAsk>, Failure> {
     match (clock_form(text), text.parse::<Span>()) {
         (Some(Span::ZERO), _) => Ok(Read::exact(TimeAsk::Unlimited)),
         (Some(span), _) => Ok(Read::exact(TimeAsk::Limit(rounded(span)))),
+        (None, Ok(Span::ZERO)) => Ok(Read { value: TimeAsk::Unlimited, portable: Some("0".into()) }),
         (None, Ok(span)) => {
             Ok(Read { value: TimeAsk::Limit(rounded(span)), portable: Some(padded(rounded(span))) })
         }

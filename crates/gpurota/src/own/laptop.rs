@@ -13,10 +13,10 @@ use software::folders;
 
 use super::app::{Link, Manner, WATCH_VERB, wants_it_stopped};
 use super::{SPEAKER, Status};
+use crate::output;
 use crate::remote::copy::{Direction, copy};
 use crate::remote::{self, Host, SSH_FAILED, tunnel};
 use crate::signals::Signals;
-use crate::output;
 
 /// Has the server answer with a link as JSON, whatever else was typed.
 pub const FOR_TUNNEL: &str = "for-tunnel";

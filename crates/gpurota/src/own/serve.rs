@@ -105,10 +105,8 @@ impl Serve {
         }
         match daemon.run() {
             Afterwards::Exit => Ok(0),
-            Afterwards::Restart => {
-                Err(Command::new(api::own_program()?).args(env::args_os().skip(1)).exec())
-                    .or_cannot(|| "start anew")
-            }
+            Afterwards::Restart => Err(Command::new(api::own_program()?).args(env::args_os().skip(1)).exec())
+                .or_cannot(|| "start anew"),
         }
     }
 }

@@ -75,6 +75,14 @@ fn no_request_brings_the_daemon_down_or_costs_a_job() {
     let mut submission = model::Submission { hold: true, ..Default::default() };
     submission.spec.work_dir = "/".into();
     submission.spec.ask.gpus.push(model::GpuAsk { per: model::Per::Task, count: 1, kinds: Vec::new() });
+    // What has its default is left out of a message, and so could not be mangled.
+    let (ask, one) = (&mut submission.spec.ask, Some(1));
+    (ask.tasks, ask.tasks_per_node, ask.cpus_per_task, ask.min_cpus, ask.min_nodes) =
+        (one, one, one, one, one);
+    (ask.time, ask.time_min) =
+        (Some(model::TimeAsk::Limit(model::Span::hours(1))), Some(model::Span::minutes(1)));
+    ask.memory = Some(model::MemoryAsk::PerCpu(model::Memory(1)));
+    submission.spec.nice = 1;
     submission.program.arguments.push("true".into());
     let edits = vec![
         model::Edit::Cpus(2),

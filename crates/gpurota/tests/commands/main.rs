@@ -10,6 +10,7 @@ mod faults;
 mod long_runs;
 mod manual;
 mod own;
+mod releases;
 mod serve;
 mod slurm;
 mod steps;

@@ -25,7 +25,12 @@ fn pages_in(folder: &Path) -> Vec<PathBuf> {
 /// As GitHub names them.
 fn anchors(page: &str) -> impl Iterator<Item = String> {
     page.lines().filter_map(|line| line.strip_prefix('#')?.trim_start_matches('#').strip_prefix(' ')).map(
-        |heading| heading.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "").replace(' ', "-").to_lowercase(),
+        |heading| {
+            heading
+                .replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "")
+                .replace(' ', "-")
+                .to_lowercase()
+        },
     )
 }
 

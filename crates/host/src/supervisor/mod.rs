@@ -10,6 +10,8 @@ mod finish;
 mod folder;
 mod fork;
 mod peers;
+#[cfg(test)]
+mod releases;
 mod start;
 mod step;
 mod steps;

@@ -9,7 +9,7 @@ use api::Wire;
 use api::supervisor::{Command, Report};
 use host::helper::Helper;
 use host::supervisor::JobFolder;
-use model::{Event, Failure, Job, Process, Program};
+use model::{Event, Failure, Job, OrFail, Process, Program};
 
 use super::Shared;
 use crate::config::Settings;
@@ -96,9 +96,13 @@ impl JobLink {
             process,
         )?;
         let listener = order.folder.create(self.job.owner.uid, self.shared.crew.folder())?;
-        let mut helper = self.shared.crew.supervisor(last)?;
-        helper.supervise(&order, listener)?;
-        Ok(helper)
+        let entrust = |last| {
+            let mut helper = self.shared.crew.supervisor(last)?;
+            let listener = listener.try_clone().or_cannot(|| "hand the job's socket on")?;
+            helper.supervise(&order, listener).map(|()| helper)
+        };
+        // One that died before it had the whole order has begun nothing.
+        entrust(last).or_else(|_| entrust(None))
     }
 
     /// A job's end must not be lost, so this outwaits a full disk.

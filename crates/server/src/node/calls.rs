@@ -95,7 +95,8 @@ impl Shared {
         check(&job.owner)?;
         let scratch = lock(&self.fence).1.scratch.clone();
         let order = ground::order(ground, (&self.settings(), scratch.as_deref()), job, program, process)?;
-        let (listener, mut helper) = (order.folder.create(owner, None)?, Helper::start(&ground.home.shelter)?);
+        let (listener, mut helper) =
+            (order.folder.create(owner, None)?, Helper::start(&ground.home.shelter)?);
         helper.supervise(&order, listener)?;
         // The daemon follows it through its socket. Dropping it waits for its end.
         spawn("job", move || drop(helper))

@@ -193,6 +193,11 @@ impl Sitting<'_> {
         } else if !person.is_asking() && *person != before {
             (person.since, person.wants_more_time) = (self.wall.now, false);
             self.tell_of_change(person, "changed your access");
+            // The time for the usual warning has passed, and the sponsor may not know.
+            let soon = self.wall.now..self.wall.now + self.settings.people.warn_before;
+            if person.until < before.until && soon.contains(&person.until) {
+                self.tell_of_end(person);
+            }
         }
         Ok(format!("changed {}'s access, now {}", person.user, self.describe(person)))
     }

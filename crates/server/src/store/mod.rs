@@ -7,6 +7,8 @@ mod log;
 mod outbox;
 mod passes;
 mod people;
+#[cfg(test)]
+mod releases;
 mod slurm;
 mod usage;
 
@@ -267,19 +269,4 @@ fn all<T: DeserializeOwned>(db: &Connection, sql: &str, parameters: impl Params)
     let mut statement = db.prepare_cached(sql)?;
     let rows = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
     rows.map(|text| Ok(serde_json::from_str(&text?)?)).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_store_from_a_later_release_is_refused_untouched() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("rota.db");
-        Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 999").unwrap();
-        let before = std::fs::read(&path).unwrap();
-        assert!(Store::open(&path).err().unwrap().message.contains("later release"));
-        assert_eq!(std::fs::read(&path).unwrap(), before);
-    }
 }

@@ -7,8 +7,8 @@ use model::{
     Bytes, Exit, Failure, GpuAsk, JobRef, JobView, Kind, Node, Outcome, Per, Queue, Span, Submission, TimeAsk,
 };
 
-use crate::own::{SPEAKER, Status, words};
 use crate::output;
+use crate::own::{SPEAKER, Status, words};
 
 const PATIENCE: Duration = Duration::from_secs(90);
 /// Takes this program's path, and whether the job has a GPU.
@@ -83,10 +83,8 @@ fn test(node: &Node) -> Result<Submission, Failure> {
     }
     spec.ask.gpus.extend(node.gpus.first().map(|_| GpuAsk { per: Per::Node, count: 1, kinds: Vec::new() }));
     submission.program.script = Some(SCRIPT.into());
-    submission.program.arguments = vec![
-        Bytes::from(api::own_program()?.into_os_string()),
-        (!node.gpus.is_empty()).to_string().into(),
-    ];
+    submission.program.arguments =
+        vec![Bytes::from(api::own_program()?.into_os_string()), (!node.gpus.is_empty()).to_string().into()];
     Ok(submission)
 }
 

@@ -11,8 +11,8 @@ use model::{
 };
 
 use super::probe::{self, Door, Seen};
-use crate::own::{SPEAKER, run, words};
 use crate::output;
+use crate::own::{SPEAKER, run, words};
 
 const SUBJECT: &str = "test job";
 /// How long it may wait in line, and how long it may run: a driver can take a minute to wake its cards.

@@ -1,0 +1,97 @@
+//! Scripts, options and their values.
+
+use std::sync::LazyLock;
+
+use dialect::job::{JobOptions, Script, Surroundings, programs_by_rank};
+use dialect::listing::{Context, Filter, sacct, sacctmgr, sinfo, sprio, squeue, sshare};
+use dialect::options::{Command, Scanned, Source, scan};
+use dialect::values::{self, amount, constraint, dependency, duration, gres, hostlist, signal};
+use model::{Cluster, Failure, Job, JobRef, JobView, Memory, Per, Span, StepId, TaskSet};
+
+use crate::{clock, slurm};
+
+static JOBS: LazyLock<Vec<Job>> =
+    LazyLock::new(|| slurm::queue(include_str!("../seeds/slurm-output/squeue")));
+
+fn surrounded<T>(read: impl FnOnce(&Surroundings) -> T) -> T {
+    read(&Surroundings { clock: &clock(), variable: &|name| (name == "HOME").then(|| "/home/ada".into()) })
+}
+
+pub fn script(input: &[u8]) {
+    let (Ok(script), mut options) = (Script::read(input), JobOptions::default()) else { return };
+    if surrounded(|around| options.add_script(&script, "job.sh", around)).is_ok() {
+        let _ = (options.remarks.lines(), dialect::shell::interpreter(&script.body(None)));
+        show(options);
+    }
+}
+
+fn show(JobOptions { spec, .. }: JobOptions) {
+    let job = Job { spec, ..JOBS[0].clone() };
+    dialect::pattern::batch_paths(&job, "node1");
+    let everything = ["-o".into(), "%all".into()];
+    let scanned = scan(Command::Squeue, &everything, Source::CommandLine).expect("it is valid");
+    list(Command::Squeue, &scanned, vec![JobView::of(job)]).expect("any job can be listed");
+}
+
+/// A command's name and its arguments, a line each.
+pub fn command_line(input: &[u8]) {
+    let words = Vec::from_iter(String::from_utf8_lossy(input).lines().map(String::from));
+    let Some((name, words)) = words.split_first() else { return };
+    let command = Command::named(name).unwrap_or(Command::Rota);
+    let Ok(scanned) = scan(command, words, Source::CommandLine) else { return };
+    let mut options = JobOptions::default();
+    match command {
+        Command::Sbatch | Command::Srun | Command::Salloc | Command::Qsub | Command::Rota => {
+            if surrounded(|around| options.add_command_line(command, &scanned, around)).is_ok() {
+                show(options);
+            }
+        }
+        Command::Scontrol => drop(dialect::update::read(&scanned.operands, &clock())),
+        _ => drop(list(command, &scanned, JOBS.iter().cloned().map(JobView::of).collect())),
+    }
+}
+
+fn list(command: Command, scanned: &Scanned, views: Vec<JobView>) -> Result<String, Failure> {
+    let context = Context { cluster: Cluster::default(), clock: clock(), units: amount::Units::Fitting };
+    match command {
+        Command::Squeue => squeue::render(scanned, &Filter::read(scanned)?, views, &context),
+        Command::Sprio => sprio::render(scanned, &Filter::read(scanned)?, views, &context),
+        Command::Sacct => {
+            let filter = Filter::read(scanned)?;
+            sacct::window(scanned, &filter, &context.clock)?;
+            sacct::render(scanned, &filter, views, &context)
+        }
+        Command::Sinfo => sinfo::render(scanned, &context),
+        Command::Sshare => sshare::render(scanned, &[], "ada", &context),
+        Command::Sacctmgr => sacctmgr::render(scanned, "ada", &context),
+        Command::Qstat => Ok(dialect::torque::listing::qstat(scanned, &views, &context)),
+        _ => Ok(String::new()),
+    }
+}
+
+pub fn values(input: &[u8]) {
+    let Ok(text) = str::from_utf8(input) else { return };
+    let _ =
+        (gres::gres(text), gres::gpus(text, Per::Task), constraint::constraint(text), values::array(text));
+    let _ = (dependency::dependencies(text), values::job_refs(text), dialect::torque::job_ref(text));
+    let _ = (signal::signal(text), signal::warning(text), values::export(text), programs_by_rank(text, 4));
+    let _ = (clock().read_future(text), clock().read_past(text), clock().strftime(text, clock().now));
+    let _ =
+        (text.parse::<Memory>(), text.parse::<Span>(), text.parse::<JobRef>(), model::text::fits(text, text));
+    dialect::pattern::expand(text, &JOBS[0], "node1", StepId::Batch, 0);
+    assert!(!model::text::printable(text).contains(char::is_control));
+    // What is suggested in place of a value means the same.
+    if let Ok(values::Read { value, portable: Some(portable) }) = duration::limit(text) {
+        assert_eq!(duration::limit(&portable).map(|read| read.value), Ok(value));
+    }
+    if let Ok(values::Read { value, portable: Some(portable) }) = amount::memory(text) {
+        assert_eq!(amount::memory(&portable).map(|read| read.value), Ok(value));
+    }
+    if let Ok(tasks) = text.parse::<TaskSet>() {
+        assert_eq!(tasks.to_string().parse::<TaskSet>().ok(), Some(tasks));
+    }
+    if let Ok(mut names) = hostlist::expand(text) {
+        hostlist::sort(&mut names);
+        hostlist::compress(&names);
+    }
+}
