@@ -38,7 +38,7 @@ join() {
 welcomed() { letter dee@uni.example Welcome | sed -n '/^ *Host /,/^\s*$/p' | as laptop tee ~laptop/.ssh/config; }
 
 steady() {
-  tr -d '\r' | sed -E "s|$SCRATCH|SCRATCH|g; s|$APPS|/opt|g; s/[0-9-]{10}T[0-9:]{5,8}/TIMESTAMP/g; s/\b([0-9]+):00:00\b/\1 hr/g; s/ [0-9]:[0-9]{2}  / M:SS  /; s/ +$//" |
+  tr -d '\r' | sed -E "s|$SCRATCH|SCRATCH|g; s|$APPS|/opt|g; s/[0-9-]{10}T[0-9:]{5,8}/TIMESTAMP/g; s/\b(1|24):00:00\b/\1:HOURS/g; s/ [0-9]:[0-9]{2}  / M:SS  /; s/ +$//" |
     sed -E 's/\b([0-9]+[dhm])*[0-9]+[dhms] ago/SOME TIME ago/g; s/\bin ([0-9]+[dhms])+\b/in SOME TIME/g' | dateless
 }
 script_of() { echo 'exec 2>&1' && while IFS= read -r line; do printf 'printf "%%s\\n" %q\n%s\n' "$1 $line" "$line"; done; }

@@ -33,7 +33,7 @@ await_told dee bob
 told dee | grep -A 1 bob
 kill "$(pid train)"
 at_lab <<'END'
-rota motd
+rota motd | grep -v '^Storage' | tr -s ' '
 cards
 eval "$(rota bookings env)"; echo $CUDA_VISIBLE_DEVICES
 END

@@ -50,4 +50,4 @@ rota storage restore work/job.sbatch
 rota storage restore work/job.sbatch --from 1
 head -n 2 work/job.sbatch
 END
-on_laptop <<<'rota --host lab pull work/slurm-1.out && head -n 1 work/slurm-1.out'
+on_laptop <<<'rota --host lab pull work/slurm-1.out >/dev/null 2>&1 && head -n 1 work/slurm-1.out'
