@@ -12,7 +12,7 @@ use crate::{Failure, Kind};
 const MOST_SPELLED_OUT: u64 = 10;
 
 /// `first`, `first + step` and so on up to and including `last`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct Stride {
     first: u32,
     last: u32,
@@ -97,7 +97,8 @@ impl TaskSet {
 
 impl PartialEq for TaskSet {
     fn eq(&self, other: &Self) -> bool {
-        self.len() == other.len() && self.iter().eq(other.iter())
+        // One stride can stand for billions.
+        self.strides == other.strides || (self.len() == other.len() && self.iter().eq(other.iter()))
     }
 }
 

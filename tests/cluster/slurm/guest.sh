@@ -11,7 +11,7 @@ remember A "$(on ada@login /usr/bin/sbatch --parsable -J earlier --wrap 'exit 2'
 run bob B -- ./park b
 await_job "$A" FAILED
 
-laptop why "$A" 2>&1 | head -2 | mask
+laptop why "$A" 2>&1 | grep -v 'known hosts' | head -2 | mask
 laptop report "$A" --json | jq -c '[.name, .exit_status]'
 refuse "there is no job" laptop why "$B"
 refuse "only this cluster's administrators" laptop book --for 1h

@@ -4,7 +4,7 @@
 # shellcheck source=tests/system/lib.sh
 . "$TESTS/system/lib.sh"
 own_daemon <<<'node = { name = "node1", cpus = 2, memory = "1G", gpus = [] }'
-for _ in $(seq 20); do as bob sbatch --hold --comment="$(printf %4000s | tr ' ' x)" --array=1-2 --wrap true; done >/dev/null
+for _ in $(seq 20); do as bob sbatch --hold --comment="$(printf %4000s "" | tr ' ' x)" --array=1-2 --wrap true; done >/dev/null
 program deaf <<'END'
 #!/usr/bin/python3
 """Overhears what squeue sends, and sends that over and over on many connections, reading nothing."""

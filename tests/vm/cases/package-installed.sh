@@ -14,9 +14,9 @@ bash -c '. /usr/share/bash-completion/completions/rota; COMP_WORDS=(rota doc) CO
 
 echo "-- Slurm's names need Slurm's client gone"
 dpkg -i "$packages"/gpurota-slurm_*-1_*.deb 2>&1 | grep -o 'conflicts with slurm-client' | sort -u
-dpkg --purge slurm-wlm slurm-client >/dev/null 2>&1
+apt-get purge --yes slurm-client >said 2>&1 || cat said
 dpkg -i "$packages"/gpurota-slurm_*-1_*.deb >/dev/null
-sbatch --version | cut -d' ' -f1-3
+sbatch --version | cut -d' ' -f1-2
 
 echo "-- a card, the fence, and a user"
 mknod -m 666 /srv/nvidia0 c 195 0
@@ -46,6 +46,7 @@ for step in '+2 days' '-2 days'; do
   await eval "squeue -h -o %M | grep -E '^[0-9]+:[0-9]{2}$'"
   state_of long
 done
+await eval 'rota notices | grep "set back"'
 rota notices --json | jq -r '.[].subject' | grep -i clock | sed -E 's/ by .*//'
 touch ~dee/go
 await prints FAILED state_of long

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use api::supervisor::Report;
 use model::{Failure, Job, JobId, OrFail, Uid};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
@@ -19,13 +20,19 @@ use crate::cgroup::Cgroup;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobFolder(PathBuf);
 
-/// One that is no job's yet. Making it takes some file systems ten times as long as renaming it.
+const JOURNAL: &str = "journal";
+pub(super) const SCRIPT: &str = "script";
+
+/// One that is no job's yet, with blanks for its files. Making each takes some file systems ten times as long as renaming it.
 pub struct SpareFolder(JobFolder, UnixListener);
 
 impl SpareFolder {
     pub fn make(jobs: &Path) -> Option<Self> {
         let folder = JobFolder(jobs.join(format!(".spare-{:x}", fastrand::u64(..))));
         let listener = folder.make().inspect_err(|_| folder.remove()).ok()?;
+        for name in [JOURNAL, SCRIPT] {
+            let _ = File::options().write(true).create_new(true).mode(0o600).open(folder.blank(name));
+        }
         Some(Self(folder, listener))
     }
 
@@ -75,6 +82,17 @@ impl JobFolder {
         self.0.join(name)
     }
 
+    fn blank(&self, name: &str) -> PathBuf {
+        self.file(&format!(".{name}"))
+    }
+
+    /// Fails if there is one of that name.
+    fn new_file(&self, name: &str) -> io::Result<File> {
+        let path = self.file(name);
+        let had_blank = renameat_with(CWD, self.blank(name), CWD, &path, RenameFlags::NOREPLACE).is_ok();
+        File::options().append(true).create_new(!had_blank).mode(0o600).open(path)
+    }
+
     /// Makes the folder afresh, or out of `spare`, with a socket that only `owner` and root can open.
     pub fn create(&self, owner: Uid, spare: Option<SpareFolder>) -> Result<UnixListener, Failure> {
         let create = || -> io::Result<_> {
@@ -113,8 +131,9 @@ impl JobFolder {
     pub(super) fn give(&self, owner: Uid, name: &str, content: &[u8]) -> Result<PathBuf, Failure> {
         let path = self.file(name);
         let write = || {
-            let mut file = File::options().write(true).create_new(true).mode(0o500).open(&path)?;
+            let mut file = self.new_file(name)?;
             file.write_all(content)?;
+            file.set_permissions(Permissions::from_mode(0o500))?;
             fchown(&file, Some(owner.0), None)
         };
         write().or_cannot(|| format!("write {}", path.display()))?;
@@ -122,21 +141,21 @@ impl JobFolder {
     }
 
     pub(super) fn begin_journal(&self, traces: &Traces) -> Result<Journal, Failure> {
-        let path = self.file("journal");
+        let path = self.file(JOURNAL);
         let begin = || {
-            let mut journal = Journal(File::options().append(true).create_new(true).mode(0o600).open(&path)?);
+            let mut journal = Journal(self.new_file(JOURNAL)?);
             journal.add(traces).map(|()| journal)
         };
         begin().or_cannot(|| format!("write {}", path.display()))
     }
 
     pub(super) fn traces(&self) -> Option<Traces> {
-        serde_json::from_slice(fs::read(self.file("journal")).ok()?.split(|&byte| byte == b'\n').next()?).ok()
+        serde_json::from_slice(fs::read(self.file(JOURNAL)).ok()?.split(|&byte| byte == b'\n').next()?).ok()
     }
 
     /// `None` if no supervisor ever began. A line that a crash cut short is passed over.
     pub fn reports(&self) -> Option<Vec<Report>> {
-        let journal = match fs::read(self.file("journal")) {
+        let journal = match fs::read(self.file(JOURNAL)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
             read => read.unwrap_or_default(),
         };

@@ -10,13 +10,11 @@ use dialect::shell;
 use model::{Area, Bytes, Ceiling, Environment, Exit, Failure, Fault, Kind, OrFail, Software, Span, StepId};
 use serde::{Deserialize, Serialize};
 
-use super::folder::Traces;
+use super::folder::{SCRIPT, Traces};
 use super::{JobFolder, Supervisor};
 use crate::cgroup::{Cgroup, Limits};
 use crate::script::Script;
 use crate::user::Identity;
-
-pub(super) const SCRIPT: &str = "script";
 
 /// Everything that a supervisor needs. It only ever passes between processes of one binary.
 #[derive(Debug, Serialize, Deserialize)]

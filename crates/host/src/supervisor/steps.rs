@@ -139,7 +139,7 @@ impl Supervisor {
             order: &order,
             commands: &self.commands,
             exits_with_errno: matches!(step.record.id, StepId::Number(_)),
-            is_script: client.is_none() && self.folder.file(super::start::SCRIPT).exists(),
+            is_script: client.is_none() && self.folder.file(super::folder::SCRIPT).exists(),
             own_network: client.is_none()
                 && self.description.job.spec.purpose == Some(Purpose::App { own_network: true }),
         };

@@ -28,6 +28,8 @@ pub(super) struct Crew {
     jobs: PathBuf,
     spare: Mutex<Option<Helper>>,
     folder: Mutex<Option<SpareFolder>>,
+    /// Waits to see a job through.
+    thread: Mutex<Option<Sender<Shift>>>,
     used: Bell,
     /// The threads whose jobs are ending, each with its job's owner.
     relief: Mutex<Vec<(ThreadId, Uid, Sender<Shift>)>>,
@@ -40,6 +42,7 @@ impl Crew {
             jobs: ground.jobs.clone(),
             spare: Mutex::default(),
             folder: Mutex::default(),
+            thread: Mutex::default(),
             used: Bell::default(),
             relief: Mutex::default(),
         });
@@ -62,6 +65,11 @@ impl Crew {
         }
         if let folder @ None = &mut *lock(&self.folder) {
             *folder = SpareFolder::make(&self.jobs);
+        }
+        if let thread @ None = &mut *lock(&self.thread) {
+            let (sender, next) = channel::<Shift>();
+            let work = move || next.recv().into_iter().for_each(|(link, launch)| link.run(Some(launch)));
+            *thread = spawn("job", work).ok().map(|()| sender);
         }
     }
 
@@ -97,10 +105,11 @@ impl Crew {
     /// Gives it back if no thread can take it.
     pub fn hand_on(&self, shift: Shift) -> Option<Shift> {
         let mut relief = lock(&self.relief);
-        let Some(place) = relief.iter().position(|(_, owner, _)| *owner == shift.0.job.owner.uid) else {
-            return Some(shift);
-        };
-        relief.remove(place).2.send(shift).err().map(|unsent| unsent.0)
+        let place = relief.iter().position(|(_, owner, _)| *owner == shift.0.job.owner.uid);
+        match place.map(|place| relief.remove(place).2).or_else(|| lock(&self.thread).take()) {
+            Some(thread) => thread.send(shift).err().map(|unsent| unsent.0),
+            None => Some(shift),
+        }
     }
 
     /// For good: the process must exit next.

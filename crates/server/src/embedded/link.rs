@@ -34,9 +34,11 @@ impl JobLink {
     /// Without `launch`, the job was started earlier.
     pub fn run(self, launch: Option<Launch>) {
         let Some(launch) = launch else { return self.adopt(true) };
-        let (mut shift, mut last) = (Some((self, launch)), None);
+        let (mut shift, mut last, mut done) = (Some((self, launch)), None, None);
         while let Some((link, launch)) = shift.take() {
-            let mut helper = match link.launch(launch, last.take()) {
+            let launched = link.launch(launch, last.take());
+            done.take().iter().for_each(JobFolder::remove);
+            let mut helper = match launched {
                 Ok(helper) => helper,
                 Err(failure) => {
                     tracing::warn!("job {} could not start: {failure}", link.job.label());
@@ -51,9 +53,10 @@ impl JobLink {
             if !ended {
                 return link.adopt(false);
             }
-            link.folder().remove();
-            last = Some(helper);
+            // Its folder goes once the next job is on its way.
+            (last, done) = (Some(helper), Some(link.folder()));
         }
+        done.iter().for_each(JobFolder::remove);
     }
 
     /// Follows the job through its own socket. `is_inherited` is whether an earlier daemon started it.
