@@ -179,6 +179,9 @@ impl Client {
         let mut jobs = Vec::new();
         loop {
             let (page, more) = expect!(self.reply(), Reply::Jobs { page, more } => (page, more))?;
+            if !jobs.is_empty() && !page.is_empty() {
+                crate::memory::reserve_plenty(&mut jobs, page.len());
+            }
             jobs.extend(page);
             if !more {
                 return Ok(jobs);

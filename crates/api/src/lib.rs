@@ -8,6 +8,7 @@ mod client;
 pub mod errand;
 mod log;
 pub mod machines;
+mod memory;
 pub mod people;
 pub mod portal;
 mod process;
