@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -48,6 +49,8 @@ def serving(configuration: str, state: Path) -> Iterator[int]:
         try:
             if not any("Try this" in line for line in daemon.stderr or []):
                 sys.exit("the daemon did not start")
+            # A full pipe would hold the daemon up.
+            threading.Thread(target=list, args=[daemon.stderr], daemon=True).start()
             yield daemon.pid
         finally:
             daemon.terminate()

@@ -23,6 +23,6 @@ dpkg --purge gpurota >/dev/null
 dee id -un
 
 echo "-- installed again, it has its data"
-dpkg -i "$TESTS"/../packages/gpurota*-2_*.deb >/dev/null
+dpkg -i "$TESTS"/../packages/gpurota*-2_*.deb >said 2>&1 || cat said
 state_of long
 rota people --json | jq -r '.[] | "\(.user) \(.state)"'
