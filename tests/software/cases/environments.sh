@@ -3,13 +3,13 @@
 # limit: 400
 # shellcheck source=tests/software/lib.sh
 . "$TESTS/software/lib.sh"
-mkdir -p modules/{CUDA,python} shared mirror
+mkdir -p modules/{CUDA,python} common mirror
 for version in 11.8 12.4; do printf '#%%Module\nsetenv CUDA_HOME /opt/cuda-%s\n' $version >modules/CUDA/$version; done
 echo 'LmodError("its licence has run out")' >modules/broken.lua
 echo "$PWD/modules" >/etc/lmod/modulespath
 wheel torch 2.5 && wheel lightning 1.0 torch
 export PIP_FIND_LINKS=$PWD/wheels
-python3 -m venv --without-pip shared/base && "$APPS/python/bin/pip" --python shared/base/bin/python install -q --no-index torch
+python3 -m venv --without-pip common/base && "$APPS/python/bin/pip" --python common/base/bin/python install -q --no-index torch
 port=$(free_port)
 ln -s "$TOOLS/micromamba" mirror/
 (within logins python3 -m http.server --bind 127.0.0.1 -d mirror "$port") 2>/dev/null >&2 &
@@ -18,7 +18,7 @@ site <<END
 [apps]
 path = ["$APPS/python/bin"]
 [software]
-environments = ["shared"]
+environments = ["common"]
 micromamba = "http://127.0.0.1:$port/micromamba"
 END
 
@@ -64,7 +64,7 @@ squeue -h
 
 echo "-- a project's file, below flags and directives"
 install -d -o ada project project/code
-ada tee project/.rota.toml >/dev/null <<<$'\xef\xbb\xbfmodule = ["CUDA/11.8"]\r\nvenv = "../shared/base"\r\ngpus = "a100:2"\r\nmem = "300M"'
+ada tee project/.rota.toml >/dev/null <<<$'\xef\xbb\xbfmodule = ["CUDA/11.8"]\r\nvenv = "../common/base"\r\ngpus = "a100:2"\r\nmem = "300M"'
 show='echo $CUDA_HOME ${VIRTUAL_ENV##*/} ${CONDA_PREFIX##*/} $SLURM_GPUS_ON_NODE $SLURM_MEM_PER_NODE'
 printf '#!/bin/sh\n#SBATCH --gres=gpu:1 --mem=200M\n%s\n' "$show" | program project/code/job.sh
 (

@@ -89,7 +89,12 @@ mod tests {
         let help = argument.get_help().map(ToString::to_string).unwrap_or_default();
         let default = argument.get_default_values().first().filter(|_| value.is_some());
         let default = default.map(|value| format!(" [default: {}]", value.display())).unwrap_or_default();
-        let form = join(flags.into_iter().flatten().chain(value), " ");
+        let form = match value {
+            Some(value) if argument.is_require_equals_set() => {
+                format!("{}[={value}]", join(flags.into_iter().flatten(), " "))
+            }
+            value => join(flags.into_iter().flatten().chain(value), " "),
+        };
         format!("| `{}` | {}{default} |\n", form.replace('|', "\\|"), help.replace('|', "\\|"))
     }
 
