@@ -26,7 +26,7 @@ pub fn script(input: &[u8]) {
 }
 
 fn show(JobOptions { spec, .. }: JobOptions) {
-    let job = Job { spec, ..JOBS[0].clone() };
+    let job = Job { spec: spec.into(), ..JOBS[0].clone() };
     dialect::pattern::batch_paths(&job, "node1");
     let everything = ["-o".into(), "%all".into()];
     let scanned = scan(Command::Squeue, &everything, Source::CommandLine).expect("it is valid");
@@ -54,7 +54,12 @@ pub fn command_line(input: &[u8]) {
 fn list(command: Command, scanned: &Scanned, views: Vec<JobView>) -> Result<String, Failure> {
     let context = Context { cluster: Cluster::default(), clock: clock(), units: amount::Units::Fitting };
     match command {
-        Command::Squeue => squeue::render(scanned, &Filter::read(scanned)?, views, &context),
+        Command::Squeue => {
+            squeue::Listing::new(scanned, &Filter::read(scanned)?, &context).map(|mut listing| {
+                listing.add(views);
+                listing.finish()
+            })
+        }
         Command::Sprio => sprio::render(scanned, &Filter::read(scanned)?, views, &context),
         Command::Sacct => {
             let filter = Filter::read(scanned)?;

@@ -174,17 +174,23 @@ impl Client {
         self.list(Request::Jobs(query))
     }
 
+    /// Passes each page on as it comes, so that a long list need never be held whole.
+    pub fn pages_of_jobs(&mut self, query: Query, each: impl FnMut(Vec<JobView>)) -> Result<(), Failure> {
+        self.pages(Request::Jobs(query), each)
+    }
+
     fn list(&mut self, request: Request) -> Result<Vec<JobView>, Failure> {
-        self.send(request)?;
         let mut jobs = Vec::new();
+        self.pages(request, |page| jobs.extend(page)).map(|()| jobs)
+    }
+
+    fn pages(&mut self, request: Request, mut each: impl FnMut(Vec<JobView>)) -> Result<(), Failure> {
+        self.send(request)?;
         loop {
             let (page, more) = expect!(self.reply(), Reply::Jobs { page, more } => (page, more))?;
-            if !jobs.is_empty() && !page.is_empty() {
-                crate::memory::reserve_plenty(&mut jobs, page.len());
-            }
-            jobs.extend(page);
+            each(page);
             if !more {
-                return Ok(jobs);
+                return Ok(());
             }
         }
     }

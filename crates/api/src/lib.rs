@@ -8,7 +8,6 @@ mod client;
 pub mod errand;
 mod log;
 pub mod machines;
-mod memory;
 pub mod people;
 pub mod portal;
 mod process;

@@ -169,8 +169,12 @@ impl Wire {
         let Some(header) = self.inbox.first_chunk() else { return Ok(None) };
         let end = HEADER + checked(u32::from_be_bytes(*header) as usize)?;
         let Some(body) = self.inbox.get(HEADER..end) else { return Ok(None) };
-        let message =
-            serde_json::from_slice(body).map_err(|error| io::Error::new(ErrorKind::InvalidData, error));
+        // Checking the whole text at once is quicker than checking each string in it.
+        let message = str::from_utf8(body)
+            .map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
+            .and_then(|text| {
+                serde_json::from_str(text).map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
+            });
         self.inbox = self.inbox.split_off(end);
         message.map(Some)
     }

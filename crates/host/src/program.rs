@@ -160,6 +160,8 @@ pub fn find(name: &str) -> Option<PathBuf> {
         .filter(|folder| folder.is_absolute())
         .chain(USUAL_FOLDERS.map(PathBuf::from));
     let own = std::env::current_exe().ok();
-    let is_other = |real: PathBuf| real.is_file() && !real.ends_with("rota") && Some(real) != own;
-    folders.map(|folder| folder.join(name)).find(|path| path.canonicalize().is_ok_and(is_other))
+    let is_other = |real: PathBuf| !real.ends_with("rota") && Some(real) != own;
+    folders
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file() && path.canonicalize().is_ok_and(is_other))
 }

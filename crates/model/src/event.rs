@@ -1,5 +1,7 @@
 //! Everything that can happen to a job. Replaying a job's events rebuilds its record.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -19,7 +21,7 @@ pub enum Event {
     /// The last folded task took over the array's record.
     Unfolded(u32),
     Held(Option<Hold>),
-    Changed(Box<Spec>, Demand),
+    Changed(Arc<Spec>, Demand),
     Throttled(Option<u32>),
     /// One verdict for each term of the dependencies.
     Judged(Vec<Verdict>),
@@ -50,10 +52,10 @@ impl Job {
                 self.array.iter_mut().for_each(|array| array.tasks = ArrayTasks::One(index))
             }
             Event::Held(hold) => self.hold = hold,
-            Event::Changed(spec, demand) => (self.spec, self.demand) = (*spec, demand),
+            Event::Changed(spec, demand) => (self.spec, self.demand) = (spec, demand),
             Event::Throttled(most) => self.array.iter_mut().for_each(|array| array.throttle = most),
             Event::Judged(verdicts) => {
-                for (term, verdict) in self.spec.dependencies.terms.iter_mut().zip(verdicts) {
+                for (term, verdict) in self.spec_mut().dependencies.terms.iter_mut().zip(verdicts) {
                     term.verdict = verdict;
                 }
             }
@@ -103,7 +105,7 @@ impl Job {
 
     /// Whatever else changes, the limit stays unless it is named.
     pub fn edited(&self, edits: &[Edit]) -> Spec {
-        let mut spec = self.spec.clone();
+        let mut spec = Spec::clone(&self.spec);
         if self.is_running() || edits.iter().any(|edit| matches!(edit, Edit::Partitions(_))) {
             spec.ask.time = Some(TimeAsk::Limit(self.demand.time_limit));
         }

@@ -1,5 +1,7 @@
 //! A job's record. It changes only through [`crate::Event`]s.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -300,7 +302,8 @@ pub struct Job {
     pub id: JobId,
     pub owner: Person,
     pub submitted_at: Time,
-    pub spec: Spec,
+    /// Shared between copies, since it is most of a record and seldom changes.
+    pub spec: Arc<Spec>,
     pub demand: Demand,
     pub array: Option<Array>,
     pub hold: Option<Hold>,
@@ -319,7 +322,7 @@ impl Job {
             id,
             owner,
             submitted_at,
-            spec,
+            spec: spec.into(),
             demand,
             array: None,
             hold: None,
@@ -327,6 +330,10 @@ impl Job {
             restarts: 0,
             reclaims: 0,
         }
+    }
+
+    pub fn spec_mut(&mut self) -> &mut Spec {
+        Arc::make_mut(&mut self.spec)
     }
 
     /// The id that submitting it printed, which an array's tasks share.

@@ -313,7 +313,7 @@ fn suggest(
         else {
             continue;
         };
-        let changed = Job { spec, demand: admitted.demand, ..job.clone() };
+        let changed = Job { spec: spec.into(), demand: admitted.demand, ..job.clone() };
         if crate::check_job(scene.site, scene.now(), &changed, std::iter::empty()).is_err() {
             continue;
         }

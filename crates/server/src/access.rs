@@ -225,7 +225,7 @@ impl Caller {
     /// Takes out of a listing what only the job's owner may see.
     pub fn redact(&self, view: &mut JobView) {
         if self.check(Deed::Inspect(&view.job)).is_err() {
-            view.job.spec.submit_line.clear();
+            view.job.spec_mut().submit_line.clear();
         }
     }
 }

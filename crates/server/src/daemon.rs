@@ -29,7 +29,7 @@ use crate::slurm::Slurm;
 use crate::state::{StateDir, eventually, make_folders};
 use crate::steward::{self, Steward};
 use crate::store::{History, Store, StoreError};
-use crate::sync::{Hub, spawn};
+use crate::sync::Hub;
 
 /// A daemon that is serving.
 pub struct Daemon {
@@ -106,8 +106,7 @@ impl Daemon {
             places,
         })?);
         service.listen_for_nodes()?;
-        let serving = service.clone();
-        spawn("listener", move || serving.serve(&listener))?;
+        service.serve(listener)?;
         // Outside systemd there is nobody to tell.
         let _ = sd_notify::notify(&[NotifyState::Ready]);
         Ok(Self { service, state, socket, signals })

@@ -168,8 +168,10 @@ impl Question {
         } else {
             Vec::new()
         };
-        let jobs: HashMap<JobId, [String; 2]> =
-            jobs.into_iter().map(|view| (view.job.id, [view.job.label(), view.job.spec.name])).collect();
+        let jobs: HashMap<JobId, [String; 2]> = jobs
+            .into_iter()
+            .map(|view| (view.job.id, [view.job.label(), view.job.spec.name.clone()]))
+            .collect();
         let mut by: Vec<By> = self.cycle().map(By::Each).into_iter().collect();
         for wanted in self.by.iter().filter(|by| !matches!(by, By::Each(_))) {
             by.extend((!by.contains(wanted)).then_some(*wanted));

@@ -1,13 +1,11 @@
 //! The column formats of squeue, sinfo and sprio: `%.8i %j`, or `JobID:.8,Name`.
 
-use std::collections::{BTreeMap, HashMap};
 use std::iter::repeat_n;
 
 use model::text::{excerpt, printable, suggest};
-use model::{Failure, Kind, Memory};
+use model::{Failure, Kind};
 
 use super::Context;
-use crate::values::duration::clock_form;
 
 const NAMED_WIDTH: usize = 20;
 pub(super) const WIDEST: usize = 65_535;
@@ -46,7 +44,7 @@ pub(super) const fn fixed<T>(
 }
 
 impl<T> Field<T> {
-    fn text(&self, row: &T, context: &Context) -> String {
+    pub fn text(&self, row: &T, context: &Context) -> String {
         match self.value {
             Value::Fixed(text) => text.into(),
             Value::Of(value) => value(row, context),
@@ -67,11 +65,11 @@ pub(super) struct Layout<T: 'static> {
     columns: Vec<Column<T>>,
 }
 
-fn by_letter<T>(fields: &[Field<T>], letter: char) -> Option<&Field<T>> {
+pub(super) fn by_letter<T>(fields: &[Field<T>], letter: char) -> Option<&Field<T>> {
     fields.iter().find(|field| field.letter == letter && letter != ' ')
 }
 
-fn by_name<'a, T>(fields: &'a [Field<T>], name: &str) -> Option<&'a Field<T>> {
+pub(super) fn by_name<'a, T>(fields: &'a [Field<T>], name: &str) -> Option<&'a Field<T>> {
     fields.iter().find(|field| field.names.split_whitespace().any(|own| own.eq_ignore_ascii_case(name)))
 }
 
@@ -176,68 +174,5 @@ impl<T> Layout<T> {
             out.push_str(suffix);
         }
         out.push('\n');
-    }
-}
-
-/// Sorts by keys such as `P,t,-p`, each a field's letter or name. Equal rows keep their order.
-pub(super) fn sort<'a, T>(
-    rows: &'a [T],
-    keys: &str,
-    fields: &[Field<T>],
-    context: &Context,
-) -> Result<Vec<&'a T>, Failure> {
-    let mut columns = Vec::new();
-    for key in keys.split(',').map(str::trim).filter(|key| !key.is_empty()) {
-        let name = key.trim_start_matches(['+', '-', '#']);
-        let field = by_name(fields, name).or_else(|| by_letter(fields, name.parse().ok()?));
-        let field = field.ok_or_else(|| {
-            Failure::new(Kind::Input, format!("Invalid sort specification: {}", excerpt(key)))
-        })?;
-        columns.push((field, key.starts_with('-')));
-    }
-    // By the last key first. Most columns have few different cells, so each is read and compared only once.
-    let mut rows = Vec::from_iter(rows);
-    for (field, reversed) in columns.into_iter().rev() {
-        let mut alike = HashMap::<String, Vec<usize>>::new();
-        for (place, row) in rows.iter().enumerate() {
-            alike.entry(field.text(row, context)).or_default().push(place);
-        }
-        let mut groups = BTreeMap::<Key, Vec<usize>>::new();
-        alike.into_iter().for_each(|(text, places)| groups.entry(Key::of(text)).or_default().extend(places));
-        let mut groups = Vec::from_iter(groups.into_values());
-        groups.iter_mut().for_each(|places| places.sort_unstable());
-        if reversed {
-            groups.reverse();
-        }
-        rows = groups.into_iter().flatten().map(|place| rows[place]).collect();
-    }
-    Ok(rows)
-}
-
-/// A cell's place in order: times and sizes by amount, and ids like `12_3` number by number.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
-    Numbers(Vec<i128>),
-    Text(String),
-}
-
-impl Key {
-    fn of(text: String) -> Self {
-        let amount = || {
-            text.parse()
-                .ok()
-                .or(clock_form(&text).map(|span| span.0.into()))
-                .or(text.parse::<Memory>().ok().map(|memory| memory.0.into()))
-        };
-        let id = || {
-            text.split(|c: char| "_[]-,%.:".contains(c))
-                .filter(|part| !part.is_empty())
-                .map(|part| part.parse().ok())
-                .collect()
-        };
-        amount()
-            .map(|amount| vec![amount])
-            .or_else(id)
-            .map_or_else(|| Self::Text(text.clone()), Self::Numbers)
     }
 }

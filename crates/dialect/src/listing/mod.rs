@@ -4,6 +4,7 @@ mod facts;
 mod filter;
 mod layout;
 mod ledger;
+mod order;
 pub mod reservations;
 pub mod sacct;
 mod sacct_fields;

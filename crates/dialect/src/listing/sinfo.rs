@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use model::text::{excerpt, join};
 use model::{Booking, Cluster, Failure, Gpu, Kind, Node, Partition, Person, Site, TaskSet, Time};
 
-use super::layout::{Field, field, fixed, sort};
+use super::layout::{Field, field, fixed};
+use super::order::sort;
 use super::squeue::layout;
 use super::{Context, NULL, or, or_null};
 use crate::options::Scanned;

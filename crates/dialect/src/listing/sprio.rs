@@ -2,7 +2,8 @@
 
 use model::{Failure, JobView, Priority};
 
-use super::layout::{Field, Layout, field, fixed, sort};
+use super::layout::{Field, Layout, field, fixed};
+use super::order::sort;
 use super::{Context, Filter};
 use crate::options::Scanned;
 

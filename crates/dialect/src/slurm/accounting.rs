@@ -34,7 +34,7 @@ pub fn ended(text: &str, separator: &Separator) -> Result<Vec<Job>, Failure> {
             continue;
         };
         if step == Some("batch") {
-            last.spec.mode = Mode::Batch;
+            last.spec_mut().mode = Mode::Batch;
         }
         if let State::Ended(ending) = &mut last.state {
             ending.usage.peak_bytes = ending.usage.peak_bytes.max(bytes(row[19], 1).filter(|peak| *peak > 0));

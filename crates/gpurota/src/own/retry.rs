@@ -66,8 +66,12 @@ impl Retry {
             shape: Some(array.shape),
         });
         // What it waited for the first time has come and gone.
-        let mut spec =
-            Spec { dependencies: Dependencies::default(), begin: None, deadline: None, ..first.spec.clone() };
+        let mut spec = Spec {
+            dependencies: Dependencies::default(),
+            begin: None,
+            deadline: None,
+            ..Spec::clone(&first.spec)
+        };
         spec.ask.reservation = None;
         self.resources.apply(&mut spec.ask);
         let mut submission = Submission {

@@ -46,23 +46,30 @@ pub fn squeue(call: &Call) -> Status {
     let wants_ended = filter.states.iter().any(|state| !live.contains(state));
     repeat(call, |client| {
         let scope = if wants_ended { Scope::Recent } else { Scope::Queue };
-        let views = client.jobs(Query {
+        let query = Query {
             most: None,
             scope,
             jobs: filter.jobs.clone(),
             users: users.clone(),
             steps: call.scanned.has("steps"),
             attempts: false,
+        };
+        let context = call.context(client)?;
+        let (mut listing, mut is_empty) = (squeue::Listing::new(&call.scanned, &filter, &context)?, true);
+        client.pages_of_jobs(query, |page| {
+            is_empty &= page.is_empty();
+            listing.add(page);
         })?;
         // Tools learn that a job is long gone from this error, which Slurm gives for a single id.
-        if let ([job], []) = (&filter.jobs[..], &views[..])
+        if let [job] = &filter.jobs[..]
+            && is_empty
             && client
                 .jobs(Query { scope: Scope::Recent, jobs: vec![job.id.into()], ..Query::default() })?
                 .is_empty()
         {
             return Err(not_in_queue(job));
         }
-        squeue::render(&call.scanned, &filter, views, &call.context(client)?)
+        Ok(listing.finish())
     })
 }
 

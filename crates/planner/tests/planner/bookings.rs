@@ -138,7 +138,7 @@ fn forced_maintenance_splits_a_booking_and_a_job_that_resumes_makes_way() {
     let mut lab = Lab::new();
     lab.hold("ada", &[0], 1, 9);
     let job = lab.submit("bob", ask(1, &["titanx"], 20));
-    lab.job(job).spec.resume = Some(Resume { most_restarts: 3 });
+    lab.job(job).spec_mut().resume = Some(Resume { most_restarts: 3 });
     lab.pass();
     let window = draft(Holder::Maintenance, &[], hours(4, 6));
     assert!(lab.book(window.clone()).unwrap_err().message.starts_with("ada holds GPU 0"));

@@ -91,7 +91,7 @@ impl History<'_> {
         // A holder's other jobs draw on the same share.
         self.owed.retain(|(id, ..)| self.lab.job(*id).owner.name != user);
         let id = self.lab.submit(user, ask);
-        self.lab.job(id).spec.resume = (self.rng.u32(0..5) == 0).then_some(Resume { most_restarts: 1 });
+        self.lab.job(id).spec_mut().resume = (self.rng.u32(0..5) == 0).then_some(Resume { most_restarts: 1 });
         self.lengths.push(length);
     }
 

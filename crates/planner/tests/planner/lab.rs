@@ -130,7 +130,7 @@ impl Lab {
             demand: admit(&self.site, &Applicant::anyone(user), &ask)
                 .expect("the request is admitted")
                 .demand,
-            spec: Spec { ask, ..Spec::default() },
+            spec: Spec { ask, ..Spec::default() }.into(),
             array: None,
             hold: None,
             state: State::Pending,

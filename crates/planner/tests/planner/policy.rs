@@ -96,7 +96,7 @@ fn owners_get_their_cards_back_after_the_grace_time() {
     assert_eq!(admit(&lab.site, &stranger, &owners).unwrap_err().kind, Kind::NotAllowed);
 
     let guests = [(); 4].map(|()| lab.submit("bob", ask(1, &[], 9)));
-    lab.job(guests[3]).spec.requeue = Some(false);
+    lab.job(guests[3]).spec_mut().requeue = Some(false);
     lab.pass();
     // One that can't be requeued may not use them.
     assert_eq!(guests.map(|id| lab.cards(id)), [vec![2], vec![3], vec![0], vec![]]);
@@ -118,10 +118,10 @@ fn a_kept_card_is_for_short_interactive_jobs() {
     let ids = [9, 9, 9, 1, 9, 9].map(|hours| lab.submit("bob", ask(1, &[], hours)));
     lab.pass();
     assert_eq!(running(&lab).len(), 3);
-    ids[4..].iter().for_each(|id| lab.job(*id).spec.mode = Mode::Interactive);
+    ids[4..].iter().for_each(|id| lab.job(*id).spec_mut().mode = Mode::Interactive);
     assert!(lab.pass().starts.is_empty());
     // As a notebook that names no time does.
-    lab.job(ids[5]).spec.ask.time_min = Some(Span::hours(1));
+    lab.job(ids[5]).spec_mut().ask.time_min = Some(Span::hours(1));
     lab.pass();
     assert_eq!((lab.cards(ids[5]), lab.job(ids[5]).demand.time_limit), (vec![3], Span::hours(2)));
 }

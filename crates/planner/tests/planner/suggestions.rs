@@ -40,7 +40,7 @@ fn busy_lab(rng: &mut Rng) -> Lab {
                 (Some(rng.u32(1..5)), Some(MemoryAsk::Total(Memory::gib(rng.u64(1..40)))));
             let id =
                 lab.submit(user, Ask { cpus_per_task, memory, ..ask(rng.u32(0..3), kinds, rng.u64(1..13)) });
-            lab.job(id).spec.nice = rng.choice([0, 0, 0, 5000]).unwrap();
+            lab.job(id).spec_mut().nice = rng.choice([0, 0, 0, 5000]).unwrap();
         }
         wait(&mut lab, Span::minutes(rng.u64(0..40)), None);
     }

@@ -188,7 +188,7 @@ impl Core {
         let demand = refuse_unless!(check_spec(&spec).and_then(|()| self.new_demand(job, groups, &spec)));
         if edits.iter().any(|edit| matches!(edit, Edit::Reservation(_))) {
             refuse_unless!(self.check_reservation(&Job {
-                spec: spec.clone(),
+                spec: spec.clone().into(),
                 demand: demand.clone(),
                 ..job.clone()
             }));
@@ -217,7 +217,7 @@ impl Core {
                 planner::admit(&self.settings.site, &Applicant { name: &job.owner.name, groups }, &spec.ask)?
                     .demand;
             if demand != job.demand {
-                self.check_policy(&Job { spec: spec.clone(), demand: demand.clone(), ..job.clone() })?;
+                self.check_policy(&Job { spec: spec.clone().into(), demand: demand.clone(), ..job.clone() })?;
             }
             return Ok(demand);
         }

@@ -194,7 +194,7 @@ impl Shared {
                     return Err(Failure::new(Kind::TimeLimit, format!("job {id} would outlast its booking"))
                         .hint(format!("first run `rota bookings extend {more}`")));
                 }
-                let longer = Event::Changed(job.spec.clone().into(), Demand { time_limit, ..job.demand });
+                let longer = Event::Changed(job.spec.clone(), Demand { time_limit, ..job.demand });
                 jobs.record(id, longer, |_, _| Ok(())).map(|()| jobs.tell(id, Command::SetLimit(time_limit)))
             }
             _ => {

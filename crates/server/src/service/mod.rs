@@ -1,4 +1,4 @@
-//! Answering requests on the daemon's socket, with a thread for each connection.
+//! Answering requests on the daemon's socket.
 
 mod admin;
 mod bookings;
@@ -10,28 +10,28 @@ mod nodes;
 mod people;
 mod portal;
 mod rations;
+mod reception;
 mod signin;
 mod usage;
 mod watch;
 
 use std::collections::{BTreeSet, HashMap};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use api::Action;
 use api::socket::Peer;
-use api::{Action, Reply, Wire};
 use host::machine;
-use model::{Cluster, Failure, JobId, Kind, Mode, Time, Uid};
+use model::{Cluster, Failure, JobId, Mode, Time};
 
 pub(crate) use self::bookings::{members, unknown};
-use self::connection::Connection;
 use self::rations::Rations;
-use crate::access::{Caller, Deed};
-
+use self::reception::{Reception, Sitter};
+use crate::access::Caller;
 use crate::bridges::Bridges;
 use crate::engine::Engine;
 use crate::fleet::Fleet;
@@ -42,13 +42,8 @@ use crate::ports::Ports;
 use crate::provision::Provisioner;
 use crate::steward::Steward;
 use crate::store::{History, Store};
-use crate::sync::{Hub, lock};
+use crate::sync::{Hub, lock, spawn};
 
-/// So that no one user can take all the daemon's threads.
-const MOST_CONNECTIONS_EACH: usize = 1024;
-const LAST_PLAIN_UID: Uid = Uid(65_535);
-/// How long a client may leave a reply unread.
-const WRITE_PATIENCE: Duration = Duration::from_secs(60);
 /// How long after a restart a waiting interactive job may be without its client.
 const TETHER_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -101,26 +96,6 @@ pub(crate) struct Places {
     pub socket: PathBuf,
     pub rota: PathBuf,
     pub state: PathBuf,
-}
-
-/// Who says who is asking.
-enum Origin {
-    Here(Peer),
-    /// With whether they are an ordinary person.
-    Node(String, (Peer, bool)),
-}
-
-/// Counts a connection for as long as it lives.
-struct Seat(Arc<Service>, Sitter);
-
-/// With the node that they came through, so that none can take another machine's seats.
-type Sitter = (Uid, Option<String>);
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        lock(&self.0.connections).entry(self.1.clone()).and_modify(|count| *count -= 1);
-        *lock(&self.0.last_client) = machine::now();
-    }
 }
 
 impl Service {
@@ -195,61 +170,13 @@ impl Service {
         self.listen_for_nodes()
     }
 
-    pub fn serve(self: Arc<Self>, listener: &UnixListener) {
+    /// Starts the threads that answer on `listener`.
+    pub fn serve(self: &Arc<Self>, listener: UnixListener) -> Result<(), Failure> {
         if !lock(&self.untethered).is_empty() {
             let service = self.clone();
-            thread::spawn(move || service.cancel_abandoned());
+            spawn("abandoned jobs", move || service.cancel_abandoned())?;
         }
-        loop {
-            if let Err(error) = listener
-                .accept()
-                .and_then(|(stream, _)| Ok((Origin::Here(api::socket::peer(&stream)?), stream)))
-                .and_then(|(origin, stream)| self.admit(stream, origin))
-            {
-                tracing::warn!("cannot accept a connection: {error}");
-                // Out of descriptors or threads, trying again at once would only spin.
-                thread::sleep(Duration::from_millis(100));
-            }
-        }
-    }
-
-    fn admit(self: &Arc<Self>, stream: UnixStream, origin: Origin) -> std::io::Result<()> {
-        let (Origin::Here(peer) | Origin::Node(_, (peer, _))) = origin;
-        stream.set_write_timeout(Some(WRITE_PATIENCE))?;
-        let mut wire = Wire::new(stream);
-        // Someone's containers have thousands of ids, which are all theirs.
-        let owner = (peer.uid > LAST_PLAIN_UID).then(|| host::user::Subordinates::read().owner(peer.uid));
-        let sitter = (
-            owner.flatten().unwrap_or(peer.uid),
-            if let Origin::Node(name, _) = &origin { Some(name.clone()) } else { None },
-        );
-        let open =
-            *lock(&self.connections).entry(sitter.clone()).and_modify(|count| *count += 1).or_insert(1);
-        let seat = Seat(self.clone(), sitter);
-        if open > MOST_CONNECTIONS_EACH {
-            let message =
-                format!("you have {MOST_CONNECTIONS_EACH} connections to the daemon, which is the limit");
-            let _ = wire.send(&Reply::Failed(
-                Failure::new(Kind::Unreachable, message).hint("wait for some of your commands to end"),
-            ));
-            return Ok(());
-        }
-        let serve = move || {
-            let service = &seat.0;
-            let settings = Arc::downgrade(&service.hub.settings());
-            let (caller, machine) = match origin {
-                Origin::Here(_) => (service.caller(peer), None),
-                Origin::Node(name, (_, is_a_person)) => {
-                    (service.caller(peer).vouched_for(is_a_person), Some(name))
-                }
-            };
-            match caller.check(Deed::Connect) {
-                Ok(()) => Connection::new(service, (caller, settings), machine, wire).run(),
-                Err(denial) => drop(wire.send(&Reply::Failed(denial))),
-            }
-            drop(seat);
-        };
-        thread::Builder::new().name("client".into()).spawn(serve).map(drop)
+        Reception::open(self.clone(), listener)
     }
 
     pub fn is_needed(&self) -> bool {

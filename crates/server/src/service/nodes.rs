@@ -11,7 +11,8 @@ use host::user;
 use link::{Fingerprint, Link};
 use model::{Failure, Kind, OrFail, Person, Span};
 
-use super::{Origin, Service};
+use super::Service;
+use super::reception::Origin;
 use crate::fleet::protocol::{Inventory, Opening, PROTOCOL, Report};
 use crate::guard::Brief;
 use crate::sync::spawn;
@@ -84,9 +85,10 @@ impl Service {
             }
             // Only one that has been welcomed, and not revoked since.
             _ if !self.fleet.is_linked(name, link) => Ok(()),
-            Opening::Vouch(person) => self
-                .admit(stream, Origin::Node(name.into(), known(&person)))
-                .or_cannot(|| "serve a connection"),
+            Opening::Vouch(person) => {
+                self.attend(stream, Origin::Node(name.into(), known(&person)));
+                Ok(())
+            }
             Opening::Port(number) if self.ports.held()?.contains(&number) => {
                 let listen =
                     Some(self.hub.settings().ports.listen).filter(|address| !address.is_unspecified());

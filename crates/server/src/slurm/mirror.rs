@@ -1,6 +1,7 @@
 //! Slurm's jobs as they were last listed, and their records in the store.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Instant;
 
 use dialect::slurm::jobs::Row;
@@ -150,7 +151,7 @@ impl Mirror {
                     Some((mark, intent)) if intent.owner == seen.owner.uid => {
                         store.save_program(seen.submission(), &intent.program)?;
                         marks.push(mark);
-                        Some(intent.spec)
+                        Some(intent.spec.into())
                     }
                     _ => match &old {
                         Some(old) => Some(old.spec.clone()),
@@ -160,7 +161,9 @@ impl Mirror {
                             .map(|array| array.spec),
                     },
                 };
-                seen.spec = asked.map_or(seen.spec.clone(), |asked| as_listed(asked, &seen.spec));
+                seen.spec = asked.map_or(seen.spec.clone(), |asked| {
+                    as_listed(Arc::unwrap_or_clone(asked), &seen.spec).into()
+                });
                 let mut seen = continued(seen, old.as_ref());
                 seater.seat(&mut seen);
                 records.push((row.fingerprint(), save(store, old, seen, settings)?));

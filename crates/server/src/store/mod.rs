@@ -41,6 +41,8 @@ const MIGRATIONS: [&str; 6] = [
 pub(crate) const SPENT_IDS: &str = "spent ids";
 /// The engine has one connection, so have the jobs outside it, and the guard and the couriers share another. Each writes briefly.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// The log starts over at this length. Syncing a file that needn't grow is a third quicker, so bursts gain from a short one.
+const LOG_PAGES: u32 = 250;
 
 /// A failure of the store. It converts to a [`Failure`] only where a request is answered, so that
 /// `?` can't pass one off as a refusal and leave a transaction half done.
@@ -116,6 +118,7 @@ impl Store {
         self.db.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON",
         )?;
+        self.db.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
         self.db.set_prepared_statement_cache_capacity(48);
         for (number, migration) in (1..).zip(MIGRATIONS).skip(version) {
             self.db.execute_batch(&format!("BEGIN; {migration} PRAGMA user_version = {number}; COMMIT"))?;
