@@ -1,16 +1,28 @@
-//! Packs the program's relocations where the C library can read them so. Every command then starts sooner.
+//! Links the program so that it loads sooner, where the build machine's tools allow. Every command pays for loading.
 
 use std::env::var;
+use std::path::Path;
 use std::process::Command;
 
-const FIRST_THAT_CAN: [u32; 2] = [2, 36];
+const FIRST_TO_UNPACK_RELOCATIONS: [u32; 2] = [2, 36];
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let said = Command::new("getconf").arg("GNU_LIBC_VERSION").output().map(|output| output.stdout);
-    let version = String::from_utf8(said.unwrap_or_default()).unwrap_or_default();
-    let numbers: Vec<u32> = version.trim().split([' ', '.']).filter_map(|part| part.parse().ok()).collect();
-    if var("HOST") == var("TARGET") && numbers[..] >= FIRST_THAT_CAN[..] {
+    let version = said("getconf", "GNU_LIBC_VERSION");
+    let glibc: Vec<u32> = version.split([' ', '.']).filter_map(|part| part.parse().ok()).collect();
+    if var("HOST") != var("TARGET") || glibc.is_empty() {
+        return;
+    }
+    if glibc[..] >= FIRST_TO_UNPACK_RELOCATIONS[..] {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
+    // The unwinder is all that libgcc_s would be loaded for.
+    if Path::new(&said("cc", "-print-file-name=libgcc_eh.a")).is_absolute() {
+        println!("cargo::rustc-link-lib=static:-bundle,+whole-archive=gcc_eh");
+    }
+}
+
+fn said(program: &str, argument: &str) -> String {
+    let output = Command::new(program).arg(argument).output().map(|output| output.stdout);
+    String::from_utf8_lossy(&output.unwrap_or_default()).trim().into()
 }

@@ -19,6 +19,8 @@ use serde::de::DeserializeOwned;
 
 const HEADER: usize = 4;
 const MOST_DESCRIPTORS: usize = 4;
+/// What the inbox keeps between messages that follow one another, as a listing's pages do.
+const KEPT_ROOM: usize = 128 << 10;
 
 #[cfg(target_os = "linux")]
 const RECEIVE: RecvFlags = RecvFlags::CMSG_CLOEXEC;
@@ -175,7 +177,8 @@ impl Wire {
             .and_then(|text| {
                 serde_json::from_str(text).map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
             });
-        self.inbox = self.inbox.split_off(end);
+        self.inbox.drain(..end);
+        self.inbox.shrink_to(if self.inbox.is_empty() { 0 } else { KEPT_ROOM });
         message.map(Some)
     }
 

@@ -102,3 +102,15 @@ fn every_field_of_every_listing_can_be_shown() {
         assert!(widths.len() > 1 && widths.iter().all(|width| *width == widths[0]), "{listing}: {out}");
     }
 }
+
+#[test]
+fn a_queue_of_several_pages_is_sorted_as_one() {
+    let lab = Lab::new();
+    lab.ok(
+        "for id in $(seq 230); do sbatch --hold -J n$((id % 3)) -t $((1 + id % 2 * 99)) --wrap true; done",
+    );
+    let mut ids = Vec::from_iter(1..=230);
+    assert_eq!(lab.ok("squeue -h -o %i"), model::text::join(&ids, "\n"));
+    ids.sort_by_key(|id| (std::cmp::Reverse(id % 3), id % 2));
+    assert_eq!(lab.ok("squeue -h -o %i --sort=-j,l"), model::text::join(&ids, "\n"));
+}

@@ -8,7 +8,7 @@ use model::{Job, JobId, JobRef, JobView};
 
 use super::connection::{Connection, Stopped};
 
-pub(super) const PAGE: usize = 200;
+pub(super) const PAGE: usize = 100;
 
 impl Connection<'_> {
     pub fn list(&mut self, query: &Query) -> Result<(), Stopped> {
