@@ -147,6 +147,11 @@ impl Cgroup {
         }
     }
 
+    /// Removes it from one hierarchy, which is enough to know that its processes have wholly gone.
+    pub(crate) fn await_exits(&self) {
+        Self { branches: self.tracker().into_iter().cloned().collect() }.remove();
+    }
+
     /// The folder that `clone3` can start a process in, which is far quicker than moving one there.
     pub(crate) fn unified_dir(&self) -> Option<File> {
         File::open(&self.unified()?.dir).ok()

@@ -39,7 +39,7 @@ impl Supervisor {
         if let Some((user, system)) = self.cgroup.cpu_time() {
             (self.usage.user_cpu, self.usage.system_cpu) = (user, system);
         }
-        self.cgroup.remove();
+        self.cgroup.await_exits();
         self.errands.drain(..).for_each(|errand| errand.wait_or_kill(BRIEFLY));
         let ending = self.ending();
         if let Some(line) = dialect::notes::advice(&self.description.job, &ending, self.upkeep.ceiling) {
@@ -60,6 +60,8 @@ impl Supervisor {
             unfinished: interrupted,
         });
         self.send_reports();
+        // The next job needn't wait for this.
+        self.cgroup.remove();
         match self.await_daemon() {
             Parting::Unheard => drop(self.journal.as_ref().map(|journal| journal.sync())),
             Parting::Stay if !has_survivors && removal.is_none() && self.is_as_new() => return self.stay(),

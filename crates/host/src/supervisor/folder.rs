@@ -116,6 +116,8 @@ impl JobFolder {
 
     /// Only the daemon's user can add to the folder, so nothing in it was chosen by anyone else.
     pub fn remove(&self) {
+        // Its supervisor may have died between its last report and removing that.
+        self.traces().into_iter().for_each(|traces| traces.cgroup.remove());
         let _ = fs::remove_dir_all(&self.0);
     }
 

@@ -339,6 +339,8 @@ impl Core {
     pub fn scrub_if_due(&mut self) {
         if self.scrub_at.is_some_and(|at| at <= self.now) {
             self.scrub_at = (!self.store.scrub()).then_some(self.now + SCRUB_AFTER);
+            // The first commit to an emptied log syncs twice, which is better done while no job waits for it.
+            let _ = self.save_ledger();
         }
     }
 }
