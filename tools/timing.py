@@ -46,14 +46,17 @@ def serving(configuration: str, state: Path) -> Iterator[int]:
     subprocess.run(["install", "-d", "-o", "ada", FOLDER], check=True)
     command = ["rota", "serve", f"--config={LAB}/bench.toml", f"--state={state}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as daemon:
+        reader = threading.Thread(target=list, args=[daemon.stderr])
         try:
             if not any("Try this" in line for line in daemon.stderr or []):
                 sys.exit("the daemon did not start")
             # A full pipe would hold the daemon up.
-            threading.Thread(target=list, args=[daemon.stderr], daemon=True).start()
+            reader.start()
             yield daemon.pid
         finally:
             daemon.terminate()
+            if reader.is_alive():
+                reader.join()
 
 
 def median_ms(rounds: int, work: Callable[[], object]) -> float:
