@@ -21,7 +21,7 @@ use crate::cgroup::Cgroup;
 use crate::errand::Errand;
 use crate::port::Port;
 use crate::program::Program;
-use crate::supervisor::{self, JobFolder, Order};
+use crate::supervisor::{self, JobFolder, Order, Staying};
 use crate::user::Identity;
 
 pub const ARGUMENT: &str = "supervise";
@@ -178,13 +178,14 @@ pub fn main() -> Result<(), Failure> {
     let _ = rustix::process::setsid();
     let _ = nix::sys::prctl::set_name(c"rota-supervisor");
     let mut wire = Wire::accepting_descriptors(take_standard_input().or_cannot(action)?);
+    let mut tmp = None;
     loop {
         match wire.receive::<Assignment<Box<Order>>>().or_cannot(action)? {
             Assignment::Shelter(cgroup) => cgroup.enter(false)?,
             Assignment::Supervise(order) => {
                 let listener = wire.take_descriptor().or_cannot(action)?;
-                match supervisor::run(*order, listener.into(), wire)? {
-                    Some(daemon) => wire = daemon,
+                match supervisor::run(*order, listener.into(), Staying { daemon: wire, tmp })? {
+                    Some(staying) => (wire, tmp) = (staying.daemon, staying.tmp),
                     None => return Ok(()),
                 }
             }

@@ -1,5 +1,6 @@
 //! Clearing up after a job, whether its supervisor saw it end or died first.
 
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,13 @@ enum Parting {
     Unheard,
 }
 
+/// A supervisor between two jobs.
+pub(crate) struct Staying {
+    pub daemon: Wire,
+    /// The last job's `TMPDIR`, which is removed but still open.
+    pub tmp: Option<File>,
+}
+
 impl Supervisor {
     /// Gives up on processes that SIGKILL has not ended, so that only their cards are lost.
     pub(super) fn abandon(&mut self) {
@@ -35,7 +43,7 @@ impl Supervisor {
     }
 
     /// For a job with no process left that can be killed.
-    pub(super) fn finish(mut self) -> Option<Wire> {
+    pub(super) fn finish(mut self) -> Option<Staying> {
         if let Some((user, system)) = self.cgroup.cpu_time() {
             (self.usage.user_cpu, self.usage.system_cpu) = (user, system);
         }
@@ -60,6 +68,7 @@ impl Supervisor {
             unfinished: interrupted,
         });
         self.send_reports();
+        self.peers.send();
         // The next job needn't wait for this.
         self.cgroup.remove();
         match self.await_daemon() {
@@ -88,10 +97,8 @@ impl Supervisor {
         !self.has_children && self.description.job.spec.software.mounts.is_empty()
     }
 
-    fn stay(mut self) -> Option<Wire> {
-        let mut daemon = self.peers.all.remove(&PeerId::FIRST)?.wire;
-        daemon.stream().set_nonblocking(false).and_then(|()| daemon.send(&Message::Free)).ok()?;
-        Some(daemon)
+    fn stay(mut self) -> Option<Staying> {
+        Some(Staying { daemon: self.peers.all.remove(&PeerId::FIRST)?.wire, tmp: self.open_tmp })
     }
 
     fn ending(&self) -> Ending {
@@ -125,7 +132,6 @@ impl Supervisor {
             if self.peers.flush().iter().any(|(_, peer)| peer.follows) {
                 return Parting::HungUp;
             }
-            self.open_tmp = None;
             let followers: Vec<_> = self.peers.all.iter().filter(|(_, peer)| peer.follows).collect();
             if followers.is_empty() || Instant::now() >= deadline {
                 return Parting::Unheard;

@@ -16,6 +16,7 @@ mod start;
 mod step;
 mod steps;
 mod task;
+mod variables;
 mod warning;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -24,7 +25,6 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use api::Wire;
 use api::supervisor::{Description, Message, Report};
 use model::{Exit, Failure, Fault, Gauge, Memory, Mode, OrFail, Outcome, Purpose, Span, Stop, Usage};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -32,10 +32,10 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-pub(crate) use finish::sweep;
+pub(crate) use finish::{Staying, sweep};
 pub use folder::{JobFolder, SpareFolder};
 pub use start::{Batch, Order, Setup, Upkeep};
-pub(crate) use task::DEFAULT_PATH;
+pub(crate) use variables::DEFAULT_PATH;
 
 use self::errand::Errand;
 use self::folder::Journal;
@@ -63,7 +63,7 @@ struct Supervisor {
     commands: PathBuf,
     upkeep: Upkeep,
     tmp: PathBuf,
-    /// While it is open, removing it is quick: its disk space is given back only once the ending has been sent.
+    /// While it is open, removing it is quick: its disk space is given back only once no job waits for that.
     open_tmp: Option<File>,
     /// The batch step's standard error.
     log: Option<String>,
@@ -116,8 +116,12 @@ enum Ready {
     Task { step: usize, rank: usize },
 }
 
-/// Gives `daemon` back if that has another job for this process.
-pub(crate) fn run(order: Order, listener: UnixListener, daemon: Wire) -> Result<Option<Wire>, Failure> {
+/// Gives the daemon back if that has another job for this process.
+pub(crate) fn run(
+    order: Order,
+    listener: UnixListener,
+    Staying { daemon, tmp: mut last_tmp }: Staying,
+) -> Result<Option<Staying>, Failure> {
     let handled = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]);
     handled.thread_block().or_cannot(|| "block signals")?;
     let signals = SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
@@ -175,11 +179,17 @@ pub(crate) fn run(order: Order, listener: UnixListener, daemon: Wire) -> Result<
         supervisor.conclude(Some(Exit::Code(1)));
     }
     while !supervisor.advance() {
+        drop(last_tmp.take_if(|_| supervisor.start_by.is_none()));
         for ready in supervisor.wait(&signals, &listener) {
             supervisor.handle(ready, &signals, &listener);
         }
     }
-    Ok(supervisor.finish())
+    let Some(mut staying) = supervisor.finish() else { return Ok(None) };
+    // First, or it could be the last hold on the job's folder, and freeing that would fall to this process.
+    drop(listener);
+    let daemon = &mut staying.daemon;
+    let told = daemon.stream().set_nonblocking(false).and_then(|()| daemon.send(&Message::Free));
+    Ok(told.ok().map(|()| staying))
 }
 
 impl Supervisor {

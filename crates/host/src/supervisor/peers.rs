@@ -96,11 +96,16 @@ impl Peers {
         self.all.values_mut().filter(|peer| chosen(peer)).for_each(|peer| peer.tell(message, Vec::new()));
     }
 
-    /// Sends what can be sent, and takes out the peers that have left.
-    pub fn flush(&mut self) -> Vec<(PeerId, Peer)> {
+    /// Sends what can be sent without waiting.
+    pub fn send(&mut self) {
         for peer in self.all.values_mut() {
             peer.broken |= peer.wire.flush().is_err_and(|error| error.kind() != ErrorKind::WouldBlock);
         }
+    }
+
+    /// As [`Self::send`], and takes out the peers that have left.
+    pub fn flush(&mut self) -> Vec<(PeerId, Peer)> {
+        self.send();
         self.all.extract_if(.., |_, peer| peer.broken).collect()
     }
 }

@@ -2,27 +2,25 @@
 //! that the owner chose.
 
 use std::convert::Infallible;
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, fchown};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use api::supervisor::{StepOrder, Stream, Streams, TaskOrder};
-use model::{Bytes, Environment, Exit, Failure, Kind, OrFail};
+use model::{Bytes, Exit, Failure, Kind, OrFail};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::pty::OpenptFlags;
 
 use super::fork::{close_from, fork};
+use super::variables::Variables;
 use crate::cgroup::Cgroup;
 use crate::user::Identity;
-
-pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// What all the tasks of a step share.
 pub(super) struct Launch<'a> {
@@ -114,10 +112,11 @@ impl Launch<'_> {
         let mut ends =
             Ends::open(&task.streams, self.owner).or_cannot(|| "make a task's pipes or terminal")?;
         let (starting, report) = io::pipe().or_cannot(|| "make a pipe")?;
-        let supervisor = std::process::id();
+        let (supervisor, variables) = (std::process::id(), Variables::of(self, task));
         let pid = fork(self.cgroup.unified_dir().as_ref(), |born_in_unified| {
             let mut report = keep_only(report, &ends);
-            let Err(Stillborn(failure, status)) = self.become_task(task, born_in_unified, supervisor);
+            let Err(Stillborn(failure, status)) =
+                self.become_task(task, variables, born_in_unified, supervisor);
             let _ = report.write_all(failure.to_string().as_bytes());
             status
         });
@@ -128,6 +127,7 @@ impl Launch<'_> {
     fn become_task(
         &self,
         task: &TaskOrder,
+        variables: Variables,
         born_in_unified: bool,
         supervisor: u32,
     ) -> Result<Infallible, Stillborn> {
@@ -154,9 +154,8 @@ impl Launch<'_> {
         if let Streams::Separate(streams) = &task.streams {
             redirect(streams)?;
         }
-        let environment = self.environment(task);
         crate::program::take_limits(process);
-        Err(self.exec(&task.arguments, &environment))
+        Err(self.exec(&task.arguments, variables))
     }
 
     /// Without a cpuset this is all the pinning there is. A core that has gone offline is no reason to fail.
@@ -167,45 +166,11 @@ impl Launch<'_> {
         }
     }
 
-    fn environment(&self, task: &TaskOrder) -> Environment {
-        let Identity { name, home, shell, .. } = self.owner;
-        let bytes = |path: &Path| Bytes::from(path.as_os_str().to_owned());
-        let mut environment = Environment::from([
-            ("HOME".into(), bytes(home)),
-            ("SHELL".into(), bytes(shell)),
-            ("USER".into(), name.as_str().into()),
-            ("LOGNAME".into(), name.as_str().into()),
-            ("PATH".into(), DEFAULT_PATH.into()),
-        ]);
-        environment.extend(self.order.process.environment.clone());
-        environment.extend(task.environment.clone());
-        environment.remove(api::app::OWN_NETWORK);
-        environment.extend(self.own_network.then(|| (api::app::OWN_NETWORK.into(), "1".into())));
-        environment.insert("PWD".into(), self.order.work_dir.as_str().into());
-        environment.insert(dialect::variables::TASK_PID.into(), std::process::id().to_string().into());
-        // The login that it belonged to may have ended, and programs such as Jupyter then fail.
-        environment.retain(|name, value| name != "XDG_RUNTIME_DIR" || Path::new(value.as_os_str()).is_dir());
-        if let Some(path) = environment.get_mut("PATH").filter(|path| !finds_our_srun(path.as_os_str())) {
-            path.0 = [&bytes(self.commands).0[..], b":", &path.0].concat();
-        }
-        environment
-    }
-
-    fn exec(&self, arguments: &[Bytes], environment: &Environment) -> Stillborn {
+    fn exec(&self, arguments: &[Bytes], variables: Variables) -> Stillborn {
         let Some((program, arguments)) = arguments.split_first() else {
             return Failure::new(Kind::Input, "no command was given").into();
         };
-        let error = match find_program(program.as_os_str(), environment) {
-            Some(path) => {
-                let mut command = Command::new(path);
-                command.arg0(program.as_os_str()).args(arguments.iter().map(Bytes::as_os_str));
-                command
-                    .env_clear()
-                    .envs(environment.iter().map(|(name, value)| (name, value.as_os_str())))
-                    .exec()
-            }
-            None => io::Error::from_raw_os_error(libc::ENOENT),
-        };
+        let Err(error) = replace_process(program, arguments, variables, self.commands);
         let status = match error.raw_os_error() {
             Some(number) if self.exits_with_errno => number,
             Some(libc::ENOENT) => 127,
@@ -276,21 +241,29 @@ pub(super) fn open_log(path: &str, truncate: bool) -> Result<File, Failure> {
     opened.or_cannot(|| format!("write the log {path}"))
 }
 
+fn replace_process(
+    program: &Bytes,
+    arguments: &[Bytes],
+    variables: Variables,
+    commands: &Path,
+) -> io::Result<Infallible> {
+    let (environment, path) = variables.complete(commands)?;
+    let file = find_program(program.as_os_str(), path.as_os_str()).ok_or(nix::Error::ENOENT)?;
+    let words = [program].into_iter().chain(arguments).map(|word| CString::new(&word.0[..]));
+    let words: Vec<CString> = words.collect::<Result<_, _>>()?;
+    // This one has a shell run a file without a `#!` line.
+    Ok(nix::unistd::execvpe(&CString::new(file.as_os_str().as_bytes())?, &words, &environment)?)
+}
+
 /// Looks on `PATH` and then, like srun, in the working folder. `execvp` would blame permissions
 /// for a missing program whenever a folder on `PATH` can't be read.
-fn find_program(name: &OsStr, environment: &Environment) -> Option<PathBuf> {
+fn find_program(name: &OsStr, path: &OsStr) -> Option<PathBuf> {
     if name.as_encoded_bytes().contains(&b'/') {
         return Some(name.into());
     }
-    let folders =
-        environment.get("PATH").into_iter().flat_map(|path| std::env::split_paths(path.as_os_str()));
+    let folders = std::env::split_paths(path);
     let is_program =
         |path: &PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
     let here = || Some(Path::new(".").join(name)).filter(|path| path.is_file());
     folders.map(|folder| Path::new(".").join(folder).join(name)).find(is_program).or_else(here)
-}
-
-fn finds_our_srun(path: &OsStr) -> bool {
-    let found = std::env::split_paths(path).map(|folder| folder.join("srun")).find(|srun| srun.exists());
-    found.is_some_and(|srun| fs::canonicalize(srun).is_ok_and(|program| program.ends_with("rota")))
 }
