@@ -171,12 +171,7 @@ impl Wire {
         let Some(header) = self.inbox.first_chunk() else { return Ok(None) };
         let end = HEADER + checked(u32::from_be_bytes(*header) as usize)?;
         let Some(body) = self.inbox.get(HEADER..end) else { return Ok(None) };
-        // Checking the whole text at once is quicker than checking each string in it.
-        let message = str::from_utf8(body)
-            .map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
-            .and_then(|text| {
-                serde_json::from_str(text).map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
-            });
+        let message = decode(body).map_err(|error| io::Error::new(ErrorKind::InvalidData, error));
         self.inbox.drain(..end);
         self.inbox.shrink_to(if self.inbox.is_empty() { 0 } else { KEPT_ROOM });
         message.map(Some)
@@ -193,6 +188,11 @@ impl AsFd for Wire {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.stream.as_fd()
     }
+}
+
+/// Checking the whole text at once is quicker than checking each string in it.
+fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Box<dyn std::error::Error + Send + Sync>> {
+    Ok(serde_json::from_str(str::from_utf8(body)?)?)
 }
 
 fn checked(length: usize) -> io::Result<usize> {

@@ -1,5 +1,6 @@
 //! A task's environment.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, NulError, OsStr};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -24,22 +25,24 @@ pub(super) struct Variables {
 
 impl Variables {
     pub fn of(launch: &Launch, task: &TaskOrder) -> Self {
-        let (owner, bytes) = (launch.owner, |path: &Path| Bytes::from(path.as_os_str().to_owned()));
-        let mut all = model::Environment::from([
-            ("HOME".into(), bytes(&owner.home)),
-            ("SHELL".into(), bytes(&owner.shell)),
-            ("USER".into(), owner.name.as_str().into()),
-            ("LOGNAME".into(), owner.name.as_str().into()),
+        let owner = launch.owner;
+        let mut all = BTreeMap::from([
+            ("HOME", owner.home.as_os_str().as_bytes()),
+            ("SHELL", owner.shell.as_os_str().as_bytes()),
+            ("USER", owner.name.as_bytes()),
+            ("LOGNAME", owner.name.as_bytes()),
         ]);
-        all.extend(launch.order.process.environment.clone());
-        all.extend(task.environment.clone());
+        let given = launch.order.process.environment.iter().chain(&task.environment);
+        all.extend(given.map(|(name, value)| (name.as_str(), &value.0[..])));
         all.remove(dialect::variables::TASK_PID);
         all.remove(api::app::OWN_NETWORK);
-        all.extend(launch.own_network.then(|| (api::app::OWN_NETWORK.into(), "1".into())));
-        all.insert("PWD".into(), launch.order.work_dir.as_str().into());
-        let (path, runtime_dir) =
-            (all.remove("PATH").unwrap_or(DEFAULT_PATH.into()), all.remove(RUNTIME_DIR));
-        Self { settled: all.iter().map(|(name, value)| entry(name, &value.0)).collect(), path, runtime_dir }
+        if launch.own_network {
+            all.insert(api::app::OWN_NETWORK, b"1");
+        }
+        all.insert("PWD", launch.order.work_dir.as_bytes());
+        let mut take = |name| all.remove(name).map(|value| Bytes(value.into()));
+        let (path, runtime_dir) = (take("PATH").unwrap_or(DEFAULT_PATH.into()), take(RUNTIME_DIR));
+        Self { settled: all.into_iter().map(|(name, value)| entry(name, value)).collect(), path, runtime_dir }
     }
 
     /// For the task itself, as its owner. Returns its `PATH` too, on which `commands` is first if it has to be.
