@@ -209,7 +209,8 @@ await step("one click opens a notebook at an origin of its own, and a cell runs 
   await button("Open a notebook").click();
   await page.waitForURL(/^http:\/\/p\d+\.localhost:\d+\/app\//);
   await page.locator('.jp-LauncherCard[data-category="Notebook"]').first().click();
-  await page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").waitFor();
+  // The toolbar's indicator says idle before there is a kernel, and JupyterLab drops a cell that is run then.
+  await page.locator(".jp-StatusBar-TextItem", { hasText: "| Idle" }).waitFor();
   await page
     .locator(".jp-Cell .cm-content")
     .first()
