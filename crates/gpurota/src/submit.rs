@@ -151,28 +151,55 @@ pub fn send(
     options: &JobOptions,
     speaker: &str,
 ) -> Result<Receipt, Failure> {
+    make_ready(client, &mut submission, options, speaker)?;
+    hand_in(client, submission, speaker)
+}
+
+/// The part of [`send`] that may take long, and that queues nothing.
+pub fn make_ready(
+    client: &mut Client,
+    submission: &mut Submission,
+    options: &JobOptions,
+    speaker: &str,
+) -> Result<(), Failure> {
     // A script or a variable can name a cluster too, which is known only now.
     if let Some(status) =
         crate::slurm::clusters::elsewhere(&options.clusters, None, submission.spec.mode != Mode::Batch)?
     {
         std::process::exit(status.into());
     }
-    prepare(client, &mut submission)?;
-    queue(client, submission, options, speaker)
+    prepare(client, submission)?;
+    copy_code(client, submission, options, speaker)
 }
 
-/// Submits, from a copy of the code if the options say so, and passes on the daemon's notes.
+/// As [`send`], for what is already prepared.
 pub fn queue(
     client: &mut Client,
     mut submission: Submission,
     options: &JobOptions,
     speaker: &str,
 ) -> Result<Receipt, Failure> {
+    copy_code(client, &mut submission, options, speaker)?;
+    hand_in(client, submission, speaker)
+}
+
+/// Has it run from a copy of the code, if the options say so.
+fn copy_code(
+    client: &mut Client,
+    submission: &mut Submission,
+    options: &JobOptions,
+    speaker: &str,
+) -> Result<(), Failure> {
     if options.snapshot {
         // A request that will be refused isn't worth a copy.
         client.try_out(submission.clone())?;
-        snapshot::take(&mut submission, speaker)?;
+        snapshot::take(submission, speaker)?;
     }
+    Ok(())
+}
+
+/// Submits, and passes on the daemon's notes.
+pub fn hand_in(client: &mut Client, submission: Submission, speaker: &str) -> Result<Receipt, Failure> {
     let receipt = client.submit(submission)?;
     output::warn(speaker, &receipt.notes);
     Ok(receipt)

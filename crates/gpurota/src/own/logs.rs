@@ -4,8 +4,9 @@ use api::{Client, Query, Scope};
 use clap::Args;
 use model::{Failure, JobRef, Kind, Mode};
 
-use super::tail::{Interrupt, Tail};
+use super::tail::Tail;
 use super::{Status, records};
+use crate::signals::Signals;
 
 #[derive(Args)]
 pub struct Logs {
@@ -32,10 +33,14 @@ impl Logs {
                 format!("job {job} is interactive, so its output went to its client and there is no log"),
             ));
         }
-        let mut tail = Tail::new(Interrupt::Leaves);
+        let mut tail = Tail::new();
         let is_one_task = job.tasks.as_ref().map_or(first.submission() != job.id, |tasks| tasks.len() == 1);
         (tail.lines, tail.label) = (self.lines, !is_one_task);
-        if self.follow { tail.follow(client, job).map(|_| 0) } else { Ok(tail.show(&views)) }
+        if self.follow {
+            tail.follow(client, job, Signals::catch(&[])?).map(|_| 0)
+        } else {
+            Ok(tail.show(&views))
+        }
     }
 }
 

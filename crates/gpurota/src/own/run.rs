@@ -11,10 +11,11 @@ use dialect::values::{self, signal};
 use model::{ArrayAsk, Bytes, Failure, JobView, Resume, Submission, Warning};
 use rustix::fs::Access;
 
-use super::tail::{Interrupt, Tail};
+use super::tail::Tail;
 use super::{SPEAKER, Status, words};
 use crate::output;
 use crate::own::wishes::Wishes;
+use crate::signals::Signals;
 use crate::submit::{self, ScriptFile};
 
 #[derive(Args)]
@@ -62,12 +63,15 @@ impl Run {
                 Some(default_log(&client.cluster()?.site.name, submission.array.is_some()));
         }
         output::warn(SPEAKER, &options.remarks.warnings);
-        let view = submit::send(&mut client, submission, &options, SPEAKER)?.view;
+        submit::make_ready(&mut client, &mut submission, &options, SPEAKER)?;
         if detach {
-            return Ok(announce(&view, json));
+            return Ok(announce(&submit::hand_in(&mut client, submission, SPEAKER)?.view, json));
         }
+        // Before there is a job, so that no Ctrl-C can leave it running.
+        let signals = Signals::catch(&[libc::SIGINT, libc::SIGTERM])?;
+        let view = submit::hand_in(&mut client, submission, SPEAKER)?.view;
         describe(&view);
-        Tail::new(Interrupt::Cancels).follow(client, view.job.id.into())
+        Tail::new().follow(client, view.job.id.into(), signals)
     }
 
     fn submission(self) -> Result<(Submission, JobOptions), Failure> {

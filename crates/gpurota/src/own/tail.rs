@@ -19,15 +19,7 @@ use crate::signals::Signals;
 const READ_EVERY: Duration = Duration::from_millis(100);
 const CHUNK: usize = 64 << 10;
 
-/// What Ctrl-C does.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Interrupt {
-    Cancels,
-    Leaves,
-}
-
 pub struct Tail {
-    interrupt: Interrupt,
     /// Begin this many lines before each log's end.
     pub lines: Option<usize>,
     /// Put its task's index before each line.
@@ -44,9 +36,8 @@ pub struct Tail {
 }
 
 impl Tail {
-    pub fn new(interrupt: Interrupt) -> Self {
+    pub fn new() -> Self {
         Self {
-            interrupt,
             lines: None,
             label: true,
             aside: false,
@@ -68,13 +59,8 @@ impl Tail {
         self.unreadable.into()
     }
 
-    /// Returns the job's own status once it has ended.
-    pub fn follow(mut self, client: Client, target: JobRef) -> Status {
-        let mut signals = Signals::catch(if self.interrupt == Interrupt::Cancels {
-            &[libc::SIGINT, libc::SIGTERM]
-        } else {
-            &[]
-        })?;
+    /// Returns the job's own status once it has ended. Any of `signals` cancels it.
+    pub fn follow(mut self, client: Client, target: JobRef, mut signals: Signals) -> Status {
         let (mut follower, mut interrupted) = (Follower::new(client, target.clone(), false, SPEAKER), None);
         loop {
             let awaited = self.awaited.replace(BTreeMap::new()).unwrap_or_default();

@@ -33,6 +33,16 @@ fn ctrl_c_cancels_a_run() {
 }
 
 #[test]
+fn ctrl_c_cancels_a_run_that_has_only_just_been_queued() {
+    let lab = Lab::new();
+    // With its pipe full, it is held up at the first thing that it says.
+    let run = lab.spawn("sh -c 'head -c 65536 /dev/zero >&2; exec rota run -- park a'");
+    lab.until("test -e a.up");
+    send(&run, Signal::SIGINT);
+    assert_eq!((finish(run).status, lab.states("1").as_str()), (130, "CANCELLED"));
+}
+
+#[test]
 fn a_run_and_its_output_outlast_a_restart() {
     let mut lab = Lab::new();
     let run = lab.spawn("rota run -- sh -c 'echo before; park a; echo after'");

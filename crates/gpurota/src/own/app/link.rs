@@ -17,7 +17,7 @@ use software::folders;
 use super::watch;
 use crate::follow::{Follower, News, outwait_restart};
 use crate::interactive::Gone;
-use crate::own::tail::{Interrupt, Tail};
+use crate::own::tail::Tail;
 use crate::own::{SPEAKER, Status, attended};
 use crate::signals::Signals;
 use crate::{output, remote, submit};
@@ -145,7 +145,7 @@ fn await_address(follower: &mut Follower, signals: &mut Signals) -> Result<Addre
             News::Changed(mut views) => view = views.pop().unwrap_or(view),
         }
     }
-    let mut tail = Tail::new(Interrupt::Leaves);
+    let mut tail = Tail::new();
     (tail.lines, tail.aside) = (Some(LINES_OF_LOG), true);
     tail.show(std::slice::from_ref(&view));
     let message = format!("{} ended before it answered", view.job.spec.name);
