@@ -21,7 +21,7 @@ use crate::cgroup::Cgroup;
 use crate::errand::Errand;
 use crate::port::Port;
 use crate::program::Program;
-use crate::supervisor::{self, JobFolder, Order, Staying};
+use crate::supervisor::{self, Berth, JobFolder, Order, Staying};
 use crate::user::Identity;
 
 pub const ARGUMENT: &str = "supervise";
@@ -70,8 +70,8 @@ impl Helper {
     }
 
     /// Makes it the job's supervisor. Its reports then arrive on [`Self::wire`].
-    pub fn supervise(&mut self, order: &Order, listener: UnixListener) -> Result<(), Failure> {
-        self.assign(Assignment::Supervise(order), vec![listener.into()])
+    pub fn supervise(&mut self, order: &Order, berth: &Berth) -> Result<(), Failure> {
+        self.assign(Assignment::Supervise(order), vec![berth.listener()?.into()])
     }
 
     /// For a supervisor whose job's ending is on record. Returns whether it can take another.

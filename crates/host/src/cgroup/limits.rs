@@ -2,13 +2,11 @@
 
 use model::text::join;
 use model::{DeviceNumber, Failure, Memory, Span};
-use serde::{Deserialize, Serialize};
 
 use super::{Cgroup, Controller};
 use crate::bpf;
 use crate::machine::field;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Limits {
     pub memory: Memory,
     pub cpus: u32,

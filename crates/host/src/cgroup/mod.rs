@@ -14,7 +14,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use model::{Failure, OrFail};
+use model::{Failure, OrFail, StepId};
 use serde::{Deserialize, Serialize};
 
 pub use home::{Home, memory_ceiling};
@@ -113,12 +113,13 @@ impl Cgroup {
 
     /// The cgroup of one step of this job: a child wherever steps are measured or found, and the
     /// job's own folder elsewhere. The second value is the part that is the step's alone.
-    pub(crate) fn step(&self, name: &str) -> (Self, Self) {
+    pub(crate) fn step(&self, id: StepId) -> (Self, Self) {
         let tracker = self.tracker().map(|branch| &branch.dir);
         let is_own = |branch: &&Branch| {
             Some(&branch.dir) == tracker || branch.has(Controller::Memory) || branch.has(Controller::Cpuacct)
         };
-        let own = Self { branches: self.branches.iter().filter(is_own).cloned().collect() }.child(name);
+        let own = Self { branches: self.branches.iter().filter(is_own).cloned().collect() }
+            .child(&format!("step-{id}"));
         let shared = self.branches.iter().filter(|branch| !is_own(branch));
         (Self { branches: own.branches.iter().chain(shared).cloned().collect() }, own)
     }
@@ -130,10 +131,13 @@ impl Cgroup {
     /// Removes it and its children, unless processes are still in them.
     pub(crate) fn remove(&self) {
         fn remove_tree(dir: &Path) -> std::io::Result<()> {
-            fs::remove_dir(dir).or_else(|_| {
-                children(dir).for_each(|child| drop(remove_tree(&child)));
-                fs::remove_dir(dir)
-            })
+            match fs::remove_dir(dir) {
+                Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+                    children(dir).for_each(|child| drop(remove_tree(&child)));
+                    fs::remove_dir(dir)
+                }
+                removed => removed,
+            }
         }
         let deadline = Instant::now() + EXIT_PATIENCE;
         for branch in &self.branches {

@@ -1,11 +1,11 @@
 //! A running job's folder: its socket, its script, and the journal of its reports.
 //!
-//! The daemon binds the socket and hands it over with the order, and the supervisor starts the
-//! journal before any process. So a socket that answers means a live supervisor; otherwise the
+//! The daemon binds the socket and hands it over with the order, and the supervisor gives the
+//! journal its name before any process. So a socket that answers means a live supervisor; otherwise the
 //! journal tells how the job ended, or that its supervisor died; with neither, it never began.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, chown, fchown};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -41,16 +41,16 @@ impl SpareFolder {
     }
 }
 
-/// What must be cleared away if the supervisor dies. The journal's first line.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Traces {
+/// What a job leaves outside its folder. The journal's first line, which is written before either is made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Traces {
     pub cgroup: Cgroup,
     pub tmp: PathBuf,
 }
 
 impl JobFolder {
     /// Names an attempt's folder and its cgroup.
-    pub fn name(job: &Job) -> String {
+    pub(super) fn name(job: &Job) -> String {
         Self::name_of(job.id, job.restarts)
     }
 
@@ -94,13 +94,20 @@ impl JobFolder {
     }
 
     /// Makes the folder afresh, or out of `spare`, with a socket that only `owner` and root can open.
-    pub fn create(&self, owner: Uid, spare: Option<SpareFolder>) -> Result<UnixListener, Failure> {
+    pub(super) fn create(
+        &self,
+        owner: Uid,
+        spare: Option<SpareFolder>,
+        traces: &Traces,
+    ) -> Result<UnixListener, Failure> {
         let create = || -> io::Result<_> {
             self.remove();
             let moved = spare.filter(|SpareFolder(folder, _)| {
                 fs::rename(&folder.0, &self.0).inspect_err(|_| folder.remove()).is_ok()
             });
             let listener = moved.map_or_else(|| self.make(), |SpareFolder(_, listener)| Ok(listener))?;
+            Journal(File::options().append(true).create(true).mode(0o600).open(self.blank(JOURNAL))?)
+                .add(traces)?;
             chown(self.socket(), Some(owner.0), None)?;
             fs::set_permissions(&self.0, Permissions::from_mode(0o711))?;
             Ok(listener)
@@ -116,7 +123,7 @@ impl JobFolder {
 
     /// Only the daemon's user can add to the folder, so nothing in it was chosen by anyone else.
     pub fn remove(&self) {
-        // Its supervisor may have died between its last report and removing that.
+        // It may have had no supervisor, or one that died between its last report and removing that.
         self.traces().into_iter().for_each(|traces| traces.cgroup.remove());
         let _ = fs::remove_dir_all(&self.0);
     }
@@ -142,17 +149,16 @@ impl JobFolder {
         Ok(path)
     }
 
-    pub(super) fn begin_journal(&self, traces: &Traces) -> Result<Journal, Failure> {
+    pub(super) fn begin_journal(&self) -> Result<Journal, Failure> {
         let path = self.file(JOURNAL);
-        let begin = || {
-            let mut journal = Journal(self.new_file(JOURNAL)?);
-            journal.add(traces).map(|()| journal)
-        };
-        begin().or_cannot(|| format!("write {}", path.display()))
+        let opened =
+            fs::rename(self.blank(JOURNAL), &path).and_then(|()| File::options().append(true).open(&path));
+        opened.map(Journal).or_cannot(|| format!("write {}", path.display()))
     }
 
     pub(super) fn traces(&self) -> Option<Traces> {
-        serde_json::from_slice(fs::read(self.file(JOURNAL)).ok()?.split(|&byte| byte == b'\n').next()?).ok()
+        let journal = File::open(self.file(JOURNAL)).or_else(|_| File::open(self.blank(JOURNAL))).ok()?;
+        serde_json::from_str(&BufReader::new(journal).lines().next()?.ok()?).ok()
     }
 
     /// `None` if no supervisor ever began. A line that a crash cut short is passed over.

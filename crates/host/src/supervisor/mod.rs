@@ -1,9 +1,10 @@
 //! The process that runs one job from start to end, with or without a daemon.
 //!
-//! It confines the job, owns its steps and their streams, enforces its time limit, and is the
+//! It starts the job in its cgroups, owns its steps and their streams, enforces its time limit, and is the
 //! subreaper of all its processes. It has one thread, which never blocks on anything that the
 //! job's owner controls: it waits in `poll`, then brings the job's state up to date.
 
+mod berth;
 mod commands;
 mod errand;
 mod finish;
@@ -32,8 +33,9 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
+pub use berth::Berth;
 pub(crate) use finish::{Staying, sweep};
-pub use folder::{JobFolder, SpareFolder};
+pub use folder::{JobFolder, SpareFolder, Traces};
 pub use start::{Batch, Order, Setup, Upkeep};
 pub(crate) use variables::DEFAULT_PATH;
 
@@ -132,11 +134,19 @@ pub(crate) fn run(
     let _ = getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
 
-    let Order { description, owner, folder, cgroup, kill_wait, tmp_root, commands, setup, upkeep } = order;
+    let Order {
+        description,
+        owner,
+        folder,
+        traces: Traces { cgroup, tmp },
+        kill_wait,
+        commands,
+        setup,
+        upkeep,
+    } = order;
     let began = Instant::now();
-    let suffix: String = std::iter::repeat_with(fastrand::alphanumeric).take(8).collect();
     let mut supervisor = Supervisor {
-        tmp: tmp_root.join(format!("rota-{}-{suffix}", description.job.id)),
+        tmp,
         unowned_until: (description.job.spec.mode == Mode::Interactive).then(|| began + CLIENT_PATIENCE),
         description,
         owner,

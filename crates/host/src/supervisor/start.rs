@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::{SCRIPT, Traces};
 use super::{JobFolder, Supervisor};
-use crate::cgroup::{Cgroup, Limits};
 use crate::script::Script;
 use crate::user::Identity;
 
@@ -22,10 +21,8 @@ pub struct Order {
     pub description: Description,
     pub owner: Identity,
     pub folder: JobFolder,
-    pub cgroup: Cgroup,
+    pub traces: Traces,
     pub kill_wait: Span,
-    /// The job's `TMPDIR` is made in here.
-    pub tmp_root: PathBuf,
     /// The folder with Rota's `srun` and the rest.
     pub commands: PathBuf,
     pub setup: Setup,
@@ -58,7 +55,6 @@ impl Upkeep {
 /// The part of an order that is used once, and not kept for the job's lifetime.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
-    pub limits: Limits,
     /// To be left in the job's folder, by name.
     pub files: Vec<(String, String)>,
     /// The pattern of people's scratch folders.
@@ -74,9 +70,8 @@ pub struct Batch {
 }
 
 impl Supervisor {
-    pub(super) fn set_up(&mut self, Setup { limits, files, scratch, batch }: Setup) -> Result<(), Failure> {
-        self.journal =
-            Some(self.folder.begin_journal(&Traces { cgroup: self.cgroup.clone(), tmp: self.tmp.clone() })?);
+    pub(super) fn set_up(&mut self, Setup { files, scratch, batch }: Setup) -> Result<(), Failure> {
+        self.journal = Some(self.folder.begin_journal()?);
         let (uid, gid) = (self.owner.uid, self.owner.gid);
         // The name is new, and in a sticky folder nobody can swap it before it changes hands.
         let made = DirBuilder::new().mode(0o700).create(&self.tmp);
@@ -106,7 +101,6 @@ impl Supervisor {
         }
         // The wait for its client begins only now.
         self.unowned_until = self.unowned_until.map(|until| until + self.began.elapsed());
-        self.cgroup.confine(&limits)?;
         match batch {
             Some(batch) => self.start_batch(batch),
             None => {

@@ -102,7 +102,7 @@ impl Supervisor {
             usage: Usage::default(),
             end: None,
         };
-        let (cgroup, own) = self.cgroup.step(&format!("step-{id}"));
+        let (cgroup, own) = self.cgroup.step(id);
         let deadline = ask.time_limit.and_then(|limit| Instant::now().checked_add(limit.into()));
         let (tasks, kept) = (Vec::new(), Vec::new());
         self.steps.push(LiveStep {

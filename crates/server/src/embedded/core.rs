@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use api::supervisor::Command;
 use host::clock::ClockWatch;
-use model::{
-    ClockStep, Drain, Event, Failure, Job, JobId, Kind, Notice, Outage, Process, Program, Site, Span, Time,
-};
+use model::{ClockStep, Drain, Event, Failure, Job, JobId, Kind, Notice, Outage, Process, Site, Span, Time};
 use planner::{Diary, Ledger, Ranking, Scene, Sight, Wait};
 
+use super::berths::Berths;
+use super::link::Launch;
 use super::mail::Occasion;
 use super::queue::Queue;
 use crate::config::Settings;
@@ -32,7 +32,7 @@ const MOST_REMEMBERED: usize = 1000;
 
 /// What to do once the transaction is on the disk.
 pub(super) enum Effect {
-    Launch(Box<Job>, Program, Process),
+    Launch(Box<Job>, Launch),
     Tell(JobId, Command),
 }
 
@@ -70,6 +70,7 @@ impl Pending {
 pub(super) struct Core {
     pub settings: Arc<Settings>,
     pub store: Store,
+    pub berths: Berths,
     pub boot: String,
     /// The time of the transaction under way, or of the last one.
     pub now: Time,
@@ -102,11 +103,12 @@ pub(super) struct Core {
 }
 
 impl Core {
-    pub fn new(settings: Arc<Settings>, store: Store) -> Stored<Self> {
+    pub fn new(settings: Arc<Settings>, store: Store, berths: Berths) -> Stored<Self> {
         let now = host::machine::now();
         let mut core = Self {
             settings,
             store,
+            berths,
             boot: host::machine::boot_id(),
             now,
             clock: ClockWatch::default(),

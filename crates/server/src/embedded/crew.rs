@@ -36,8 +36,8 @@ pub(super) struct Crew {
 }
 
 impl Crew {
-    pub fn start(ground: &Ground) -> Result<Arc<Self>, Failure> {
-        let crew = Arc::new(Self {
+    pub fn new(ground: &Ground) -> Arc<Self> {
+        Arc::new(Self {
             shelter: ground.home.shelter.clone(),
             jobs: ground.jobs.clone(),
             spare: Mutex::default(),
@@ -45,9 +45,12 @@ impl Crew {
             thread: Mutex::default(),
             used: Bell::default(),
             relief: Mutex::default(),
-        });
-        crew.replenish();
-        let (keeper, mut heard) = (crew.clone(), 0);
+        })
+    }
+
+    pub fn start(self: &Arc<Self>) -> Result<(), Failure> {
+        self.replenish();
+        let (keeper, mut heard) = (self.clone(), 0);
         let keep = move || {
             loop {
                 keeper.used.wait(&mut heard, Time::NEVER);
@@ -55,7 +58,7 @@ impl Crew {
                 keeper.replenish();
             }
         };
-        spawn("spares", keep).map(|()| crew)
+        spawn("spares", keep)
     }
 
     fn replenish(&self) {

@@ -9,9 +9,10 @@ use api::Wire;
 use api::supervisor::{Command, Report};
 use host::helper::Helper;
 use host::supervisor::JobFolder;
-use model::{Event, Failure, Job, OrFail, Process, Program};
+use model::{Event, Failure, Job, Process, Program};
 
 use super::Shared;
+use super::berths::Coming;
 use crate::config::Settings;
 use crate::ground::{self, Mailbox, RETRY_AFTER, has_ended};
 
@@ -21,6 +22,7 @@ pub(super) struct Launch {
     pub settings: Arc<Settings>,
     pub program: Program,
     pub process: Process,
+    pub berth: Coming,
 }
 
 pub(super) struct JobLink {
@@ -42,8 +44,7 @@ impl JobLink {
                 Ok(helper) => helper,
                 Err(failure) => {
                     tracing::warn!("job {} could not start: {failure}", link.job.label());
-                    link.deliver(&[ground::could_not_start(&failure)]);
-                    return link.folder().remove();
+                    return link.deliver(&[ground::could_not_start(&failure)]);
                 }
             };
             let ended = link.mailbox.relay(&mut helper.wire, |reports| match has_ended(reports) {
@@ -88,24 +89,23 @@ impl JobLink {
 
     fn launch(
         &self,
-        Launch { settings, program, process }: Launch,
+        Launch { settings, program, process, berth }: Launch,
         last: Option<Helper>,
     ) -> Result<Helper, Failure> {
+        let berth = berth.wait()?;
         let order = ground::order(
-            &self.shared.machine,
+            (&self.shared.machine, &berth),
             (&settings, settings.site.storage.scratch()),
             self.job.clone(),
             program,
             process,
         )?;
-        let listener = order.folder.create(self.job.owner.uid, self.shared.crew.folder())?;
         let entrust = |last| {
             let mut helper = self.shared.crew.supervisor(last)?;
-            let listener = listener.try_clone().or_cannot(|| "hand the job's socket on")?;
-            helper.supervise(&order, listener).map(|()| helper)
+            helper.supervise(&order, &berth).map(|()| helper)
         };
         // One that died before it had the whole order has begun nothing.
-        entrust(last).or_else(|_| entrust(None))
+        entrust(last).or_else(|_| entrust(None)).inspect(|_| berth.taken())
     }
 
     /// A job's end must not be lost, so this outwaits a full disk.

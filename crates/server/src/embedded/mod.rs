@@ -3,6 +3,7 @@
 //! One lock guards its state. Whoever takes it, for a request, a supervisor's report or an alarm,
 //! runs a whole transaction on their own thread, so nothing waits in a queue and nothing polls.
 
+mod berths;
 mod bookings;
 mod control;
 mod core;
@@ -33,6 +34,7 @@ use model::{
 };
 use planner::{Diary, Scene, Sight};
 
+use self::berths::Berths;
 pub(crate) use self::core::DRAIN;
 use self::core::{Core, Effect, Link};
 use self::crew::Crew;
@@ -51,7 +53,7 @@ struct Shared {
     /// Rung when the next alarm may have moved.
     alarm_changed: Condvar,
     hub: Arc<Hub>,
-    machine: Ground,
+    machine: Arc<Ground>,
     crew: Arc<Crew>,
 }
 
@@ -61,18 +63,16 @@ impl Embedded {
     /// Starting is reconciling: collect what ended meanwhile, and adopt what still runs.
     pub fn start(hub: Arc<Hub>, store: Store, state: &StateDir, socket: &Path) -> Result<Self, Failure> {
         crate::slurm::leave(&store)?;
-        let machine = Ground::prepare(&store, state, socket).map_err(StoreError::failure)?;
-        let core = Core::new(hub.settings(), store).map_err(StoreError::failure)?;
+        let machine = Arc::new(Ground::prepare(&store, state, socket).map_err(StoreError::failure)?);
+        let crew = Crew::new(&machine);
+        let berths = Berths::start(machine.clone(), crew.clone())?;
+        let core = Core::new(hub.settings(), store, berths).map_err(StoreError::failure)?;
         let running: Vec<Job> = core.queue.running().cloned().collect();
 
         JobFolder::remove_all_but(&machine.jobs, &running);
-        let shared = Arc::new(Shared {
-            core: Mutex::new(core),
-            alarm_changed: Condvar::new(),
-            hub,
-            crew: Crew::start(&machine)?,
-            machine,
-        });
+        crew.start()?;
+        let shared =
+            Arc::new(Shared { core: Mutex::new(core), alarm_changed: Condvar::new(), hub, crew, machine });
         for job in running {
             let folder = shared.machine.folder(&job);
             match folder.reports().filter(|reports| has_ended(reports)) {
@@ -105,10 +105,7 @@ impl Shared {
                 Effect::Tell(id, command) => {
                     core.links.get(&id).into_iter().for_each(|link| link.mailbox.send(command.clone()))
                 }
-                Effect::Launch(job, program, process) => {
-                    let launch = Launch { settings: core.settings.clone(), program, process };
-                    self.link(&mut core, *job, Some(launch));
-                }
+                Effect::Launch(job, launch) => self.link(&mut core, *job, Some(launch)),
             }
         }
         let done = done.map(|done| then(&core, done));

@@ -4,6 +4,7 @@ use model::{ArrayTasks, Ending, Event, Job, JobId, Outcome, Run, TaskSet};
 use planner::Start;
 
 use super::core::{Core, Effect};
+use super::link::Launch;
 use super::queue::last_chance;
 use crate::store::Stored;
 
@@ -74,9 +75,11 @@ impl Core {
         self.record(id, Event::Started(run, time_limit))?;
         self.announce_loan(id)?;
         if let Some(job) = self.queue.get(id) {
+            let berth = self.berths.begin(self.settings.clone(), job.clone());
             let program = self.store.program(job.submission())?.unwrap_or_default();
             let process = self.store.process(job.submission())?.unwrap_or_default();
-            self.pending.effects.push(Effect::Launch(job.clone().into(), program, process));
+            let launch = Launch { settings: self.settings.clone(), program, process, berth };
+            self.pending.effects.push(Effect::Launch(job.clone().into(), launch));
         }
         Ok(())
     }

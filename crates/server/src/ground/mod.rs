@@ -16,7 +16,7 @@ use host::user::Identity;
 use model::{Ending, Failure, Job, JobId, Outcome};
 
 pub(crate) use self::mailbox::Mailbox;
-pub(crate) use self::order::order;
+pub(crate) use self::order::{berth, order};
 use crate::state::StateDir;
 use crate::store::{Store, Stored};
 

@@ -3,43 +3,47 @@
 use api::supervisor::{Description, StepOrder, Stream, Streams, TaskOrder};
 use dialect::{pattern, torque, variables};
 use host::cgroup::Limits;
-use host::supervisor::{Batch, JobFolder, Order, Setup, Upkeep};
+use host::supervisor::{Batch, Berth, Order, Setup, SpareFolder, Upkeep};
 use host::user::Identity;
-use model::{Ceiling, Failure, GpuAccess, Job, Mode, Process, Program, Vendor};
+use model::{Ceiling, Failure, Gpu, GpuAccess, Job, Mode, Process, Program, Vendor};
 
 use super::Ground;
 use crate::config::Settings;
 
-pub(crate) fn order(
+pub(crate) fn berth(
     machine: &Ground,
+    settings: &Settings,
+    job: &Job,
+    spare: Option<SpareFolder>,
+) -> Result<Berth, Failure> {
+    let is_granted = |device| cards(settings, job).any(|gpu| gpu.devices.contains(device));
+    let limits = Limits {
+        memory: job.demand.memory,
+        cpus: job.demand.cpus,
+        cores: job.run().map(|run| run.allocation.cores.clone()).unwrap_or_default(),
+        processes: settings.max_processes,
+        denied: settings.guarded.iter().filter(|device| !is_granted(device)).copied().collect(),
+    };
+    Berth::make(job, (machine.folder(job), spare), (&machine.home.jobs, &limits), &settings.tmp_dir)
+}
+
+fn cards<'a>(settings: &'a Settings, job: &Job) -> impl Iterator<Item = &'a Gpu> {
+    settings.site.node.gpus.iter().filter(|gpu| job.cards().iter().any(|card| card.id == gpu.id))
+}
+
+pub(crate) fn order(
+    (machine, berth): (&Ground, &Berth),
     (settings, scratch): (&Settings, Option<&str>),
     job: Job,
     program: Program,
     mut process: Process,
 ) -> Result<Order, Failure> {
     let (site, node) = (&settings.site, &settings.site.node);
-    let folder = JobFolder::of(&machine.jobs, &job);
+    let folder = machine.folder(&job);
     let gpus = GpuAccess {
-        cards: node
-            .gpus
-            .iter()
-            .filter(|gpu| job.cards().iter().any(|card| card.id == gpu.id))
-            .cloned()
-            .collect(),
+        cards: cards(settings, &job).cloned().collect(),
         confined: machine.home.enforcement.gpus,
         rocm: node.gpus.iter().any(|gpu| matches!(gpu.vendor, Vendor::Amd | Vendor::Unknown)),
-    };
-    let limits = Limits {
-        memory: job.demand.memory,
-        cpus: job.demand.cpus,
-        cores: job.run().map(|run| run.allocation.cores.clone()).unwrap_or_default(),
-        processes: settings.max_processes,
-        denied: settings
-            .guarded
-            .iter()
-            .filter(|device| !gpus.cards.iter().any(|gpu| gpu.devices.contains(device)))
-            .copied()
-            .collect(),
     };
 
     process.environment.retain(|name, _| !variables::is_stale(name) || program.export.set.contains_key(name));
@@ -60,12 +64,11 @@ pub(crate) fn order(
     let batch = (job.spec.mode == Mode::Batch).then(|| batch(&job, &node.name, program, process));
     Ok(Order {
         owner: Identity::lately(&job.owner)?,
-        cgroup: machine.home.jobs.child(&JobFolder::name(&job)),
+        traces: berth.traces.clone(),
         folder,
         kill_wait: site.kill_wait,
-        tmp_root: settings.tmp_dir.clone(),
         commands: machine.commands.clone(),
-        setup: Setup { limits, files, scratch: scratch.map(String::from), batch },
+        setup: Setup { files, scratch: scratch.map(String::from), batch },
         upkeep: Upkeep {
             prolog: settings.health.prolog.clone(),
             epilog: settings.health.epilog.clone(),

@@ -91,13 +91,14 @@ impl Shared {
     }
 
     fn launch(&self, (job, program, process): (Job, model::Program, model::Process)) -> Result<(), Failure> {
-        let (ground, owner) = (self.ground()?, job.owner.uid);
+        let (ground, settings) = (self.ground()?, self.settings());
         check(&job.owner)?;
         let scratch = lock(&self.fence).1.scratch.clone();
-        let order = ground::order(ground, (&self.settings(), scratch.as_deref()), job, program, process)?;
-        let (listener, mut helper) =
-            (order.folder.create(owner, None)?, Helper::start(&ground.home.shelter)?);
-        helper.supervise(&order, listener)?;
+        let berth = ground::berth(ground, &settings, &job, None)?;
+        let order = ground::order((ground, &berth), (&settings, scratch.as_deref()), job, program, process)?;
+        let mut helper = Helper::start(&ground.home.shelter)?;
+        helper.supervise(&order, &berth)?;
+        berth.taken();
         // The daemon follows it through its socket. Dropping it waits for its end.
         spawn("job", move || drop(helper))
     }
