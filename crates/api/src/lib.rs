@@ -20,7 +20,7 @@ pub use booking::{Amendment, BookingAsk, BookingOrder, Whom};
 pub use client::{Client, Updates};
 pub use errand::Errand;
 pub use log::open_log;
-pub use process::{LIMITS, own_process, own_program};
+pub use process::{LIMITS, own_process, own_program, own_variables};
 pub use request::{
     Action, Envelope, Examination, Log, MOST_PERIODS, PROTOCOL, Query, Receipt, Reply, Request, Scope,
     Search, SignalTarget,

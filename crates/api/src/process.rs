@@ -27,11 +27,15 @@ pub fn own_program() -> Result<PathBuf, Failure> {
     Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path))
 }
 
+/// Those whose names are text.
+pub fn own_variables() -> impl Iterator<Item = (String, Bytes)> {
+    std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, Bytes::from(value))))
+}
+
 /// This process's exported variables, umask and limits. `None` propagates every limit.
 pub fn own_process(export: &Export, propagate: Option<&[String]>) -> Process {
-    let own =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, Bytes::from(value))));
-    let exported = own.filter(|(name, _)| export.only.as_ref().is_none_or(|names| names.contains(name)));
+    let exported =
+        own_variables().filter(|(name, _)| export.only.as_ref().is_none_or(|names| names.contains(name)));
     let wanted = LIMITS
         .iter()
         .filter(|(name, _)| propagate.is_none_or(|names| names.iter().any(|wanted| wanted == name)));

@@ -19,6 +19,8 @@ use serde::de::DeserializeOwned;
 
 const HEADER: usize = 4;
 const MOST_DESCRIPTORS: usize = 4;
+const SMALL_READ: usize = 8 << 10;
+const LARGE_READ: usize = 32 << 10;
 /// What the inbox keeps between messages that follow one another, as a listing's pages do.
 const KEPT_ROOM: usize = 128 << 10;
 
@@ -141,15 +143,24 @@ impl Wire {
 
     /// Reads from the socket once.
     pub fn fill(&mut self) -> io::Result<()> {
-        let mut chunk = [0; 32 << 10];
+        // Most messages are small, and a command pays for each page that it touches.
+        let (held, room) = (self.inbox.len(), if self.inbox.is_empty() { SMALL_READ } else { LARGE_READ });
+        self.inbox.resize(held + room, 0);
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
         let mut control = match self.descriptors {
             Some(_) => RecvAncillaryBuffer::new(&mut space),
             None => RecvAncillaryBuffer::default(),
         };
         let read = retry_on_intr(|| {
-            rustix::net::recvmsg(&self.stream, &mut [IoSliceMut::new(&mut chunk)], &mut control, RECEIVE)
-        })?;
+            rustix::net::recvmsg(
+                &self.stream,
+                &mut [IoSliceMut::new(&mut self.inbox[held..])],
+                &mut control,
+                RECEIVE,
+            )
+        });
+        self.inbox.truncate(held + read.as_ref().map_or(0, |read| read.bytes));
+        let read = read?;
         for message in control.drain() {
             if let (RecvAncillaryMessage::ScmRights(received), Some(kept)) = (message, &mut self.descriptors)
             {
@@ -162,7 +173,6 @@ impl Wire {
         if read.bytes == 0 {
             return Err(io::Error::new(ErrorKind::UnexpectedEof, "the connection was closed"));
         }
-        self.inbox.extend_from_slice(&chunk[..read.bytes]);
         Ok(())
     }
 

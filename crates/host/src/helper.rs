@@ -21,7 +21,7 @@ use crate::cgroup::Cgroup;
 use crate::errand::Errand;
 use crate::port::Port;
 use crate::program::Program;
-use crate::supervisor::{self, Berth, JobFolder, Order, Staying};
+use crate::supervisor::{self, Berth, JobFolder, Order, Staying, Traces};
 use crate::user::Identity;
 
 pub const ARGUMENT: &str = "supervise";
@@ -32,7 +32,7 @@ const OPEN_PATIENCE: Duration = Duration::from_secs(10);
 enum Assignment<O> {
     /// Move here, and wait for the real assignment.
     Shelter(Cgroup),
-    /// Comes with the job's listening socket.
+    /// Nothing is done about it until its berth follows: that's [`Traces`], with the job's listening socket.
     Supervise(O),
     Sweep(JobFolder, Option<Identity>),
     Open(Identity, String),
@@ -69,9 +69,16 @@ impl Helper {
         matches!(self.process.try_wait(), Ok(None))
     }
 
-    /// Makes it the job's supervisor. Its reports then arrive on [`Self::wire`].
-    pub fn supervise(&mut self, order: &Order, berth: &Berth) -> Result<(), Failure> {
-        self.assign(Assignment::Supervise(order), vec![berth.listener()?.into()])
+    /// Has it read the order for a job that may yet not start.
+    pub fn brief(&mut self, order: &Order) -> Result<(), Failure> {
+        self.assign(Assignment::Supervise(order), Vec::new())
+    }
+
+    /// Has it start the job that it was briefed on. Its reports then arrive on [`Self::wire`].
+    pub fn begin(&mut self, berth: &Berth) -> Result<(), Failure> {
+        self.wire
+            .send_with(&berth.traces, vec![berth.listener()?.into()])
+            .or_cannot(|| "instruct a supervisor")
     }
 
     /// For a supervisor whose job's ending is on record. Returns whether it can take another.
@@ -183,8 +190,9 @@ pub fn main() -> Result<(), Failure> {
         match wire.receive::<Assignment<Box<Order>>>().or_cannot(action)? {
             Assignment::Shelter(cgroup) => cgroup.enter(false)?,
             Assignment::Supervise(order) => {
+                let traces: Traces = wire.receive().or_cannot(action)?;
                 let listener = wire.take_descriptor().or_cannot(action)?;
-                match supervisor::run(*order, listener.into(), Staying { daemon: wire, tmp })? {
+                match supervisor::run(*order, (traces, listener.into()), Staying { daemon: wire, tmp })? {
                     Some(staying) => (wire, tmp) = (staying.daemon, staying.tmp),
                     None => return Ok(()),
                 }

@@ -159,9 +159,12 @@ pub fn find(name: &str) -> Option<PathBuf> {
     let folders = std::env::split_paths(&path)
         .filter(|folder| folder.is_absolute())
         .chain(USUAL_FOLDERS.map(PathBuf::from));
-    let own = std::env::current_exe().ok();
-    let is_other = |real: PathBuf| !real.ends_with("rota") && Some(real) != own;
-    folders
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_file() && path.canonicalize().is_ok_and(is_other))
+    folders.map(|folder| folder.join(name)).find(|path| path.is_file() && !is_rotas(path))
+}
+
+/// Whether it is a link to this program, or to another copy of Rota. Most such links say so themselves.
+pub(crate) fn is_rotas(path: &Path) -> bool {
+    let is_it =
+        |real: PathBuf| real.ends_with("rota") || std::env::current_exe().is_ok_and(|own| own == real);
+    path.read_link().is_ok_and(|target| target.ends_with("rota")) || path.canonicalize().is_ok_and(is_it)
 }

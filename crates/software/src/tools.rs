@@ -11,7 +11,7 @@ use model::{Environment, Failure, Kind, OrFail};
 const LINES_OF_ERRORS: usize = 8;
 
 pub fn own_environment() -> Environment {
-    api::own_process(&model::Export::default(), None).environment
+    api::own_variables().collect()
 }
 
 /// On the `PATH` of `environment`, or else in the other folders.

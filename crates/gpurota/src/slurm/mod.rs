@@ -36,8 +36,9 @@ pub struct Call {
 type Status = Result<u8, Complaint>;
 
 pub fn main(command: Command, arguments: &[OsString], host: Option<String>) -> u8 {
+    let host = Host::chosen(host);
     // Before they are read, since Slurm has options that Rota doesn't.
-    if Host::chosen(host.clone()).is_ok_and(|host| host.is_none())
+    if matches!(host, Ok(None))
         && let Err(failure) = real::hand_over(command, arguments)
     {
         output::failure(command.name(), &failure);
@@ -45,7 +46,7 @@ pub fn main(command: Command, arguments: &[OsString], host: Option<String>) -> u
     }
     let route = |call: Call| {
         let clusters = call.scanned.list("clusters");
-        if let Some(host) = Host::chosen(host)?.filter(|_| clusters.iter().all(|name| name == "all")) {
+        if let Some(host) = host?.filter(|_| clusters.iter().all(|name| name == "all")) {
             return Ok(host.hand_over(&[&[command.name().into()], arguments].concat(), call.reads_input())?);
         }
         clusters::elsewhere(&clusters, Some(command), call.reads_input())?.map_or_else(|| dispatch(call), Ok)

@@ -118,6 +118,13 @@ impl Home {
 fn legacy(base: &Branch, name: &str) -> Result<Branch, Failure> {
     let branch = base.child(name);
     branch.create()?;
+    // A cpuset admits no process until both of these are filled in. Those below it get copies as they are made.
+    if branch.has(Controller::Cpuset) {
+        for file in ["cpuset.cpus", "cpuset.mems"] {
+            branch.write(file, base.read(file).unwrap_or_default())?;
+        }
+        branch.write("cgroup.clone_children", 1)?;
+    }
     // Kernels before 5.11 can have this off, and a job's limit then misses its steps.
     if branch.read("memory.use_hierarchy").as_deref() == Some("0") {
         branch.write("memory.use_hierarchy", 1)?;

@@ -83,16 +83,9 @@ impl Branch {
 
     fn create(&self) -> Result<(), Failure> {
         match fs::create_dir(&self.dir) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            made => made.or_cannot(|| format!("make the cgroup {}", self.dir.display()))?,
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            made => made.or_cannot(|| format!("make the cgroup {}", self.dir.display())),
         }
-        // A v1 cpuset admits no process until both of these are filled in.
-        if let Some(parent) = self.dir.parent().filter(|_| !self.v2 && self.has(Controller::Cpuset)) {
-            for file in ["cpuset.cpus", "cpuset.mems"] {
-                self.write(file, read(parent.join(file)).unwrap_or_default())?;
-            }
-        }
-        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! A job's folder and cgroups. They are made before its supervisor is told of it, and nothing runs in them until then.
+//! A job's folder and cgroups. Nothing runs in them until a supervisor is handed them.
 
 use std::os::unix::net::UnixListener;
 use std::path::Path;
@@ -9,7 +9,7 @@ use super::folder::{JobFolder, SpareFolder, Traces};
 use crate::cgroup::{Cgroup, Limits};
 
 pub struct Berth {
-    pub traces: Traces,
+    pub(crate) traces: Traces,
     listener: UnixListener,
     unused: Unused,
 }
@@ -49,7 +49,7 @@ impl Berth {
         self.listener.try_clone().or_cannot(|| "hand the job's socket on")
     }
 
-    /// For when a supervisor has its order.
+    /// For when a supervisor has been handed it.
     pub fn taken(mut self) {
         self.unused.0 = None;
     }

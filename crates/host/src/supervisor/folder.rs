@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use api::supervisor::Report;
 use model::{Failure, Job, JobId, OrFail, Uid};
-use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::fs::{CWD, RenameFlags, StatVfs, renameat_with, statvfs};
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
@@ -22,6 +22,7 @@ pub struct JobFolder(PathBuf);
 
 const JOURNAL: &str = "journal";
 pub(super) const SCRIPT: &str = "script";
+const ROOM_BESIDES_SCRIPT: usize = 256 << 10;
 
 /// One that is no job's yet, with blanks for its files. Making each takes some file systems ten times as long as renaming it.
 pub struct SpareFolder(JobFolder, UnixListener);
@@ -43,7 +44,7 @@ impl SpareFolder {
 
 /// What a job leaves outside its folder. The journal's first line, which is written before either is made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Traces {
+pub(crate) struct Traces {
     pub cgroup: Cgroup,
     pub tmp: PathBuf,
 }
@@ -72,6 +73,22 @@ impl JobFolder {
     pub fn claimed_by(jobs: &Path, pid: i32) -> Option<String> {
         let socket = String::from_utf8(crate::processes::inherited(pid, api::supervisor::VARIABLE)?).ok()?;
         Some(Path::new(&socket).strip_prefix(jobs).ok()?.iter().next()?.to_str()?.into())
+    }
+
+    /// Whether one more would fit in `jobs`, with a script of that size.
+    pub fn would_fit(jobs: &Path, script: usize) -> bool {
+        let needed = script + ROOM_BESIDES_SCRIPT;
+        let is_ample = |disk: StatVfs| {
+            disk.f_bavail.saturating_mul(disk.f_frsize) > needed as u64
+                && (disk.f_favail > 10 || disk.f_files == 0)
+        };
+        statvfs(jobs).is_ok_and(is_ample) || {
+            // Only trying tells how much of root's reserve is left.
+            let trial = jobs.join(".trial");
+            let fits = fs::write(&trial, vec![1; needed]).is_ok();
+            let _ = fs::remove_file(trial);
+            fits
+        }
     }
 
     pub fn socket(&self) -> PathBuf {

@@ -35,7 +35,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub use berth::Berth;
 pub(crate) use finish::{Staying, sweep};
-pub use folder::{JobFolder, SpareFolder, Traces};
+pub(crate) use folder::Traces;
+pub use folder::{JobFolder, SpareFolder};
 pub use start::{Batch, Order, Setup, Upkeep};
 pub(crate) use variables::DEFAULT_PATH;
 
@@ -121,7 +122,7 @@ enum Ready {
 /// Gives the daemon back if that has another job for this process.
 pub(crate) fn run(
     order: Order,
-    listener: UnixListener,
+    (Traces { cgroup, tmp }, listener): (Traces, UnixListener),
     Staying { daemon, tmp: mut last_tmp }: Staying,
 ) -> Result<Option<Staying>, Failure> {
     let handled = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]);
@@ -134,16 +135,7 @@ pub(crate) fn run(
     let _ = getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
 
-    let Order {
-        description,
-        owner,
-        folder,
-        traces: Traces { cgroup, tmp },
-        kill_wait,
-        commands,
-        setup,
-        upkeep,
-    } = order;
+    let Order { description, owner, folder, kill_wait, commands, setup, upkeep } = order;
     let began = Instant::now();
     let mut supervisor = Supervisor {
         tmp,

@@ -10,7 +10,7 @@ use dialect::shell;
 use model::{Area, Bytes, Ceiling, Environment, Exit, Failure, Fault, Kind, OrFail, Software, Span, StepId};
 use serde::{Deserialize, Serialize};
 
-use super::folder::{SCRIPT, Traces};
+use super::folder::SCRIPT;
 use super::{JobFolder, Supervisor};
 use crate::script::Script;
 use crate::user::Identity;
@@ -21,7 +21,6 @@ pub struct Order {
     pub description: Description,
     pub owner: Identity,
     pub folder: JobFolder,
-    pub traces: Traces,
     pub kill_wait: Span,
     /// The folder with Rota's `srun` and the rest.
     pub commands: PathBuf,

@@ -146,7 +146,8 @@ impl Supervisor {
         self.has_children = true;
         step.has_terminal = order.tasks.iter().any(|task| matches!(task.streams, Streams::Terminal { .. }));
         let mut spawn_all = || {
-            step.own.create()?;
+            // The batch step's came with the berth.
+            client.map_or(Ok(()), |_| step.own.create())?;
             step.ask.memory.map_or(Ok(()), |memory| step.own.limit_memory(memory))?;
             (0..).zip(&order.tasks).try_for_each(|(rank, task)| {
                 let (task, ends) = launch.spawn(task)?;

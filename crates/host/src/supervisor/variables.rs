@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, NulError, OsStr};
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -67,5 +66,5 @@ fn entry(name: &str, value: &[u8]) -> Result<CString, NulError> {
 
 fn finds_our_srun(path: &OsStr) -> bool {
     let found = std::env::split_paths(path).map(|folder| folder.join("srun")).find(|srun| srun.exists());
-    found.is_some_and(|srun| fs::canonicalize(srun).is_ok_and(|program| program.ends_with("rota")))
+    found.is_some_and(|srun| crate::program::is_rotas(&srun))
 }

@@ -3,20 +3,25 @@
 //! If the commit fails, the berth is dropped and so cleared away. The next start may have the same name,
 //! and there being one thread keeps the two in order.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 
-use host::supervisor::Berth;
-use model::{Failure, Job, OrFail};
+use host::supervisor::{Berth, JobFolder};
+use model::{Failure, Job, OrFail, Program};
 
 use super::crew::Crew;
 use crate::config::Settings;
 use crate::ground::{self, Ground};
+use crate::store::{StoreError, Stored};
 use crate::sync::spawn;
 
 type Made = Result<Berth, Failure>;
 
-pub(super) struct Berths(Sender<(Arc<Settings>, Job, SyncSender<Made>)>);
+pub(super) struct Berths {
+    jobs: PathBuf,
+    wanted: Sender<(Arc<Settings>, Job, SyncSender<Made>)>,
+}
 
 /// A berth that has been begun.
 pub(super) struct Coming(Receiver<Made>);
@@ -24,7 +29,7 @@ pub(super) struct Coming(Receiver<Made>);
 impl Berths {
     pub fn start(machine: Arc<Ground>, crew: Arc<Crew>) -> Result<Self, Failure> {
         let (sender, wanted) = channel();
-        let berths = Self(sender);
+        let berths = Self { jobs: machine.jobs.clone(), wanted: sender };
         let work = move || {
             for (settings, job, answer) in wanted {
                 let _ = answer.send(ground::berth(&machine, &settings, &job, crew.folder()));
@@ -33,10 +38,14 @@ impl Berths {
         spawn("berths", work).map(|()| berths)
     }
 
-    pub fn begin(&self, settings: Arc<Settings>, job: Job) -> Coming {
+    pub fn begin(&self, settings: Arc<Settings>, job: Job, program: &Program) -> Stored<Coming> {
+        // The store's log may have room when its disk has none, and then each waiting job would start and fail.
+        if !JobFolder::would_fit(&self.jobs, program.script.as_ref().map_or(0, |script| script.0.len())) {
+            return Err(StoreError::no_room());
+        }
         let (answer, made) = sync_channel(1);
-        let _ = self.0.send((settings, job, answer));
-        Coming(made)
+        let _ = self.wanted.send((settings, job, answer));
+        Ok(Coming(made))
     }
 }
 

@@ -4,13 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 
 use api::supervisor::Command;
 use host::clock::ClockWatch;
 use model::{ClockStep, Drain, Event, Failure, Job, JobId, Kind, Notice, Outage, Process, Site, Span, Time};
 use planner::{Diary, Ledger, Ranking, Scene, Sight, Wait};
 
-use super::berths::Berths;
+use super::berths::{Berths, Coming};
 use super::link::Launch;
 use super::mail::Occasion;
 use super::queue::Queue;
@@ -32,7 +33,13 @@ const MOST_REMEMBERED: usize = 1000;
 
 /// What to do once the transaction is on the disk.
 pub(super) enum Effect {
-    Launch(Box<Job>, Launch),
+    /// The job's thread waits for the berth, as the word to begin.
+    Start {
+        id: JobId,
+        link: Link,
+        berth: Coming,
+        word: Sender<Coming>,
+    },
     Tell(JobId, Command),
 }
 
@@ -43,9 +50,17 @@ pub(super) struct Link {
     pub launched: bool,
 }
 
+impl Link {
+    pub fn new(job: &Job) -> Self {
+        Self { mailbox: Arc::default(), attempt: job.restarts, launched: false }
+    }
+}
+
 /// What one transaction has gathered so far.
 #[derive(Default)]
 pub(super) struct Pending {
+    /// For the jobs' threads, which make ready while the commit waits for the disk.
+    pub launches: Vec<(Job, Arc<Mailbox>, Launch)>,
     pub effects: Vec<Effect>,
     /// The latest record of each job that changed.
     changed: BTreeMap<JobId, Job>,
@@ -152,7 +167,11 @@ impl Core {
 
     /// Does all of `work` and what follows from it, or none. On success the caller must carry out
     /// the effects and then [`Self::publish`].
-    pub fn transact<T>(&mut self, work: impl FnOnce(&mut Self) -> Stored<T>) -> Result<T, Failure> {
+    pub fn transact<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Stored<T>,
+        make_ready: impl FnMut((Job, Arc<Mailbox>, Launch)),
+    ) -> Result<T, Failure> {
         self.now = host::machine::now();
         let step = self.clock.step();
         let attempt = || -> Stored<_> {
@@ -169,6 +188,7 @@ impl Core {
             );
             let done = work(self)?;
             self.settle()?;
+            self.pending.launches.drain(..).for_each(make_ready);
             if self.now.since(self.ledger_saved_at) >= SAVE_LEDGER_EVERY {
                 self.save_ledger()?;
             }
@@ -341,8 +361,7 @@ impl Core {
     pub fn scrub_if_due(&mut self) {
         if self.scrub_at.is_some_and(|at| at <= self.now) {
             self.scrub_at = (!self.store.scrub()).then_some(self.now + SCRUB_AFTER);
-            // The first commit to an emptied log syncs twice, which is better done while no job waits for it.
-            let _ = self.save_ledger();
+            self.store.begin_log();
         }
     }
 }

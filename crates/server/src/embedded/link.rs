@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -22,7 +23,8 @@ pub(super) struct Launch {
     pub settings: Arc<Settings>,
     pub program: Program,
     pub process: Process,
-    pub berth: Coming,
+    /// Is sent once the start is committed, and never if that fails.
+    pub berth: Receiver<Coming>,
 }
 
 pub(super) struct JobLink {
@@ -41,8 +43,9 @@ impl JobLink {
             let launched = link.launch(launch, last.take());
             done.take().iter().for_each(JobFolder::remove);
             let mut helper = match launched {
-                Ok(helper) => helper,
-                Err(failure) => {
+                None => return,
+                Some(Ok(helper)) => helper,
+                Some(Err(failure)) => {
                     tracing::warn!("job {} could not start: {failure}", link.job.label());
                     return link.deliver(&[ground::could_not_start(&failure)]);
                 }
@@ -87,25 +90,26 @@ impl JobLink {
         self.shared.machine.folder(&self.job)
     }
 
+    /// `None` if the start was not committed after all.
     fn launch(
         &self,
         Launch { settings, program, process, berth }: Launch,
         last: Option<Helper>,
-    ) -> Result<Helper, Failure> {
-        let berth = berth.wait()?;
-        let order = ground::order(
-            (&self.shared.machine, &berth),
-            (&settings, settings.site.storage.scratch()),
-            self.job.clone(),
-            program,
-            process,
-        )?;
-        let entrust = |last| {
+    ) -> Option<Result<Helper, Failure>> {
+        let scratch = settings.site.storage.scratch();
+        let order =
+            ground::order(&self.shared.machine, (&settings, scratch), self.job.clone(), program, process);
+        let brief = |last| {
+            let order = order.as_ref().map_err(Failure::clone)?;
             let mut helper = self.shared.crew.supervisor(last)?;
-            helper.supervise(&order, &berth).map(|()| helper)
+            helper.brief(order).map(|()| helper)
         };
-        // One that died before it had the whole order has begun nothing.
-        entrust(last).or_else(|_| entrust(None)).inspect(|_| berth.taken())
+        let briefed = brief(last);
+        Some(berth.recv().ok()?.wait().and_then(|berth| {
+            let begin = |mut helper: Helper| helper.begin(&berth).map(|()| helper);
+            // One that died before it had the berth has begun nothing.
+            briefed.and_then(begin).or_else(|_| brief(None).and_then(begin)).inspect(|_| berth.taken())
+        }))
     }
 
     /// A job's end must not be lost, so this outwaits a full disk.

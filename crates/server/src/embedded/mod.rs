@@ -77,7 +77,13 @@ impl Embedded {
             let folder = shared.machine.folder(&job);
             match folder.reports().filter(|reports| has_ended(reports)) {
                 Some(reports) if shared.hear(&job, &reports).is_ok() => folder.remove(),
-                _ => shared.link(&mut lock(&shared.core), job, None),
+                _ => {
+                    let link = Link::new(&job);
+                    let mailbox = link.mailbox.clone();
+                    mailbox.catch_up(&job);
+                    lock(&shared.core).links.insert(job.id, link);
+                    shared.attend(job, mailbox, None);
+                }
             }
         }
         let alarms = shared.clone();
@@ -99,13 +105,16 @@ impl Shared {
     ) -> Result<U, Failure> {
         let mut core = lock(&self.core);
         let wake = core.next_wake();
-        let done = core.transact(work);
+        let done = core.transact(work, |(job, mailbox, launch)| self.attend(job, mailbox, Some(launch)));
         for effect in std::mem::take(&mut core.pending.effects) {
             match effect {
                 Effect::Tell(id, command) => {
                     core.links.get(&id).into_iter().for_each(|link| link.mailbox.send(command.clone()))
                 }
-                Effect::Launch(job, launch) => self.link(&mut core, *job, Some(launch)),
+                Effect::Start { id, link, berth, word } => {
+                    core.links.insert(id, link);
+                    let _ = word.send(berth);
+                }
             }
         }
         let done = done.map(|done| then(&core, done));
@@ -126,12 +135,8 @@ impl Shared {
         done
     }
 
-    fn link(self: &Arc<Self>, core: &mut Core, job: Job, launch: Option<Launch>) {
-        let mailbox = Arc::new(Mailbox::default());
-        if launch.is_none() {
-            mailbox.catch_up(&job);
-        }
-        core.links.insert(job.id, Link { mailbox: mailbox.clone(), attempt: job.restarts, launched: false });
+    /// Gives the job a thread. Without `launch`, it was started earlier.
+    fn attend(self: &Arc<Self>, job: Job, mailbox: Arc<Mailbox>, launch: Option<Launch>) {
         let (id, link) = (job.id, JobLink { shared: self.clone(), job, mailbox });
         let (link, launch) = match launch {
             None => (link, None),

@@ -1,9 +1,11 @@
 //! What follows from any change: alarms, dependencies, bookings, and a pass of the planner.
 
+use std::sync::mpsc::channel;
+
 use model::{ArrayTasks, Ending, Event, Job, JobId, Outcome, Run, TaskSet};
 use planner::Start;
 
-use super::core::{Core, Effect};
+use super::core::{Core, Effect, Link};
 use super::link::Launch;
 use super::queue::last_chance;
 use crate::store::Stored;
@@ -75,11 +77,13 @@ impl Core {
         self.record(id, Event::Started(run, time_limit))?;
         self.announce_loan(id)?;
         if let Some(job) = self.queue.get(id) {
-            let berth = self.berths.begin(self.settings.clone(), job.clone());
             let program = self.store.program(job.submission())?.unwrap_or_default();
+            let berth = self.berths.begin(self.settings.clone(), job.clone(), &program)?;
             let process = self.store.process(job.submission())?.unwrap_or_default();
-            let launch = Launch { settings: self.settings.clone(), program, process, berth };
-            self.pending.effects.push(Effect::Launch(job.clone().into(), launch));
+            let (link, (word, committed)) = (Link::new(job), channel());
+            let launch = Launch { settings: self.settings.clone(), program, process, berth: committed };
+            self.pending.launches.push((job.clone(), link.mailbox.clone(), launch));
+            self.pending.effects.push(Effect::Start { id, link, berth, word });
         }
         Ok(())
     }

@@ -32,7 +32,7 @@ fn cards<'a>(settings: &'a Settings, job: &Job) -> impl Iterator<Item = &'a Gpu>
 }
 
 pub(crate) fn order(
-    (machine, berth): (&Ground, &Berth),
+    machine: &Ground,
     (settings, scratch): (&Settings, Option<&str>),
     job: Job,
     program: Program,
@@ -64,7 +64,6 @@ pub(crate) fn order(
     let batch = (job.spec.mode == Mode::Batch).then(|| batch(&job, &node.name, program, process));
     Ok(Order {
         owner: Identity::lately(&job.owner)?,
-        traces: berth.traces.clone(),
         folder,
         kill_wait: site.kill_wait,
         commands: machine.commands.clone(),

@@ -95,9 +95,9 @@ impl Shared {
         check(&job.owner)?;
         let scratch = lock(&self.fence).1.scratch.clone();
         let berth = ground::berth(ground, &settings, &job, None)?;
-        let order = ground::order((ground, &berth), (&settings, scratch.as_deref()), job, program, process)?;
+        let order = ground::order(ground, (&settings, scratch.as_deref()), job, program, process)?;
         let mut helper = Helper::start(&ground.home.shelter)?;
-        helper.supervise(&order, &berth)?;
+        helper.brief(&order).and_then(|()| helper.begin(&berth))?;
         berth.taken();
         // The daemon follows it through its socket. Dropping it waits for its end.
         spawn("job", move || drop(helper))

@@ -68,6 +68,11 @@ impl std::fmt::Display for StoreError {
 }
 
 impl StoreError {
+    /// In SQLite's words, so that a full disk reads the same whoever notices.
+    pub fn no_room() -> Self {
+        Self("database or disk is full".into())
+    }
+
     pub fn failure(self) -> Failure {
         Failure::new(Kind::System, format!("the queue's store failed: {}", self.0))
             .hint("nothing was changed; an administrator should check the disk that holds the daemon's state")
@@ -156,6 +161,11 @@ impl Store {
         let is_done = self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)) == Ok(0);
         let _ = self.db.busy_timeout(PATIENCE);
         is_done
+    }
+
+    /// The first commit to an emptied log syncs twice. This makes one that changes nothing, and that no job waits for.
+    pub fn begin_log(&self) {
+        let _ = self.db.pragma_update(None, "user_version", MIGRATIONS.len());
     }
 
     pub fn setting<T: DeserializeOwned>(&self, name: &str) -> Stored<Option<T>> {
@@ -272,4 +282,27 @@ fn all<T: DeserializeOwned>(db: &Connection, sql: &str, parameters: impl Params)
     let mut statement = db.prepare_cached(sql)?;
     let rows = statement.query_map(parameters, |row| row.get::<_, String>(0))?;
     rows.map(|text| Ok(serde_json::from_str(&text?)?)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scrubbed_log_begins_again_with_no_erased_secret() {
+        let folder = tempfile::tempdir().unwrap();
+        let [db, log] = ["rota.db", "rota.db-wal"].map(|name| folder.path().join(name));
+        let has_secret = |path| String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains("hunter2");
+        let store = Store::open(&db).unwrap();
+        let process =
+            Process { environment: [("TOKEN".into(), "hunter2".into())].into(), ..Process::default() };
+        store.save_process(JobId(1), &process).unwrap();
+        store.take_process(JobId(1)).unwrap();
+        assert!(has_secret(&log));
+
+        assert!(store.scrub());
+        store.begin_log();
+        assert!(!has_secret(&log) && !has_secret(&db));
+        assert!(log.metadata().unwrap().len() > 0);
+    }
 }

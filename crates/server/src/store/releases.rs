@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Kept, KeptKey, Store, all};
+use super::{Intent, Kept, KeptKey, Store, all};
 
 /// Whether `new` has all that `old` had.
 fn includes(new: &Value, old: &Value) -> bool {
@@ -34,20 +34,34 @@ fn assert_whole<T: Serialize + DeserializeOwned>(
         as_saved.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap();
     let rows: Vec<Value> = all(&store.db, &format!("SELECT {column} FROM {table}"), []).unwrap();
     assert!(count > 0 && rows.len() == count, "{table} had {count} rows, and has {}", rows.len());
-    for row in rows {
-        let read: T = serde_json::from_value(row.clone()).unwrap_or_else(|error| panic!("{error}: {row}"));
-        let written = serde_json::to_string(&read).unwrap();
-        assert!(includes(&written.parse().unwrap(), &row), "{row} has become {written}");
-    }
+    rows.into_iter().for_each(assert_read_whole::<T>);
+}
+
+fn assert_read_whole<T: Serialize + DeserializeOwned>(row: Value) {
+    let read: T = serde_json::from_value(row.clone()).unwrap_or_else(|error| panic!("{error}: {row}"));
+    let written = serde_json::to_string(&read).unwrap();
+    assert!(includes(&written.parse().unwrap(), &row), "{row} has become {written}");
+}
+
+/// The file of that name, from each release.
+fn kept(name: &str) -> Vec<String> {
+    let releases = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/releases");
+    let folders =
+        fs::read_dir(releases).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
+    let files = Vec::from_iter(folders.map(|folder| fs::read_to_string(folder.join(name)).unwrap()));
+    assert!(!files.is_empty());
+    files
+}
+
+/// A store has one only while a submission to Slurm is under way.
+#[test]
+fn the_intent_of_every_release_is_read_whole() {
+    kept("intent.json").iter().for_each(|text| assert_read_whole::<Intent>(text.parse().unwrap()));
 }
 
 #[test]
 fn every_record_of_every_release_is_read_whole() {
-    let releases = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/releases");
-    let dumps = fs::read_dir(releases).unwrap().map(|entry| entry.unwrap().path().join("store.sql"));
-    let dumps = Vec::from_iter(dumps.filter_map(|dump| fs::read_to_string(dump).ok()));
-    assert!(!dumps.is_empty());
-    for dump in dumps {
+    for dump in kept("store.sql") {
         let (folder, old) = (tempfile::tempdir().unwrap(), Connection::open_in_memory().unwrap());
         let path = folder.path().join("rota.db");
         old.execute_batch(&dump).unwrap();
