@@ -10,7 +10,7 @@ use api::Wire;
 use api::supervisor::{Command, Report};
 use host::helper::Helper;
 use host::supervisor::JobFolder;
-use model::{Event, Failure, Job, Process, Program};
+use model::{Failure, Job, Process, Program};
 
 use super::Shared;
 use super::berths::Coming;
@@ -125,7 +125,7 @@ impl JobLink {
         let journal = folder.reports();
         if journal.is_none() && is_inherited && !ground::was_rebooted(&self.job) {
             folder.remove();
-            while self.shared.change(|core| core.record(self.job.id, Event::Unstarted)).is_err() {
+            while self.shared.change(|core| core.unstart(self.job.id)).is_err() {
                 sleep(RETRY_AFTER);
             }
             return;

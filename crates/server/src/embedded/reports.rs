@@ -27,6 +27,17 @@ impl Core {
         Ok(())
     }
 
+    /// For a job whose start was committed, and which was never launched. It waits again, unless it was cancelled meanwhile.
+    pub fn unstart(&mut self, id: JobId) -> Stored<()> {
+        let event = match self.queue.get(id).and_then(|job| job.run()?.stopping) {
+            Some(Stop::Cancel { by }) => {
+                Event::Ended(Ending::new(self.now, Outcome::Cancelled { by: Some(by) }))
+            }
+            _ => Event::Unstarted,
+        };
+        self.record(id, event)
+    }
+
     fn end(&mut self, job: Job, mut ending: Ending, unfinished: bool) -> Stored<()> {
         self.note_fault(&job, &ending)?;
         let most_restarts = match (job.spec.resume, job.spec.requeue, ending.outcome) {

@@ -1,0 +1,20 @@
+# A job is cancelled between its start's commit and its launch, and then the daemon dies. The next daemon doesn't run it.
+# user: root
+# limit: 120
+# shellcheck source=tests/system/lib.sh
+. "$TESTS/system/lib.sh"
+serve() { own_daemon <<<'node = { name = "node1", cpus = 1, memory = "1G", gpus = [] }'; }
+serve
+# The thread that waits for the next job gets no word through to its supervisor.
+await grep -qx job /proc/$OWN_DAEMON/task/*/comm
+thread=$(grep -lx job /proc/$OWN_DAEMON/task/*/comm | cut -d/ -f5)
+strace -o /dev/null -p "$thread" -e trace=sendmsg -e inject=sendmsg:delay_enter=100s 2>strace.log &
+await grep -q attached strace.log
+submit_as ada A --wrap 'touch a.ran'
+await_state "$A" RUNNING
+as ada scancel "$A"
+{ kill -KILL $OWN_DAEMON $! && wait; } 2>/dev/null
+
+serve
+ended "$A" | cut -d' ' -f1
+[ -e a.ran ] || echo "it never ran"
