@@ -76,7 +76,11 @@ occupy() {
   echo $! >"$3.pid"
   await prints "$3" cat "/proc/$!/comm"
   echo "$! ${4:-2048}" >>"cards/$2.${5:-compute}"
+  # A card's processes are listed by age, which the kernel counts in ticks.
+  await ticked_since "$(ticks)"
 }
+ticks() { cut -d' ' -f1 /proc/uptime; }
+ticked_since() { [ "$(ticks)" != "$1" ]; }
 pid() { cat "$1.pid"; }
 
 # seen: the watchdog's word on each process, as "GPU USER PROGRAM RIGHT".

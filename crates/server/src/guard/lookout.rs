@@ -53,7 +53,8 @@ impl Lookout<'_> {
         }
     }
 
-    /// Leaves out those that have ended, and those outside the guard's cgroup.
+    /// Leaves out those that have ended, and those outside the guard's cgroup. The oldest comes first, and so is
+    /// the one that messages name. Ids don't tell age, since they wrap round.
     pub fn find(&self, uses: &[Use], jobs: &slurm::Jobs) -> Vec<Found> {
         let subordinates = if uses.is_empty() { Subordinates::default() } else { Subordinates::read() };
         let found = |used: &Use| {
@@ -62,7 +63,9 @@ impl Lookout<'_> {
                 .filter(|_| job.is_some() || self.scope.contains(used.pid))?;
             Some(Found { is_earlier: process.started < self.installed, process, used: *used, job })
         };
-        uses.iter().filter_map(found).collect()
+        let mut found = Vec::from_iter(uses.iter().filter_map(found));
+        found.sort_by_key(|found| found.process.started);
+        found
     }
 }
 
