@@ -1,6 +1,6 @@
 //! A running job's folder: its socket, its script, and the journal of its reports.
 //!
-//! The daemon binds the socket and hands it over with the order, and the supervisor gives the
+//! The daemon binds the socket and hands it over once the start is committed, and the supervisor gives the
 //! journal its name before any process. So a socket that answers means a live supervisor; otherwise the
 //! journal tells how the job ended, or that its supervisor died; with neither, it never began.
 
@@ -43,7 +43,7 @@ impl SpareFolder {
 }
 
 /// What a job leaves outside its folder. The journal's first line, which is written before either is made.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Traces {
     pub cgroup: Cgroup,
     pub tmp: PathBuf,

@@ -4,17 +4,16 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
 
 use api::supervisor::Command;
 use host::clock::ClockWatch;
 use model::{ClockStep, Drain, Event, Failure, Job, JobId, Kind, Notice, Outage, Process, Site, Span, Time};
 use planner::{Diary, Ledger, Ranking, Scene, Sight, Wait};
 
-use super::berths::{Berths, Coming};
-use super::link::Launch;
+use super::berths::Berths;
 use super::mail::Occasion;
 use super::queue::Queue;
+use super::start::{Launch, Start};
 use crate::config::Settings;
 use crate::engine::Watchers;
 use crate::ground::Mailbox;
@@ -33,13 +32,7 @@ const MOST_REMEMBERED: usize = 1000;
 
 /// What to do once the transaction is on the disk.
 pub(super) enum Effect {
-    /// The job's thread waits for the berth, as the word to begin.
-    Start {
-        id: JobId,
-        link: Link,
-        berth: Coming,
-        word: Sender<Coming>,
-    },
+    Start(Box<Start>),
     Tell(JobId, Command),
 }
 
@@ -59,8 +52,6 @@ impl Link {
 /// What one transaction has gathered so far.
 #[derive(Default)]
 pub(super) struct Pending {
-    /// For the jobs' threads, which make ready while the commit waits for the disk.
-    pub launches: Vec<(Job, Arc<Mailbox>, Launch)>,
     pub effects: Vec<Effect>,
     /// The latest record of each job that changed.
     changed: BTreeMap<JobId, Job>,
@@ -77,6 +68,13 @@ pub(super) struct Pending {
 }
 
 impl Pending {
+    fn launches(&mut self) -> impl Iterator<Item = (Job, Arc<Mailbox>, Launch)> {
+        self.effects.iter_mut().filter_map(|effect| match effect {
+            Effect::Start(start) => start.take_launch(),
+            Effect::Tell(..) => None,
+        })
+    }
+
     pub fn has_ended(&self) -> bool {
         self.changed.values().any(|job| job.ending().is_some() || job.restarts > 0)
     }
@@ -188,7 +186,7 @@ impl Core {
             );
             let done = work(self)?;
             self.settle()?;
-            self.pending.launches.drain(..).for_each(make_ready);
+            self.pending.launches().for_each(make_ready);
             if self.now.since(self.ledger_saved_at) >= SAVE_LEDGER_EVERY {
                 self.save_ledger()?;
             }

@@ -14,7 +14,8 @@ use host::helper::Helper;
 use host::supervisor::SpareFolder;
 use model::{Failure, Time, Uid};
 
-use super::link::{JobLink, Launch};
+use super::link::JobLink;
+use super::start::Launch;
 use crate::ground::Ground;
 use crate::sync::{Bell, lock, spawn};
 

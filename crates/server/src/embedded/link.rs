@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -10,22 +9,13 @@ use api::Wire;
 use api::supervisor::{Command, Report};
 use host::helper::Helper;
 use host::supervisor::JobFolder;
-use model::{Failure, Job, Process, Program};
+use model::{Failure, Job};
 
 use super::Shared;
-use super::berths::Coming;
-use crate::config::Settings;
+use super::start::Launch;
 use crate::ground::{self, Mailbox, RETRY_AFTER, has_ended};
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(20);
-
-pub(super) struct Launch {
-    pub settings: Arc<Settings>,
-    pub program: Program,
-    pub process: Process,
-    /// Is sent once the start is committed, and never if that fails.
-    pub berth: Receiver<Coming>,
-}
 
 pub(super) struct JobLink {
     pub shared: Arc<Shared>,
@@ -93,7 +83,7 @@ impl JobLink {
     /// `None` if the start was not committed after all.
     fn launch(
         &self,
-        Launch { settings, program, process, berth }: Launch,
+        Launch { settings, program, process, word }: Launch,
         last: Option<Helper>,
     ) -> Option<Result<Helper, Failure>> {
         let scratch = settings.site.storage.scratch();
@@ -105,7 +95,7 @@ impl JobLink {
             helper.brief(order).map(|()| helper)
         };
         let briefed = brief(last);
-        Some(berth.recv().ok()?.wait().and_then(|berth| {
+        Some(word.wait()?.and_then(|berth| {
             let begin = |mut helper: Helper| helper.begin(&berth).map(|()| helper);
             // One that died before it had the berth has begun nothing.
             briefed.and_then(begin).or_else(|_| brief(None).and_then(begin)).inspect(|_| berth.taken())

@@ -15,6 +15,7 @@ mod outages;
 mod queue;
 mod reports;
 mod schedule;
+mod start;
 mod submit;
 mod view;
 mod why;
@@ -38,7 +39,8 @@ use self::berths::Berths;
 pub(crate) use self::core::DRAIN;
 use self::core::{Core, Effect, Link};
 use self::crew::Crew;
-use self::link::{JobLink, Launch};
+use self::link::JobLink;
+use self::start::Launch;
 use self::submit::Groups;
 use crate::access::Caller;
 use crate::config::Settings;
@@ -111,10 +113,7 @@ impl Shared {
                 Effect::Tell(id, command) => {
                     core.links.get(&id).into_iter().for_each(|link| link.mailbox.send(command.clone()))
                 }
-                Effect::Start { id, link, berth, word } => {
-                    core.links.insert(id, link);
-                    let _ = word.send(berth);
-                }
+                Effect::Start(start) => core.links.extend([start.begin()]),
             }
         }
         let done = done.map(|done| then(&core, done));

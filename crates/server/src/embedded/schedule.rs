@@ -1,13 +1,10 @@
 //! What follows from any change: alarms, dependencies, bookings, and a pass of the planner.
 
-use std::sync::mpsc::channel;
-
 use model::{ArrayTasks, Ending, Event, Job, JobId, Outcome, Run, TaskSet};
-use planner::Start;
 
-use super::core::{Core, Effect, Link};
-use super::link::Launch;
+use super::core::{Core, Effect};
 use super::queue::last_chance;
+use super::start::Start;
 use crate::store::Stored;
 
 impl Core {
@@ -64,7 +61,7 @@ impl Core {
         Ok(())
     }
 
-    fn start(&mut self, Start { job, allocation, time_limit }: Start) -> Stored<()> {
+    fn start(&mut self, planner::Start { job, allocation, time_limit }: planner::Start) -> Stored<()> {
         let first = self.queue.get(job).and_then(Job::folded).and_then(TaskSet::first);
         let id = self.carve(job, first.map(TaskSet::one).as_ref())?;
         let run = Run {
@@ -80,10 +77,8 @@ impl Core {
             let program = self.store.program(job.submission())?.unwrap_or_default();
             let berth = self.berths.begin(self.settings.clone(), job.clone(), &program)?;
             let process = self.store.process(job.submission())?.unwrap_or_default();
-            let (link, (word, committed)) = (Link::new(job), channel());
-            let launch = Launch { settings: self.settings.clone(), program, process, berth: committed };
-            self.pending.launches.push((job.clone(), link.mailbox.clone(), launch));
-            self.pending.effects.push(Effect::Start { id, link, berth, word });
+            let start = Start::new(job.clone(), self.settings.clone(), program, process, berth);
+            self.pending.effects.push(Effect::Start(start.into()));
         }
         Ok(())
     }
