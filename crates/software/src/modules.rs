@@ -18,17 +18,17 @@ const INIT_FILES: [&str; 6] = [
     "/usr/share/Modules/init/sh",
 ];
 
-pub(crate) fn init_files(environment: &Environment) -> Vec<PathBuf> {
+fn init_files(environment: &Environment) -> impl Iterator<Item = PathBuf> {
     let of_login = environment.get("MODULESHOME").map(|home| Path::new(home.as_os_str()).join("init/sh"));
-    of_login.into_iter().chain(INIT_FILES.map(PathBuf::from)).filter(|file| file.is_file()).collect()
+    of_login.into_iter().chain(INIT_FILES.map(PathBuf::from)).filter(|file| file.is_file())
 }
 
 pub fn is_installed(environment: &Environment) -> bool {
-    !init_files(environment).is_empty()
+    init_files(environment).next().is_some()
 }
 
 pub(crate) fn hook(environment: &Environment) -> Result<String, Failure> {
-    let files = init_files(environment);
+    let files = Vec::from_iter(init_files(environment));
     let line =
         |file: &PathBuf| format!("command -v module >/dev/null || . {}", quoted(&file.to_string_lossy()));
     match files.is_empty() {

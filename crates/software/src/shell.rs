@@ -17,7 +17,7 @@ const CONDAS_HELPERS: [&str; 5] =
 /// Gives bash a stand-in for each that this machine has, and no other, since scripts test for them.
 pub fn add_stand_ins(environment: &mut Environment, rota: &Path) {
     let own = tools::own_environment();
-    let has_modules = !modules::init_files(&own).is_empty();
+    let has_modules = modules::is_installed(&own);
     let mut add = |name: &str, body: String| _ = environment.entry(exported(name)).or_insert(body.into());
     has_modules.then(|| add(MODULE, stand_in(MODULE, rota)));
     // On many sites a module brings conda.

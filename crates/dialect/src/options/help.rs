@@ -13,7 +13,8 @@ pub fn version() -> String {
 }
 
 fn with(command: Command, support: Support) -> impl Iterator<Item = &'static Opt> {
-    let is_own = move |option: &&Opt| command != Command::Rota || option.commands == [Command::Rota];
+    let is_own =
+        move |option: &&Opt| command != Command::Rota || option.commands == super::bits_of(&[Command::Rota]);
     command.options().filter(is_own).filter(move |option| option.support == support)
 }
 

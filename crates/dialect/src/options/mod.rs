@@ -7,6 +7,8 @@ mod scan;
 mod slips;
 mod torque_table;
 
+use std::ops::Range;
+
 pub use scan::{Given, Scanned, Source, scan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,11 +100,8 @@ impl Command {
         let tables =
             job_table::OPTIONS.iter().chain(query_table::OPTIONS).chain(torque_table::OPTIONS).chain(COMMON);
         // Slurm's own --container takes a bundle, which is not supported.
-        let is_sbatchs =
-            |option: &Opt| option.commands.contains(&Self::Sbatch) && option.key() != "container";
-        tables.filter(move |option| {
-            option.commands.contains(&self) || (self == Self::Rota && is_sbatchs(option))
-        })
+        let is_sbatchs = |option: &Opt| option.is_for(Self::Sbatch) && option.key() != "container";
+        tables.filter(move |option| option.is_for(self) || (self == Self::Rota && is_sbatchs(option)))
     }
 
     /// Whether the first operand begins a command line of its own.
@@ -148,9 +147,12 @@ pub enum Takes {
 
 #[derive(Debug)]
 pub struct Opt {
-    commands: &'static [Command],
+    /// A bit for each command that has it.
+    commands: u32,
     /// As help shows it: `-A, --account=NAME`, `--nice[=N]`, `--hold`, or Torque's `-l LIST`.
     pub form: &'static str,
+    /// Where in that the long name is. It is found when compiling, since every lookup compares them all.
+    long: Option<Range<u8>>,
     pub support: Support,
     /// What it does, or why it is refused.
     pub help: &'static str,
@@ -160,15 +162,43 @@ pub struct Opt {
     variable: Option<&'static str>,
 }
 
-const fn works(commands: &'static [Command], form: &'static str, help: &'static str) -> Opt {
-    Opt { commands, form, support: Support::Works, help, aliases: &[], variable: None }
+const fn works(commands: &[Command], form: &'static str, help: &'static str) -> Opt {
+    Opt {
+        commands: bits_of(commands),
+        form,
+        long: long_name_in(form),
+        support: Support::Works,
+        help,
+        aliases: &[],
+        variable: None,
+    }
 }
 
-const fn idle(commands: &'static [Command], form: &'static str) -> Opt {
+const fn bits_of(commands: &[Command]) -> u32 {
+    match commands {
+        [] => 0,
+        [first, rest @ ..] => 1 << *first as u32 | bits_of(rest),
+    }
+}
+
+/// It follows the first `--`, and ends where a value begins.
+const fn long_name_in(form: &str) -> Option<Range<u8>> {
+    let (form, mut start) = (form.as_bytes(), 2);
+    while start < form.len() && !matches!((form[start - 2], form[start - 1]), (b'-', b'-')) {
+        start += 1;
+    }
+    let mut end = start;
+    while end < form.len() && !matches!(form[end], b'=' | b'[') {
+        end += 1;
+    }
+    if start < end { Some(start as u8..end as u8) } else { None }
+}
+
+const fn idle(commands: &[Command], form: &'static str) -> Opt {
     Opt { support: Support::Idle, ..works(commands, form, "") }
 }
 
-const fn refused(commands: &'static [Command], form: &'static str, why: &'static str) -> Opt {
+const fn refused(commands: &[Command], form: &'static str, why: &'static str) -> Opt {
     Opt { support: Support::Refused, ..works(commands, form, why) }
 }
 
@@ -181,12 +211,16 @@ impl Opt {
         Self { variable: Some(name), ..self }
     }
 
+    fn is_for(&self, command: Command) -> bool {
+        self.commands & bits_of(&[command]) != 0
+    }
+
     pub fn short(&self) -> Option<char> {
         self.form.chars().nth(1).filter(|letter| *letter != '-')
     }
 
     pub fn long(&self) -> Option<&'static str> {
-        self.form.split_once("--")?.1.split(['=', '[']).next()
+        self.long.as_ref().map(|long| &self.form[long.start.into()..long.end.into()])
     }
 
     /// The long name, or the letter where there is none.
