@@ -55,7 +55,7 @@ impl Client {
     }
 
     /// Leaves it for this thread's next [`Self::connect`].
-    pub fn keep(self) {
+    fn keep(self) {
         KEPT.set(Some(self));
     }
 
@@ -82,7 +82,18 @@ impl Client {
     }
 
     pub fn abilities(&mut self) -> Result<Abilities, Failure> {
-        expect!(self.call(Request::Abilities), Reply::Abilities(abilities) => abilities)
+        self.send(Request::Abilities)?;
+        self.hear_abilities()
+    }
+
+    /// Returns at once, with what waits for the answer. That also keeps the connection.
+    pub fn ask_abilities(mut self) -> impl FnOnce() -> Result<Abilities, Failure> {
+        let sent = self.send(Request::Abilities);
+        move || sent.and_then(|()| self.hear_abilities()).inspect(|_| self.keep())
+    }
+
+    fn hear_abilities(&mut self) -> Result<Abilities, Failure> {
+        expect!(self.reply(), Reply::Abilities(abilities) => abilities)
     }
 
     pub fn examine(&mut self) -> Result<Examination, Failure> {

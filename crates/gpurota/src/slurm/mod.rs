@@ -36,9 +36,14 @@ pub struct Call {
 type Status = Result<u8, Complaint>;
 
 pub fn main(command: Command, arguments: &[OsString], host: Option<String>) -> u8 {
-    let host = Host::chosen(host);
-    // Before they are read, since Slurm has options that Rota doesn't.
+    // Scripts call this one in loops. The daemon answers while the arguments are read, and `PATH` need not be searched.
+    let is_slurms = (command == Command::Sbatch).then(real::ask);
+    let (host, call) = (Host::chosen(host), Call::read(command, arguments));
+    // Help must not wait for a daemon that hangs.
+    let is_slurms = is_slurms.filter(|_| call.as_ref().is_ok_and(|call| call.about_itself().is_none()));
+    // Even if they could not be read, since Slurm has options that Rota doesn't.
     if matches!(host, Ok(None))
+        && is_slurms.and_then(|answer| answer()) != Some(false)
         && let Err(failure) = real::hand_over(command, arguments)
     {
         output::failure(command.name(), &failure);
@@ -51,19 +56,15 @@ pub fn main(command: Command, arguments: &[OsString], host: Option<String>) -> u
         }
         clusters::elsewhere(&clusters, Some(command), call.reads_input())?.map_or_else(|| dispatch(call), Ok)
     };
-    Call::read(command, arguments).and_then(route).unwrap_or_else(|Complaint { failure, status }| {
+    call.and_then(route).unwrap_or_else(|Complaint { failure, status }| {
         complain(command, "", &failure);
         status
     })
 }
 
 fn dispatch(call: Call) -> Status {
-    if call.scanned.has("help") || call.scanned.has("usage") {
-        output::data(help::help(call.command));
-        return Ok(0);
-    }
-    if call.scanned.has("version") {
-        output::line(help::version());
+    if let Some(text) = call.about_itself() {
+        output::data(text);
         return Ok(0);
     }
     // A job that requeues or cancels itself is signalled before the answer arrives, and must see success.
@@ -119,6 +120,13 @@ impl Call {
             return Err(Failure::new(Kind::Input, message).hint("put such text in a script").into());
         }
         Ok(Self { command, scanned, operands: operands.to_vec() })
+    }
+
+    /// The help or the version, if that is all that was asked for.
+    fn about_itself(&self) -> Option<String> {
+        let wants_help = self.scanned.has("help") || self.scanned.has("usage");
+        let help = wants_help.then(|| help::help(self.command));
+        help.or_else(|| self.scanned.has("version").then(|| format!("{}\n", help::version())))
     }
 
     /// Adds the options that variables set, unless the command line has its own.

@@ -21,6 +21,12 @@ fn is_configured() -> bool {
     std::env::var_os("SLURM_CONF").is_some() || files.iter().any(|file| Path::new(file).exists())
 }
 
+/// Asks the daemon whether its queue is Slurm's. What is returned waits for the answer, if there is a daemon.
+pub(super) fn ask() -> impl FnOnce() -> Option<bool> {
+    let answer = Client::connect().map(Client::ask_abilities);
+    || Some(answer.ok()?().ok()?.scheduler.is_some())
+}
+
 /// Returns only if Rota is to answer.
 pub(super) fn hand_over(command: Command, arguments: &[OsString]) -> Result<(), Failure> {
     // Rota's forms of these know of one node, or of nothing that Slurm keeps.
@@ -38,9 +44,7 @@ pub(super) fn hand_over(command: Command, arguments: &[OsString]) -> Result<(), 
     if real.is_none() && !needs_it {
         return Ok(());
     }
-    let is_slurms = Client::connect()
-        .and_then(|mut client| client.abilities().inspect(|_| client.keep()))
-        .map_or_else(|_| real.is_some() && is_configured(), |abilities| abilities.scheduler.is_some());
+    let is_slurms = ask()().unwrap_or_else(|| real.is_some() && is_configured());
     match real {
         _ if !is_slurms => Ok(()),
         Some(real) => Err(std::process::Command::new(&real).args(arguments).exec())
