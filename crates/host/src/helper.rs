@@ -190,9 +190,15 @@ pub fn main() -> Result<(), Failure> {
         match wire.receive::<Assignment<Box<Order>>>().or_cannot(action)? {
             Assignment::Shelter(cgroup) => cgroup.enter(false)?,
             Assignment::Supervise(order) => {
+                let signals = supervisor::prepare()?;
                 let traces: Traces = wire.receive().or_cannot(action)?;
                 let listener = wire.take_descriptor().or_cannot(action)?;
-                match supervisor::run(*order, (traces, listener.into()), Staying { daemon: wire, tmp })? {
+                match supervisor::run(
+                    *order,
+                    signals,
+                    (traces, listener.into()),
+                    Staying { daemon: wire, tmp },
+                )? {
                     Some(staying) => (wire, tmp) = (staying.daemon, staying.tmp),
                     None => return Ok(()),
                 }

@@ -119,22 +119,28 @@ enum Ready {
     Task { step: usize, rank: usize },
 }
 
-/// Gives the daemon back if that has another job for this process.
-pub(crate) fn run(
-    order: Order,
-    (Traces { cgroup, tmp }, listener): (Traces, UnixListener),
-    Staying { daemon, tmp: mut last_tmp }: Staying,
-) -> Result<Option<Staying>, Failure> {
+/// Makes this process fit to supervise, and returns where its signals arrive. It leaves no trace outside it.
+pub(crate) fn prepare() -> Result<SignalFd, Failure> {
     let handled = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]);
     handled.thread_block().or_cannot(|| "block signals")?;
-    let signals = SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
-        .or_cannot(|| "catch signals")?;
+    // Whoever started the daemon may have ignored some, and jobs would inherit that.
+    (1..=64).filter(|signal| *signal != libc::SIGPIPE).for_each(task::restore);
     nix::sys::prctl::set_child_subreaper(true).or_cannot(|| "become a subreaper")?;
-    listener.set_nonblocking(true).or_cannot(|| "listen")?;
     // Each task takes a few descriptors.
     let _ = getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+    SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+        .or_cannot(|| "catch signals")
+}
 
+/// Gives the daemon back if that has another job for this process.
+pub(crate) fn run(
+    order: Order,
+    signals: SignalFd,
+    (Traces { cgroup, tmp }, listener): (Traces, UnixListener),
+    Staying { daemon, tmp: mut last_tmp }: Staying,
+) -> Result<Option<Staying>, Failure> {
+    listener.set_nonblocking(true).or_cannot(|| "listen")?;
     let Order { description, owner, folder, kill_wait, commands, setup, upkeep } = order;
     let began = Instant::now();
     let mut supervisor = Supervisor {

@@ -146,7 +146,9 @@ impl Launch<'_> {
         if std::os::unix::process::parent_id() != supervisor {
             return Err(Failure::new(Kind::System, "the supervisor died").into());
         }
-        reset_signals();
+        // These two are all that the supervisor has changed, and that `exec` would keep.
+        restore(libc::SIGPIPE);
+        let _ = SigSet::empty().thread_set_mask();
 
         let StepOrder { work_dir, process, .. } = self.order;
         rustix::process::umask(rustix::fs::Mode::from_bits_truncate(process.umask & 0o777));
@@ -203,13 +205,9 @@ fn keep_only(report: PipeWriter, ends: &Ends) -> PipeWriter {
     }
 }
 
-/// The supervisor blocks some signals, and whoever started the daemon may have ignored others.
-fn reset_signals() {
-    for signal in 1..=64 {
-        // SAFETY: the default action involves no handler.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
-    }
-    let _ = SigSet::empty().thread_set_mask();
+pub(super) fn restore(signal: i32) {
+    // SAFETY: the default action involves no handler.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
 fn redirect([input, output, error]: &[Stream; 3]) -> Result<(), Failure> {
