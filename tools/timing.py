@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 
 LAB = Path(os.environ["LAB"])
 FOLDER = LAB / "work"
+TOOLS = Path(__file__).parent
 
 
 def as_user(user: str, *command: str) -> str:
@@ -29,13 +30,13 @@ def as_ada(*command: str) -> str:
     return as_user("ada", *command)
 
 
-def queue_bench(*measures: str) -> dict[str, float]:
+def queue_bench(*measures: str, environment: dict[str, str] | None = None) -> dict[str, float]:
     """Runs it as ada in a new folder, on whichever commands are first on PATH."""
     folder = tempfile.mkdtemp(dir=LAB)
     shutil.chown(folder, "ada")
-    program = shutil.copy(Path(__file__).with_name("queue-bench"), folder)
+    program = shutil.copy(TOOLS / "queue-bench", folder)
     words = ["setpriv", "--reuid=ada", "--regid=ada", "--init-groups", "env", f"HOME={folder}", program, *measures]
-    return dict(json.loads(subprocess.run(words, cwd=folder, check=True, stdout=subprocess.PIPE).stdout))
+    return dict(json.loads(subprocess.run(words, cwd=folder, env=environment, check=True, stdout=subprocess.PIPE).stdout))
 
 
 @contextmanager
