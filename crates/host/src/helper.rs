@@ -183,6 +183,8 @@ pub fn main() -> Result<(), Failure> {
     let action = || "read an assignment from the daemon, which alone starts this command";
     // Out of the daemon's session, a Ctrl-C or hang-up there no longer reaches this process.
     let _ = rustix::process::setsid();
+    // Whoever started the daemon may have ignored some, and users' programs would inherit that.
+    (1..=64).filter(|signal| *signal != libc::SIGPIPE).for_each(crate::processes::restore_signal);
     let _ = nix::sys::prctl::set_name(c"rota-supervisor");
     let mut wire = Wire::accepting_descriptors(take_standard_input().or_cannot(action)?);
     let mut tmp = None;

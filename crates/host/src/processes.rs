@@ -92,6 +92,12 @@ pub(crate) fn inherited(pid: i32, name: &str) -> Option<Vec<u8>> {
     })
 }
 
+/// Gives it its default action in this process.
+pub(crate) fn restore_signal(signal: i32) {
+    // SAFETY: the default action involves no handler.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
 /// Signals the processes that `list` returns, and never a stranger who has since got one's id.
 ///
 /// Each is first pinned by a descriptor, and signalled only if it is still listed after that.

@@ -123,8 +123,6 @@ enum Ready {
 pub(crate) fn prepare() -> Result<SignalFd, Failure> {
     let handled = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]);
     handled.thread_block().or_cannot(|| "block signals")?;
-    // Whoever started the daemon may have ignored some, and jobs would inherit that.
-    (1..=64).filter(|signal| *signal != libc::SIGPIPE).for_each(task::restore);
     nix::sys::prctl::set_child_subreaper(true).or_cannot(|| "become a subreaper")?;
     // Each task takes a few descriptors.
     let _ = getrlimit(Resource::RLIMIT_NOFILE)

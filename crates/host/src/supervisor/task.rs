@@ -147,7 +147,7 @@ impl Launch<'_> {
             return Err(Failure::new(Kind::System, "the supervisor died").into());
         }
         // These two are all that the supervisor has changed, and that `exec` would keep.
-        restore(libc::SIGPIPE);
+        crate::processes::restore_signal(libc::SIGPIPE);
         let _ = SigSet::empty().thread_set_mask();
 
         let StepOrder { work_dir, process, .. } = self.order;
@@ -203,11 +203,6 @@ fn keep_only(report: PipeWriter, ends: &Ends) -> PipeWriter {
         close_from(REPORT + 1);
         PipeWriter::from_raw_fd(REPORT)
     }
-}
-
-pub(super) fn restore(signal: i32) {
-    // SAFETY: the default action involves no handler.
-    unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
 fn redirect([input, output, error]: &[Stream; 3]) -> Result<(), Failure> {

@@ -77,13 +77,17 @@ impl Crew {
         }
     }
 
+    /// Has what a launch took replaced. It comes after the launch, since waking a thread takes time from that.
+    pub fn restock(&self) {
+        self.used.ring();
+    }
+
     pub fn folder(&self) -> Option<SpareFolder> {
         lock(&self.folder).take()
     }
 
     /// `last` has just finished a job.
     pub fn supervisor(&self, last: Option<Helper>) -> Result<Helper, Failure> {
-        self.used.ring();
         if let Some(mut last) = last {
             if last.ask_to_stay() {
                 return Ok(last);

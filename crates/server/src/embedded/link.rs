@@ -31,6 +31,7 @@ impl JobLink {
         let (mut shift, mut last, mut done) = (Some((self, launch)), None, None);
         while let Some((link, launch)) = shift.take() {
             let launched = link.launch(launch, last.take());
+            link.shared.crew.restock();
             done.take().iter().for_each(JobFolder::remove);
             let mut helper = match launched {
                 None => return,
