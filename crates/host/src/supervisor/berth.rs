@@ -1,11 +1,11 @@
-//! A job's folder and cgroups. Nothing runs in them until a supervisor is handed them.
+//! A job's folder, script and cgroups. Nothing runs in them until a supervisor is handed them.
 
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use model::{Failure, Job, Mode, OrFail, StepId};
 
-use super::folder::{JobFolder, SpareFolder, Traces};
+use super::folder::{JobFolder, SCRIPT, SpareFolder, Traces};
 use crate::cgroup::{Cgroup, Limits};
 
 pub struct Berth {
@@ -27,6 +27,7 @@ impl Berth {
     /// Its cgroup is a child of `cgroups`, and its `TMPDIR` will be in `tmp_root`.
     pub fn make(
         job: &Job,
+        script: Option<&[u8]>,
         (folder, spare): (JobFolder, Option<SpareFolder>),
         (cgroups, limits): (&Cgroup, &Limits),
         tmp_root: &Path,
@@ -38,6 +39,7 @@ impl Berth {
         };
         let unused = Unused(Some(folder.clone()));
         let listener = folder.create(job.owner.uid, spare, &traces)?;
+        script.map_or(Ok(()), |script| folder.give(job.owner.uid, SCRIPT, script))?;
         traces.cgroup.confine(limits)?;
         if job.spec.mode == Mode::Batch {
             traces.cgroup.step(StepId::Batch).1.create()?;

@@ -154,7 +154,7 @@ impl JobFolder {
     }
 
     /// Leaves a file there that only `owner` can read.
-    pub(super) fn give(&self, owner: Uid, name: &str, content: &[u8]) -> Result<PathBuf, Failure> {
+    pub(super) fn give(&self, owner: Uid, name: &str, content: &[u8]) -> Result<(), Failure> {
         let path = self.file(name);
         let write = || {
             let mut file = self.new_file(name)?;
@@ -162,8 +162,7 @@ impl JobFolder {
             file.set_permissions(Permissions::from_mode(0o500))?;
             fchown(&file, Some(owner.0), None)
         };
-        write().or_cannot(|| format!("write {}", path.display()))?;
-        Ok(path)
+        write().or_cannot(|| format!("write {}", path.display()))
     }
 
     pub(super) fn begin_journal(&self) -> Result<Journal, Failure> {

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use api::supervisor::{Description, Report, StepAsk, StepOrder, StepRole, Stream, Streams};
-use dialect::shell;
 use model::{Area, Bytes, Ceiling, Environment, Exit, Failure, Fault, Kind, OrFail, Software, Span, StepId};
 use serde::{Deserialize, Serialize};
 
@@ -63,8 +62,8 @@ pub struct Setup {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Batch {
-    /// Run before the task's arguments, by its `#!` line.
-    pub script: Option<Bytes>,
+    /// The words of the `#!` line, if the berth has a script. That is run before the task's arguments.
+    pub interpreter: Option<Vec<Bytes>>,
     pub step: StepOrder,
 }
 
@@ -131,7 +130,7 @@ impl Supervisor {
         Ok(())
     }
 
-    fn start_batch(&mut self, Batch { script, mut step }: Batch) -> Result<(), Failure> {
+    fn start_batch(&mut self, Batch { interpreter, mut step }: Batch) -> Result<(), Failure> {
         step.process.environment.extend(self.description.variables.clone());
         for task in &mut step.tasks {
             if let Streams::Separate(
@@ -141,17 +140,14 @@ impl Supervisor {
                 self.log = Some(path.clone());
             }
             let (spec, rota) = (&self.description.job.spec, self.commands.join("rota"));
-            let give = |script: &Bytes| {
-                self.folder.give(self.owner.uid, SCRIPT, &shell::prepared(spec, &script.0, &rota))
-            };
-            let path = script.as_ref().map(give).transpose()?.map(|path| Bytes::from(path.into_os_string()));
-            let first: Vec<Bytes> = match (spec.entrance(), &script) {
+            let path = interpreter.as_ref().map(|_| Bytes::from(self.folder.file(SCRIPT).into_os_string()));
+            let first: Vec<Bytes> = match (spec.entrance(), &interpreter) {
                 (Some(entrance), _) => [rota.into_os_string().into()]
                     .into_iter()
                     .chain(entrance.map(Bytes::from))
                     .chain([path.unwrap_or_default()])
                     .collect(),
-                (None, Some(script)) => shell::interpreter(&script.0).into_iter().chain(path).collect(),
+                (None, Some(words)) => words.iter().cloned().chain(path).collect(),
                 (None, None) => Vec::new(),
             };
             task.arguments.splice(..0, first);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 
 use host::supervisor::{Berth, JobFolder};
-use model::{Failure, Job, OrFail, Program};
+use model::{Bytes, Failure, Job, OrFail, Program};
 
 use super::crew::Crew;
 use crate::config::Settings;
@@ -17,10 +17,12 @@ use crate::store::{StoreError, Stored};
 use crate::sync::spawn;
 
 type Made = Result<Berth, Failure>;
+/// A job with its script.
+type Wanted = (Arc<Settings>, Job, Option<Bytes>, SyncSender<Made>);
 
 pub(super) struct Berths {
     jobs: PathBuf,
-    wanted: Sender<(Arc<Settings>, Job, SyncSender<Made>)>,
+    wanted: Sender<Wanted>,
 }
 
 /// A berth that has been begun.
@@ -28,11 +30,11 @@ pub(super) struct Coming(Receiver<Made>);
 
 impl Berths {
     pub fn start(machine: Arc<Ground>, crew: Arc<Crew>) -> Result<Self, Failure> {
-        let (sender, wanted) = channel();
+        let (sender, wanted) = channel::<Wanted>();
         let berths = Self { jobs: machine.jobs.clone(), wanted: sender };
         let work = move || {
-            for (settings, job, answer) in wanted {
-                let _ = answer.send(ground::berth(&machine, &settings, &job, crew.folder()));
+            for (settings, job, script, answer) in wanted {
+                let _ = answer.send(ground::berth(&machine, &settings, &job, script.as_ref(), crew.folder()));
             }
         };
         spawn("berths", work).map(|()| berths)
@@ -44,7 +46,7 @@ impl Berths {
             return Err(StoreError::no_room());
         }
         let (answer, made) = sync_channel(1);
-        let _ = self.wanted.send((settings, job, answer));
+        let _ = self.wanted.send((settings, job, program.script.clone(), answer));
         Ok(Coming(made))
     }
 }

@@ -1,11 +1,11 @@
 //! Putting together what a supervisor needs to run a job.
 
 use api::supervisor::{Description, StepOrder, Stream, Streams, TaskOrder};
-use dialect::{pattern, torque, variables};
+use dialect::{pattern, shell, torque, variables};
 use host::cgroup::Limits;
 use host::supervisor::{Batch, Berth, Order, Setup, SpareFolder, Upkeep};
 use host::user::Identity;
-use model::{Ceiling, Failure, Gpu, GpuAccess, Job, Mode, Process, Program, Vendor};
+use model::{Bytes, Ceiling, Failure, Gpu, GpuAccess, Job, Mode, Process, Program, Vendor};
 
 use super::Ground;
 use crate::config::Settings;
@@ -14,6 +14,7 @@ pub(crate) fn berth(
     machine: &Ground,
     settings: &Settings,
     job: &Job,
+    script: Option<&Bytes>,
     spare: Option<SpareFolder>,
 ) -> Result<Berth, Failure> {
     let is_granted = |device| cards(settings, job).any(|gpu| gpu.devices.contains(device));
@@ -24,7 +25,15 @@ pub(crate) fn berth(
         processes: settings.max_processes,
         denied: settings.guarded.iter().filter(|device| !is_granted(device)).copied().collect(),
     };
-    Berth::make(job, (machine.folder(job), spare), (&machine.home.jobs, &limits), &settings.tmp_dir)
+    let script = script.filter(|_| job.spec.mode == Mode::Batch);
+    let script = script.map(|script| shell::prepared(&job.spec, &script.0, &machine.commands.join("rota")));
+    Berth::make(
+        job,
+        script.as_deref(),
+        (machine.folder(job), spare),
+        (&machine.home.jobs, &limits),
+        &settings.tmp_dir,
+    )
 }
 
 fn cards<'a>(settings: &'a Settings, job: &Job) -> impl Iterator<Item = &'a Gpu> {
@@ -92,7 +101,7 @@ fn batch(job: &Job, node: &str, program: Program, process: Process) -> Batch {
         streams: Streams::Separate(streams),
     };
     Batch {
-        script: program.script,
+        interpreter: program.script.map(|script| shell::interpreter(&script.0)),
         step: StepOrder { work_dir: job.spec.work_dir.clone(), process, tasks: vec![task] },
     }
 }

@@ -94,7 +94,7 @@ impl Shared {
         let (ground, settings) = (self.ground()?, self.settings());
         check(&job.owner)?;
         let scratch = lock(&self.fence).1.scratch.clone();
-        let berth = ground::berth(ground, &settings, &job, None)?;
+        let berth = ground::berth(ground, &settings, &job, program.script.as_ref(), None)?;
         let order = ground::order(ground, (&settings, scratch.as_deref()), job, program, process)?;
         let mut helper = Helper::start(&ground.home.shelter)?;
         helper.brief(&order).and_then(|()| helper.begin(&berth))?;
