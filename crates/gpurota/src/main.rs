@@ -1,8 +1,13 @@
 //! The one binary. Its name, or else its first argument, says which command it is.
 
+// Only with glibc does Rust find the arguments without its own start-up.
+#![cfg_attr(all(target_env = "gnu", not(test)), no_main)]
+
 mod app;
 #[cfg(target_os = "linux")]
 mod enter;
+#[cfg(all(target_env = "gnu", not(test)))]
+mod entry;
 mod follow;
 #[cfg(target_os = "linux")]
 mod gate;
@@ -22,11 +27,15 @@ mod submit;
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::ExitCode;
 
 use dialect::options::Command;
 
-fn main() -> ExitCode {
+#[cfg(any(not(target_env = "gnu"), test))]
+fn main() -> std::process::ExitCode {
+    run().into()
+}
+
+fn run() -> u8 {
     // SAFETY: no thread has been started.
     unsafe { remote::note_caller() };
     let arguments: Vec<OsString> = std::env::args_os().collect();
@@ -41,8 +50,8 @@ fn main() -> ExitCode {
         _ => (None, 1),
     };
     let host = host.map(String::from);
-    ExitCode::from(match slurm_at(verb_at) {
+    match slurm_at(verb_at) {
         Some((command, position)) => slurm::main(command, &arguments[position + 1..], host),
         None => own::main(&arguments, host),
-    })
+    }
 }

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use model::{Event, Job};
 use nix::sys::signal::Signal;
 
-use crate::lab::Lab;
+use crate::lab::{Lab, finish};
 
 #[test]
 fn without_root_a_daemonised_child_still_dies_with_its_job() {
@@ -168,4 +168,21 @@ fn mangle(value: &mut serde_json::Value, random: &mut fastrand::Rng) {
                 .unwrap()
         }
     }
+}
+
+#[test]
+fn nothing_takes_the_number_of_a_closed_stream() {
+    let lab = Lab::new();
+    let waiting = lab.spawn("sbatch -W --wrap 'park a' <&- >&- 2>&-");
+    lab.until("test -e a.up");
+    assert_eq!(lab.ok(&format!("readlink /proc/{}/fd/[012] | uniq -c | xargs", waiting.id())), "3 /dev/null");
+    lab.ok("touch a.go");
+    assert_eq!(finish(waiting).status, 0);
+}
+
+#[test]
+fn a_write_that_nobody_reads_is_an_error_and_no_signal() {
+    let lab = Lab::new();
+    let (_, unread) = std::io::pipe().unwrap();
+    assert_eq!(lab.command("exec squeue").stdout(unread).status().unwrap().code(), Some(141));
 }
