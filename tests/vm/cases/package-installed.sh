@@ -8,6 +8,7 @@ packages=$TESTS/../packages
 echo "-- installing starts the service"
 dpkg -i "$packages"/gpurota_*-1_*.deb 2>&1 | tail -n 1
 systemctl is-enabled rota rota-node | xargs
+systemctl restart rota
 rota status | grep confined
 ls /usr/share/{man/man1/rota{,-book}.1.gz,bash-completion/completions/rota,doc/gpurota/docs/administrators/configuration.md}
 bash -c '. /usr/share/bash-completion/completions/rota; COMP_WORDS=(rota doc) COMP_CWORD=1; _rota rota doc rota; echo "${COMPREPLY[@]}"'
@@ -56,8 +57,19 @@ echo "-- the doctor"
 dee rota doctor --json 2>/dev/null | jq -r '.[] | select(.grade == "problem" or .subject == "test job" or .subject == "cgroups") | "\(.grade) \(.words)"'
 
 echo "-- what the reboot finds"
-dee "sbatch -J plain --mem=50M --wrap 'touch plain; sleep 3000'
+install -m 755 /dev/stdin /srv/plain <<'END'
+#!/usr/bin/perl
+use POSIX;
+sub note { open my $file, '>', $_[0]; print $file $_[1] }
+sigaction SIGTERM, POSIX::SigAction->new(sub { note 'ended-by', $_[1]{pid} == 1 ? "systemd\n" : "Rota\n"; exit 1 }, undef, SA_SIGINFO);
+note 'plain', '';
+sleep 3000;
+END
+# As on most machines, something else takes its time to stop before the daemon may.
+systemd-run --quiet -p After=rota.service -p RemainAfterExit=yes -p ExecStop='/bin/sleep 10' true
+dee "sbatch -J plain --gres=gpu:1 --mem=50M /srv/plain
   rota run --detach --resume --name resumes --mem 50M -- sh -c 'echo >>starts; sleep 3000' 2>/dev/null
-  sbatch -J waits --mem=50M --begin=now+1day --wrap true" >/dev/null
+  sbatch -J waits --mem=50M --begin=now+1day --wrap true
+  sbatch -J next --gres=gpu:1 --mem=50M --wrap 'touch next; sleep 3000'" >/dev/null
 await test -e ~dee/plain -a -s ~dee/starts
 squeue -h -S i -o '%j %T'

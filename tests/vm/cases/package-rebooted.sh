@@ -6,9 +6,11 @@
 
 echo "-- the service is back by itself"
 await prints 2 grep -c '' ~dee/starts
+await test -e ~dee/next
 await dee true
-for job in plain resumes waits; do echo "$job $(state_of $job)"; done
+for job in plain resumes waits next; do echo "$job $(state_of $job)"; done
 dee rota jobs --json 4 | jq -r '.[].detail'
+echo "its signal came from $(cat ~dee/ended-by)"
 card
 dee scancel --me
 await prints '' squeue -h

@@ -3,7 +3,8 @@
 use model::text::join;
 use model::{DeviceNumber, Enforcement, Failure, Kind, Memory, OrFail};
 
-use super::{Branch, Cgroup, Controller, children, mounts, systemd};
+use super::systemd::{self, Units};
+use super::{Branch, Cgroup, Controller, children, mounts};
 use crate::bpf::{self, Binding};
 use crate::machine::read;
 use crate::user;
@@ -19,7 +20,7 @@ pub struct Home {
     /// Where a supervisor moves to, so as to outlive the daemon's service.
     pub shelter: Cgroup,
     pub enforcement: Enforcement,
-    unit: Option<String>,
+    units: Option<Units>,
 }
 
 impl Home {
@@ -32,9 +33,9 @@ impl Home {
             return home;
         }
         let mut problems = Vec::new();
-        let unit = format!("rota-jobs-{instance}.service");
-        let keeper = systemd::is_running().then(|| systemd::ensure_unit(&unit));
-        let keeper = keeper.and_then(|keeper| keeper.map_err(|problem| problems.push(problem)).ok());
+        let units = systemd::is_running().then(|| Units::ensure(instance));
+        home.units = units.and_then(|units| units.map_err(|problem| problems.push(problem)).ok());
+        let keeper = home.units.as_ref().map(|units| units.jobs);
         let anchor = keeper.unwrap_or_else(std::process::id);
         let name = if keeper.is_some() { JOBS.into() } else { format!("rota-{instance}") };
 
@@ -54,11 +55,9 @@ impl Home {
         if let Err(problem) = home.try_device_rules() {
             problems.push(problem);
         }
-        if keeper.is_some() {
-            bases.retain(mounts::is_systemds);
-            home.shelter = Cgroup { branches: bases }.child(LEAF);
-            problems.extend(home.shelter.create().err());
-            home.unit = Some(unit);
+        if let Some(units) = &home.units {
+            home.shelter.branches = mounts::of_process(&units.supervisors.to_string());
+            home.shelter.branches.retain(mounts::is_systemds);
         }
         home.enforcement = enforcement(&home.jobs, &problems);
         home
@@ -70,7 +69,7 @@ impl Home {
             return Ok(());
         }
         self.jobs.remove();
-        self.unit.as_deref().map_or(Ok(()), systemd::stop_unit)
+        self.units.as_ref().map_or(Ok(()), Units::stop)
     }
 
     /// The name of the job's cgroup that the process is in.
