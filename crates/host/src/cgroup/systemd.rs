@@ -1,7 +1,7 @@
 //! Transient units for jobs and their supervisors to live in.
 //!
 //! systemd ends whatever is in a service's cgroup when the service stops, and owns every cgroup
-//! that it has not delegated. So each get a delegated unit of their own, which a `sleep` keeps up.
+//! that it has not delegated. So jobs get one delegated unit and supervisors another, each kept up by a `sleep`.
 //!
 //! At a shutdown the daemon stops first, or it would start waiting jobs in place of those that are ending. Supervisors
 //! are next, and end their jobs. A job that systemd signalled itself would seem to have failed, and would not resume.
