@@ -27,7 +27,7 @@ as ada rota run --gpus 1 -- ./probe 2>/dev/null
 echo "-- it outlasts a restart, and only an administrator ends it"
 stop_guarded KILL
 start_guarded
-rota status | grep -e 'out of service' | timeless
+rota status | grep -e 'out of service' | timeless | tr -s ' '
 as ada rota admin resume 0
 as cyd rota admin resume 0
 echo "-- a card that vanishes comes back by itself"
