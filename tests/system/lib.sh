@@ -5,6 +5,9 @@
 daemon_pid() { if [ -n "${LAB_UNIT:-}" ]; then systemctl show -P MainPID "$LAB_UNIT"; else cat "$LAB/pid"; fi; }
 dead() { ! grep -qE '^State:\s+[^Z]' "/proc/$1/status" 2>/dev/null; }
 
+# kill_children PID...: a bare `wait` would skip those already dead, and bash would print "Killed" later.
+kill_children() { kill -KILL "$@" && wait "$@"; } 2>/dev/null
+
 # end_daemon SIGNAL: under systemd this also ends whatever else is in the service's cgroup.
 end_daemon() {
   local pid

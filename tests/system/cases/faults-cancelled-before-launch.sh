@@ -13,7 +13,7 @@ await grep -q attached strace.log
 submit_as ada A --wrap 'touch a.ran'
 await_state "$A" RUNNING
 as ada scancel "$A"
-{ kill -KILL $OWN_DAEMON $! && wait; } 2>/dev/null
+kill_children $OWN_DAEMON $!
 
 serve
 ended "$A" | cut -d' ' -f1

@@ -31,7 +31,8 @@ echo "-- the daemon dies in it"
 trouble_writes delay_enter=100s
 as ada sbatch --wrap 'touch died.ran' 2>/dev/null &
 await has_berth $((A + 1))
-{ kill -KILL $OWN_DAEMON $TRACER && wait; } 2>/dev/null
+kill_children $OWN_DAEMON $TRACER
+wait
 serve
 berth $((A + 1)) | wc -l
 
