@@ -24,23 +24,39 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(person: &Person) -> Result<Self, Failure> {
-        let user = entry(person.uid)?;
+        Self::with_entry(person, entry(person.uid)?)
+    }
+
+    fn with_entry(person: &Person, user: Option<User>) -> Result<Self, Failure> {
         let (home, shell) = user.map_or(("/".into(), "/bin/sh".into()), |user| (user.dir, user.shell));
         let groups = groups(&person.name, person.gid)?;
         Ok(Self { uid: person.uid, gid: person.gid, groups, name: person.name.clone(), home, shell })
     }
 
-    /// As [`Self::of`], for a job that is to start. It fails if the id has gone to someone else since.
+    /// As [`Self::of`], for a job that is to start. The failure's kind says what is known of the person:
+    ///
+    /// - [`Kind::Denied`]: their uid now belongs to someone else.
+    /// - [`Kind::NotFound`]: their uid has no entry. They were deleted, or the directory is down.
+    /// - [`Kind::System`]: the lookup itself failed.
     pub fn lately(person: &Person) -> Result<Self, Failure> {
         static KNOWN: Lately<Person, Identity> = Lately(Mutex::new(Vec::new()));
         KNOWN.get(person, || {
-            if person.uid != api::socket::own_uid() && name_of(person.uid).as_ref() != Some(&person.name) {
-                let message =
-                    format!("{} is no longer a user of this machine, with uid {}", person.name, person.uid);
-                return Err(Failure::new(Kind::Denied, message)
-                    .hint("an administrator should check the user directory"));
+            if person.uid == api::socket::own_uid() {
+                return Self::of(person);
             }
-            Self::of(person)
+            let Person { uid, name, .. } = person;
+            let hint = "an administrator should check the user directory";
+            match User::from_uid(uid.0.into()).or_cannot(|| format!("look up {name}, uid {uid}"))? {
+                Some(user) if user.name == *name => Self::with_entry(person, Some(user)),
+                Some(other) => {
+                    let message = format!("uid {uid} was {name}'s, and now belongs to {}", other.name);
+                    Err(Failure::new(Kind::Denied, message).hint(hint))
+                }
+                None => {
+                    let message = format!("this machine knows no user {name} with uid {uid}");
+                    Err(Failure::new(Kind::NotFound, message).hint(hint))
+                }
+            }
         })
     }
 
