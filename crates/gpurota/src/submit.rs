@@ -124,7 +124,8 @@ pub fn submission(
     spec.submit_line = join(words, " ").chars().take(LONGEST_SUBMIT_LINE).collect();
     let mut process = api::own_process(&options.export, options.propagate.as_deref());
     process.umask = options.umask.unwrap_or(process.umask);
-    let program = Program { script: script.map(Bytes), arguments, export: options.export.clone() };
+    let program =
+        Program { script: script.map(Bytes), arguments, export: options.export.clone(), variables: None };
     Ok(Submission { spec, array: options.array.clone(), hold: options.hold, program, process })
 }
 

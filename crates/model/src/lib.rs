@@ -58,10 +58,10 @@ pub use profile::{Advice, Ceiling, Gauge, Point, Profile, Tally, TallyKey};
 pub use reason::{Breach, Explanation, Reason, Shortage, Suggestion};
 pub use rules::{Block, Kept, Rule, Rules};
 pub use site::{Account, AppRules, Partition, Site};
-pub use software::{Container, ContainerKind, Software, SoftwareRules};
+pub use software::{Container, ContainerKind, Software, SoftwareRules, UsedEnvironment};
 pub use spec::{
     ArrayAsk, Ask, Constraint, Environment, Export, GpuAsk, Mail, MemoryAsk, Mode, Per, Process, Program,
-    Purpose, Resume, Spec, Submission, TimeAsk, Warning,
+    Purpose, Resume, Spec, Submission, TimeAsk, VariableHashes, Warning,
 };
 pub use step::{Step, StepEnd};
 pub use storage::{Area, Fill, Level, Meter, StorageRules, backup_words};

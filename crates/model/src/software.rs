@@ -1,9 +1,11 @@
 //! What a job runs in, and what the site says about that.
 
+use std::path::{Path, PathBuf};
+
 use serde::{Deserialize, Serialize};
 
 use crate::text::{excerpt, join};
-use crate::{Failure, Kind};
+use crate::{Environment, Failure, Kind};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -110,6 +112,37 @@ impl Software {
             ("mount", list(&self.mounts)),
         ];
         values.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))).collect()
+    }
+}
+
+/// A venv or a conda environment that a job needs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UsedEnvironment {
+    pub folder: String,
+    /// A conda environment may have none.
+    pub has_python: bool,
+}
+
+impl UsedEnvironment {
+    /// A path that exists for as long as the environment can be used.
+    pub fn proof(&self) -> PathBuf {
+        Path::new(&self.folder).join(if self.has_python { "bin/python" } else { "conda-meta" })
+    }
+
+    pub fn is_on_path(&self, variables: &Environment) -> bool {
+        let programs = Path::new(&self.folder).join("bin");
+        variables
+            .get("PATH")
+            .is_some_and(|path| std::env::split_paths(path.as_os_str()).any(|folder| folder == programs))
+    }
+
+    /// Why a job that needs it does not start.
+    pub fn removed(&self) -> Failure {
+        let message = format!(
+            "its environment {} has been removed; make it again, and then use `rota retry`",
+            self.folder
+        );
+        Failure::new(Kind::NotFound, message)
     }
 }
 

@@ -1,10 +1,12 @@
 //! A job as its owner asked for it, before any default is filled in.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ArrayShape, Bytes, Dependencies, Memory, Software, Span, TaskSet, Time, is_default};
+use crate::software::UsedEnvironment;
+use crate::{ArrayShape, Bytes, Dependencies, Failure, Memory, Software, Span, TaskSet, Time, is_default};
 
 /// What a count of GPUs is counted over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -165,6 +167,8 @@ pub struct Spec {
     pub purpose: Option<Purpose>,
     pub ask: Ask,
     pub software: Software,
+    /// The venv and the conda environment that were active at submission, by a flag or in the user's shell.
+    pub environments: Vec<UsedEnvironment>,
     pub nice: i32,
     pub begin: Option<Time>,
     /// Give up if the job can't end by then.
@@ -180,6 +184,8 @@ pub struct Spec {
     pub stdout: Option<String>,
     pub stderr: Option<String>,
     pub append: Option<bool>,
+    /// Rota chose the name in `stdout`, so that file and its folder are for the owner alone, whatever the umask.
+    pub has_private_log: bool,
     pub comment: Option<String>,
     pub wckey: Option<String>,
     pub mail: Mail,
@@ -198,6 +204,20 @@ impl Spec {
     pub fn entrance(&self) -> Option<[String; 2]> {
         let is_due = self.mode == Mode::Batch && self.purpose.is_none() && self.software.needs_entering();
         is_due.then(|| self.software.entrance())
+    }
+
+    /// Fails if a process with these variables would look for its programs in an environment that has been
+    /// removed. It would otherwise run on the next Python on its `PATH`.
+    pub fn check_environments(
+        &self,
+        variables: &Environment,
+        exists: impl Fn(&Path) -> bool,
+    ) -> Result<(), Failure> {
+        let mut in_use = self.environments.iter().filter(|environment| environment.is_on_path(variables));
+        match in_use.find(|environment| !exists(&environment.proof())) {
+            Some(environment) => Err(environment.removed()),
+            None => Ok(()),
+        }
     }
 }
 
@@ -219,6 +239,25 @@ pub struct Export {
     pub set: Environment,
 }
 
+impl Export {
+    /// Drops the values of the chosen variables. Their names stay, so a retry passes on the values that they have then.
+    pub fn forget_values(&mut self, is_chosen: impl Fn(&str) -> bool) {
+        let names: Vec<String> =
+            self.set.extract_if(.., |name, _| is_chosen(name)).map(|(name, _)| name).collect();
+        if let Some(only) = &mut self.only {
+            only.extend(names);
+        }
+    }
+}
+
+/// A salted hash of each of a job's variables. A retry uses them to tell which variables have changed.
+/// A short value can be guessed from its hash, so only the job's owner is given these.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VariableHashes {
+    pub salt: u64,
+    pub hashes: BTreeMap<String, u32>,
+}
+
 /// What a batch job runs. Kept for as long as the job's record, for its owner alone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
@@ -226,6 +265,8 @@ pub struct Program {
     pub script: Option<Bytes>,
     pub arguments: Vec<Bytes>,
     pub export: Export,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variables: Option<VariableHashes>,
 }
 
 impl Program {
