@@ -116,7 +116,7 @@ impl Reader<'_> {
     /// A time with no zone, as a whole day has, is on the `usual` clock.
     fn moments(&self, entry: &Entry, usual: &WallClock) -> Result<Vec<Moment>, String> {
         let named = |name: &str| {
-            let zone = self.zones.resolve(name).and_then(|zone| TimeZone::get(&zone.name()?).ok());
+            let zone = self.zones.resolve(name).and_then(|zone| crate::named_zone(&zone.name()?));
             zone.ok_or_else(|| format!("its time zone, {}, is unknown", excerpt(name)))
         };
         let clock = WallClock { zone: entry.tz_id().map_or(Ok(usual.zone.clone()), named)?, now: usual.now };
