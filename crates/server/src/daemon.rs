@@ -28,7 +28,7 @@ use crate::service::{Parts, Places, Service};
 use crate::slurm::Slurm;
 use crate::state::{StateDir, eventually, make_folders};
 use crate::steward::{self, Steward};
-use crate::store::{History, Store, StoreError};
+use crate::store::{History, StoreError, start_forgetting_exports};
 use crate::sync::Hub;
 
 /// A daemon that is serving.
@@ -59,7 +59,7 @@ impl Daemon {
         };
         let socket = socket::from_environment().or(usual).unwrap_or_else(|| state.root().join("rota.sock"));
         let listener = listen(&socket)?;
-        let store = Store::open(&state.store())?;
+        let store = state.open_store()?;
         let known = steward::last_stock(&store).map_err(StoreError::failure)?;
         if known != configured.stock && known != Stock::default() {
             configured = configured.look_again(known)?;
@@ -67,7 +67,7 @@ impl Daemon {
         let hub =
             Arc::new(Hub::new(steward::with_rulings(&configured, &store).map_err(StoreError::failure)?));
         let history = History::open(&state.store()).map_err(StoreError::failure)?;
-        let side_store = Arc::new(Mutex::new(Store::open(&state.store())?));
+        let side_store = Arc::new(Mutex::new(state.open_store()?));
         let (engine, slurm): (Arc<dyn Engine>, _) = match configured.engine {
             EngineName::Embedded => (Arc::new(Embedded::start(hub.clone(), store, &state, &socket)?), None),
             EngineName::Slurm => {
@@ -75,7 +75,7 @@ impl Daemon {
             }
         };
         let fleet = Arc::new(Fleet::new(side_store.clone(), &configured.stock.joined)?);
-        let engine = Arc::new(Park::start(engine, hub.clone(), fleet.clone(), Store::open(&state.store())?)?);
+        let engine = Arc::new(Park::start(engine, hub.clone(), fleet.clone(), state.open_store()?)?);
         let steward =
             Arc::new(Steward::new(source, configured, hub.clone(), engine.clone(), side_store.clone()));
         slurm.map_or(Ok(()), |slurm| slurm.start(steward.clone()))?;
@@ -83,6 +83,10 @@ impl Daemon {
             Guard::start(hub.clone(), engine.clone(), steward.clone(), fleet.clone(), side_store.clone())?;
         crate::health::start_checks(hub.clone(), engine.clone())?;
         start_couriers(&hub, &side_store)?;
+        start_forgetting_exports(
+            History::open(&state.store()).map_err(StoreError::failure)?,
+            side_store.clone(),
+        )?;
         let ports = Ports::start(hub.clone(), engine.clone(), side_store.clone(), (&state, &socket))?;
         let (passes, places) = (
             Passes { store: side_store.clone(), hub: hub.clone() },

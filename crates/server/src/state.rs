@@ -2,6 +2,7 @@
 //!
 //! - `lock` is held while a daemon uses the folder.
 //! - `store/` has the database, which only the daemon's user can reach.
+//! - `recovery.json` has what a restore must not roll back: the numbers that were given out, and who may get in.
 //! - `jobs/` has a folder for each running job.
 //! - `relays/` has a socket for each relay, through which a later daemon gets its port back.
 //! - `people/` has what sshd and PAM read: keys, and who is let in.
@@ -16,10 +17,14 @@ use std::time::{Duration, Instant};
 use dialect::options::Command;
 use model::{Failure, Kind, OrFail};
 
+use crate::store::{Store, StoreError, TO_RECOVER};
+use crate::system::beside;
+
 /// How long a daemon that was just killed may take to let go of its lock and its socket.
 const HANDOVER: Duration = Duration::from_secs(2);
 
 pub(crate) const STORE: &str = "store/rota.db";
+const RECOVERY_RECORD: &str = "recovery.json";
 
 /// A demo keeps its jobs apart from the real ones.
 pub fn default_state(demo: bool) -> Result<PathBuf, Failure> {
@@ -30,13 +35,85 @@ pub fn default_state(demo: bool) -> Result<PathBuf, Failure> {
     Ok(if demo { base.join("demo") } else { base })
 }
 
+/// Reads the whole store of the daemon whose folder is `state`. Returns `false` if no daemon has used that folder.
+pub fn check_store(state: &Path) -> Result<bool, Failure> {
+    if !has_had_a_store(state) {
+        return Ok(false);
+    }
+    let checked = Store::open_to_read(&state.join(STORE)).and_then(|store| store.check_whole());
+    checked.map(|()| true).map_err(|error| unusable_store(state, error))
+}
+
+/// All of these are made after the store, so a first start that failed leaves none of them without it.
+fn has_had_a_store(state: &Path) -> bool {
+    let signs = [STORE, "store/rota.db-wal", RECOVERY_RECORD, "bin/squeue"];
+    signs.iter().any(|name| state.join(name).symlink_metadata().is_ok())
+        || fs::read_dir(state.join("jobs")).is_ok_and(|mut jobs| jobs.next().is_some())
+}
+
+pub(crate) fn unusable_store(state: &Path, error: StoreError) -> Failure {
+    let store = state.join(STORE);
+    if !error.is_damage {
+        return error.failure().at(store.display());
+    }
+    let mut hint = format!(
+        "{TO_RECOVER}\nwith no backup, `rota admin restore --empty` starts afresh, with no jobs and no bookings"
+    );
+    if default_state(false).ok().as_deref() != Some(state) {
+        hint += &format!("\nadd --state {} to either command", state.display());
+    }
+    Failure::new(Kind::System, format!("the store {} is damaged: {error}", store.display())).hint(hint)
+}
+
+/// Removes a database with its log.
+pub(crate) fn remove_database(path: &Path) {
+    for ending in ["", "-wal", "-shm"] {
+        let _ = fs::remove_file(beside(path, ending));
+    }
+}
+
+/// Renames a file so that the change survives a loss of power.
+pub(crate) fn put_in_place(new: &Path, path: &Path) -> io::Result<()> {
+    File::open(new)?.sync_all()?;
+    fs::rename(new, path)?;
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+}
+
 pub(crate) struct StateDir {
     root: PathBuf,
     _lock: File,
 }
 
 impl StateDir {
+    /// For a daemon. It makes the store only in a folder that has never had one: elsewhere an empty store would
+    /// forget the running jobs and the suspensions, and give out the same job ids again.
     pub fn open(path: &Path) -> Result<Self, Failure> {
+        let state = Self::lock(path)?;
+        if has_had_a_store(&state.root) {
+            let checked = Store::open_to_read(&state.store()).and_then(|store| store.check_header());
+            checked.map_err(|error| unusable_store(&state.root, error))?;
+        } else {
+            state.create_store()?;
+        }
+        state.link_commands().or_cannot(|| format!("keep the queue in {}", path.display()))?;
+        Ok(state)
+    }
+
+    /// The store appears whole or not at all.
+    fn create_store(&self) -> Result<(), Failure> {
+        let new = beside(&self.store(), ".new");
+        remove_database(&new);
+        Store::create(&new)?.close().map_err(StoreError::failure)?;
+        put_in_place(&new, &self.store()).or_cannot(|| format!("make {}", self.store().display()))
+    }
+
+    /// A connection that keeps the recovery record up to date.
+    pub fn open_store(&self) -> Result<Store, Failure> {
+        Store::open(&self.store())?.with_recovery_record(self.recovery_record()).map_err(StoreError::failure)
+    }
+
+    /// Makes the folders and takes the lock, whatever state the store is in.
+    pub fn lock(path: &Path) -> Result<Self, Failure> {
         let action = || format!("keep the queue in {}", path.display());
         let elsewhere = |failure: Failure| failure.hint("choose another folder with --state");
         // Users pass through to their jobs' scripts and sockets, but can list nothing.
@@ -62,9 +139,7 @@ impl StateDir {
             return Err(Failure::new(Kind::Busy, message)
                 .hint("to run a second one, give it its own --state and ROTA_SOCKET"));
         }
-        let state = Self { root, _lock: lock };
-        state.link_commands().or_cannot(action)?;
-        Ok(state)
+        Ok(Self { root, _lock: lock })
     }
 
     pub fn root(&self) -> &Path {
@@ -73,6 +148,10 @@ impl StateDir {
 
     pub fn store(&self) -> PathBuf {
         self.root.join(STORE)
+    }
+
+    pub fn recovery_record(&self) -> PathBuf {
+        self.root.join(RECOVERY_RECORD)
     }
 
     pub fn jobs(&self) -> PathBuf {

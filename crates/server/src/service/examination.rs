@@ -31,6 +31,10 @@ impl Connection<'_> {
                 self.backup(&settings),
                 self.mail_server(&settings),
             ]);
+            if self.caller.uid != api::socket::own_uid() {
+                let words = "its integrity is checked only for the daemon's own user";
+                findings.push(Finding::note("store", words, "run `sudo rota doctor`"));
+            }
             let mend = "mend that, and run `rota people provision`";
             let problems = service.people.problems();
             findings.extend(problems.into_iter().map(|problem| Finding::problem("people", problem, mend)));

@@ -4,25 +4,33 @@ use model::{Booking, BookingId, Outage, Period, Stray, Time, Uid};
 use planner::Diary;
 use rusqlite::params;
 
-use super::{History, Store, Stored, all, json, one};
+use super::{History, Numbers, Store, Stored, all, json, one};
 
+/// The setting with the last number that may have been given out, where a restore has lost those bookings.
+pub(super) const SPENT_BOOKINGS: &str = "spent booking ids";
 const OUTAGES: &str = "outages";
 const OVERLAPPING: &str = "SELECT record FROM bookings WHERE ends > ? AND starts < ? ORDER BY starts, id";
 /// The most that one listing holds, latest first.
 const MOST_STRAYS: u32 = 10_000;
 
 impl Store {
+    pub(super) fn last_booking(&self) -> Stored<BookingId> {
+        let stored: u32 =
+            self.db.query_row("SELECT coalesce(max(id), 0) FROM bookings", [], |row| row.get(0))?;
+        Ok(BookingId(stored.max(self.setting(SPENT_BOOKINGS)?.unwrap_or_default())))
+    }
+
     pub fn diary(&self, now: Time) -> Stored<Diary> {
-        let last = self.db.query_row("SELECT coalesce(max(id), 0) FROM bookings", [], |row| row.get(0))?;
         Ok(Diary::new(
             all(&self.db, OVERLAPPING, [(now - Diary::LOOKS_BACK).0, Time::NEVER.0])?,
-            BookingId(last),
+            self.last_booking()?,
         ))
     }
 
     pub fn save_booking(&self, booking: &Booking) -> Stored<()> {
         let Period { from, until } = booking.period;
-        self.run(
+        self.give_out(
+            Numbers { booking: booking.id.0, ..Numbers::default() },
             "REPLACE INTO bookings VALUES (?, ?, ?, ?)",
             params![booking.id.0, from.0, until.0, json(booking)?],
         )
@@ -51,11 +59,11 @@ impl Store {
 
 impl History {
     pub fn bookings(&self, within: Period) -> Stored<Vec<Booking>> {
-        all(&self.db(), OVERLAPPING, [within.from.0, within.until.0])
+        all(&*self.db()?, OVERLAPPING, [within.from.0, within.until.0])
     }
 
     pub fn strays(&self, of: Option<Uid>, since: Time) -> Stored<Vec<Stray>> {
         let sql = "SELECT record FROM strays WHERE last_seen >= ?1 AND uid = coalesce(?2, uid) ORDER BY last_seen DESC LIMIT ?3";
-        all(&self.db(), sql, params![since.0, of.map(|uid| uid.0), MOST_STRAYS])
+        all(&*self.db()?, sql, params![since.0, of.map(|uid| uid.0), MOST_STRAYS])
     }
 }

@@ -1,25 +1,61 @@
-//! Reading what is on record, on a connection of its own so that a long query never holds up the queue.
+//! Reading what is on record. Each query has a connection to itself, so a long one holds up neither the queue nor
+//! other readers.
 
-use std::path::Path;
-use std::sync::{Mutex, MutexGuard};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use api::{Query, Scope, Search};
 use model::{Job, JobId, JobRef, Program, Site, Step, Time};
-use rusqlite::{Connection, OpenFlags, params};
+use rusqlite::{Connection, params};
 
-use super::{Stored, all, json, one};
+use super::{Store, Stored, all, json, one};
+use crate::sync::lock;
+
+/// So many connections are kept open between queries.
+const MOST_IDLE: usize = 4;
 
 pub(crate) struct History {
-    db: Mutex<Connection>,
+    path: PathBuf,
+    idle: Mutex<Vec<Connection>>,
+}
+
+/// A connection that goes back to the idle ones when it is dropped.
+pub(super) struct Reader<'a> {
+    history: &'a History,
+    /// It is `None` only while the reader is being dropped.
+    db: Option<Connection>,
+}
+
+impl Deref for Reader<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.db.as_ref().expect("a reader has its connection until it is dropped")
+    }
+}
+
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        let mut idle = lock(&self.history.idle);
+        if idle.len() < MOST_IDLE {
+            idle.extend(self.db.take());
+        }
+    }
 }
 
 impl History {
     pub fn open(path: &Path) -> Stored<Self> {
-        Ok(Self { db: Mutex::new(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?) })
+        Ok(Self { path: path.into(), idle: Mutex::new(vec![Store::open_to_read(path)?.db]) })
     }
 
-    pub(super) fn db(&self) -> MutexGuard<'_, Connection> {
-        crate::sync::lock(&self.db)
+    pub(super) fn db(&self) -> Stored<Reader<'_>> {
+        let idle = lock(&self.idle).pop();
+        let db = match idle {
+            Some(db) => db,
+            None => Store::open_to_read(&self.path)?.db,
+        };
+        Ok(Reader { history: self, db: Some(db) })
     }
 
     /// The ended jobs that may answer the query, in order. Only ids, so that a million take little room.
@@ -41,7 +77,7 @@ impl History {
                  ORDER BY +ended DESC LIMIT ?5"
             ),
         };
-        let db = self.db();
+        let db = self.db()?;
         let mut statement = db.prepare_cached(&sql)?;
         let rows = statement
             .query_map(params![from.0, until.0, json(&query.users)?, json(&named)?, most], |row| {
@@ -54,12 +90,12 @@ impl History {
 
     /// Of the queue's.
     pub fn last_id(&self) -> Stored<JobId> {
-        super::last_id(&self.db(), super::Ids::Queue)
+        super::last_id(&*self.db()?, super::Ids::Queue)
     }
 
     pub fn jobs(&self, ids: &[JobId]) -> Stored<Vec<Job>> {
         all(
-            &self.db(),
+            &*self.db()?,
             "SELECT record FROM jobs WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id",
             [json(&ids)?],
         )
@@ -78,7 +114,7 @@ impl History {
             model::text::excerpt(name).replace('!', "!!").replace('%', "!%").replace('_', "!_")
         );
         all(
-            &self.db(),
+            &*self.db()?,
             sql,
             params![
                 before.map_or(u32::MAX, |id| id.0),
@@ -91,12 +127,12 @@ impl History {
     }
 
     pub fn attempts(&self, job: JobId) -> Stored<Vec<Job>> {
-        all(&self.db(), "SELECT record FROM attempts WHERE job = ? ORDER BY attempt", [job.0])
+        all(&*self.db()?, "SELECT record FROM attempts WHERE job = ? ORDER BY attempt", [job.0])
     }
 
     pub fn steps(&self, job: &Job) -> Stored<Vec<Step>> {
         let mut steps: Vec<Step> = all(
-            &self.db(),
+            &*self.db()?,
             "SELECT record FROM steps WHERE job = ? AND attempt = ?",
             [job.id.0, job.restarts],
         )?;
@@ -105,7 +141,7 @@ impl History {
     }
 
     pub fn program(&self, submission: JobId) -> Stored<Option<Program>> {
-        program(&self.db(), submission)
+        program(&*self.db()?, submission)
     }
 }
 
@@ -129,4 +165,25 @@ pub(super) fn ended(db: &Connection, target: &JobRef) -> Stored<Vec<Job>> {
     };
     jobs.retain(|job| job.answers_to(target));
     Ok(jobs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_is_answered_while_another_is_under_way() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("rota.db");
+        let _store = Store::create(&path).unwrap();
+        let history = std::sync::Arc::new(History::open(&path).unwrap());
+        let busy = history.db().unwrap();
+        let mut long_query = busy.prepare("SELECT name FROM sqlite_schema").unwrap();
+        let mut rows = long_query.query([]).unwrap();
+        assert!(rows.next().unwrap().is_some());
+
+        let ((answer, answers), other) = (std::sync::mpsc::channel(), history.clone());
+        std::thread::spawn(move || answer.send(other.last_id().unwrap()));
+        assert_eq!(answers.recv_timeout(std::time::Duration::from_secs(30)), Ok(JobId(0)));
+    }
 }

@@ -28,7 +28,7 @@ impl History {
     /// The latest so many, and every ruling that stands, in order.
     pub fn log(&self, latest: u32) -> Stored<Vec<LogEntry>> {
         all(
-            &self.db(),
+            &*self.db()?,
             "SELECT record FROM log WHERE stands OR id > (SELECT max(id) FROM log) - ? ORDER BY id",
             [latest],
         )

@@ -2,29 +2,34 @@
 
 mod bookings;
 mod copy;
+mod exports;
 mod history;
 mod log;
 mod outbox;
 mod passes;
 mod people;
+mod recovery;
 #[cfg(test)]
 mod releases;
 mod slurm;
 mod usage;
 
-use std::path::Path;
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use model::{Event, Failure, Job, JobId, Kind, Outcome, Process, Program, Step, Time};
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub(crate) use self::people::KeptKey;
-pub(crate) use copy::{copy, is_a_database};
+pub(crate) use copy::{Contents, is_a_database};
+pub(crate) use exports::start_forgetting_exports;
 pub(crate) use history::History;
 pub(crate) use outbox::{Parcel, Route};
 pub(crate) use passes::Kept;
+pub(crate) use recovery::{Numbers, Recovery, read_record, write_record};
 pub(crate) use slurm::Intent;
 pub(crate) use usage::{SLOT, Slots};
 
@@ -37,8 +42,7 @@ const MIGRATIONS: [&str; 6] = [
     include_str!("migrations/005_slurm.sql"),
     include_str!("migrations/006_people.sql"),
 ];
-/// The setting with the last id that may have been given out, where a restore has lost those jobs.
-pub(crate) const SPENT_IDS: &str = "spent ids";
+pub(crate) const TO_RECOVER: &str = "stop the daemon, and put a backup back with `rota admin restore FILE`";
 /// The engine has one connection, so have the jobs outside it, and the guard and the couriers share another. Each writes briefly.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The log starts over at this length. Syncing a file that needn't grow is a third quicker, so bursts gain from a short one.
@@ -47,35 +51,50 @@ const LOG_PAGES: u32 = 250;
 /// A failure of the store. It converts to a [`Failure`] only where a request is answered, so that
 /// `?` can't pass one off as a refusal and leave a transaction half done.
 #[derive(Debug)]
-pub(crate) struct StoreError(String);
+pub(crate) struct StoreError {
+    message: String,
+    /// The store's file is at fault, rather than its disk or a lock.
+    pub is_damage: bool,
+}
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        Self(error.to_string())
+        let is_damage =
+            matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase));
+        Self { message: error.to_string(), is_damage }
     }
 }
 
 impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
-        Self(format!("a record is damaged: {error}"))
+        Self::damage(format!("a record is damaged: {error}"))
     }
 }
 
 impl std::fmt::Display for StoreError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 
 impl StoreError {
+    fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), is_damage: false }
+    }
+
+    fn damage(message: impl Into<String>) -> Self {
+        Self { message: message.into(), is_damage: true }
+    }
+
     /// In SQLite's words, so that a full disk reads the same whoever notices.
     pub fn no_room() -> Self {
-        Self("database or disk is full".into())
+        Self::new("database or disk is full")
     }
 
     pub fn failure(self) -> Failure {
-        Failure::new(Kind::System, format!("the queue's store failed: {}", self.0))
-            .hint("nothing was changed; an administrator should check the disk that holds the daemon's state")
+        let advice = if self.is_damage { TO_RECOVER } else { "check the disk that holds the daemon's state" };
+        Failure::new(Kind::System, format!("the queue's store failed: {}", self.message))
+            .hint(format!("nothing was changed; an administrator should {advice}"))
     }
 }
 
@@ -95,20 +114,65 @@ impl Ids {
             Self::Unqueued => [JobId::FIRST_UNQUEUED.0, JobId::SUPERSEDED],
         }
     }
+
+    /// The setting with the last id that may have been given out, where a restore has lost those jobs.
+    fn spent_setting(self) -> &'static str {
+        match self {
+            Self::Queue => "spent ids",
+            Self::Unqueued => "spent unqueued ids",
+        }
+    }
 }
 
 pub(crate) struct Store {
     db: Connection,
+    recovery_record: Option<PathBuf>,
+    /// The numbers that the recovery record is known to cover.
+    reserved: Cell<Numbers>,
+    /// The open transaction has changed something that the recovery record holds.
+    is_record_due: Cell<bool>,
 }
 
 impl Store {
+    fn on(db: Connection) -> Self {
+        Self { db, recovery_record: None, reserved: Cell::default(), is_record_due: Cell::default() }
+    }
+
+    /// Makes the store of a new site.
+    pub fn create(path: &Path) -> Result<Self, Failure> {
+        let store = Self::open(path)?;
+        store.name_site().map_err(StoreError::failure)?;
+        Ok(store)
+    }
+
+    /// Neither makes nor migrates it. A daemon can go on using it.
+    pub fn open_to_read(path: &Path) -> Stored<Self> {
+        // SQLite would take this for a new database, and delete the log beside it.
+        match path.metadata() {
+            Ok(file) if file.len() == 0 => return Err(StoreError::damage("it is empty")),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                return Err(StoreError::damage("it is missing"));
+            }
+            _ => {}
+        }
+        let store = Self::on(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?);
+        store.db.busy_timeout(PATIENCE)?;
+        Ok(store)
+    }
+
+    /// Moves the whole log into the store's file, which can then be renamed by itself. No other connection may be open.
+    pub fn close(self) -> Stored<()> {
+        Ok(self.db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+    }
+
+    fn version(&self) -> Stored<usize> {
+        Ok(self.db.pragma_query_value(None, "user_version", |row| row.get(0))?)
+    }
+
     pub fn open(path: &Path) -> Result<Self, Failure> {
         let at = |error: StoreError| error.failure().at(path.display());
-        let store = Self { db: Connection::open(path).map_err(|error| at(error.into()))? };
-        let version: usize = store
-            .db
-            .pragma_query_value(None, "user_version", |row| row.get(0))
-            .map_err(|error| at(error.into()))?;
+        let store = Self::on(Connection::open(path).map_err(|error| at(error.into()))?);
+        let version = store.version().map_err(at)?;
         if version > MIGRATIONS.len() {
             let message =
                 format!("{} is from a later release of Rota, and has been left untouched", path.display());
@@ -136,10 +200,12 @@ impl Store {
     }
 
     pub fn commit(&self) -> Stored<()> {
+        self.write_record_if_due()?;
         self.run("COMMIT", [])
     }
 
     pub fn roll_back(&self) {
+        self.is_record_due.set(false);
         // After some errors SQLite has already done so.
         let _ = self.run("ROLLBACK", []);
     }
@@ -173,7 +239,11 @@ impl Store {
     }
 
     pub fn set(&self, name: &str, value: &impl Serialize) -> Stored<()> {
-        self.run("REPLACE INTO settings VALUES (?, ?)", params![name, json(value)?])
+        let (sql, value) = ("REPLACE INTO settings VALUES (?, ?)", json(value)?);
+        match name {
+            recovery::NODES => self.change_access(sql, [name, &value]).map(drop),
+            _ => self.run(sql, [name, &value]),
+        }
     }
 
     /// The one before them if there is none.
@@ -196,7 +266,8 @@ impl Store {
             job.ending().map(|ending| ending.at.0),
             job.ending().is_some_and(|ending| ending.outcome == Outcome::Completed),
         );
-        self.run(
+        self.give_out(
+            Numbers::of_job(job.id),
             "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 job.id.0,
@@ -222,6 +293,12 @@ impl Store {
             "REPLACE INTO steps VALUES (?, ?, ?, ?)",
             params![job.0, attempt, step.id.to_string(), json(step)?],
         )
+    }
+
+    /// Whether any step of this attempt is on record, which proves that the attempt began.
+    pub fn has_steps(&self, job: JobId, attempt: u32) -> Stored<bool> {
+        let mut statement = self.db.prepare_cached("SELECT 1 FROM steps WHERE job = ? AND attempt = ?")?;
+        Ok(statement.exists(params![job.0, attempt])?)
     }
 
     /// For steps alone, which a job's journal still has: the commit doesn't wait for the disk.
@@ -264,8 +341,8 @@ impl Store {
 fn last_id(db: &Connection, ids: Ids) -> Stored<JobId> {
     let sql = "SELECT coalesce(max(id), ?1 - 1) FROM jobs WHERE id >= ?1 AND id < ?2";
     let stored = JobId(db.query_row(sql, ids.bounds(), |row| row.get(0))?);
-    let spent: Option<JobId> = one(db, "SELECT value FROM settings WHERE name = ?", [SPENT_IDS])?;
-    Ok(spent.filter(|_| matches!(ids, Ids::Queue)).map_or(stored, |spent| spent.max(stored)))
+    let spent: Option<JobId> = one(db, "SELECT value FROM settings WHERE name = ?", [ids.spent_setting()])?;
+    Ok(spent.map_or(stored, |spent| spent.max(stored)))
 }
 
 fn json(value: &impl Serialize) -> Stored<String> {

@@ -115,12 +115,12 @@ impl History {
     /// The latest first.
     pub fn notices(&self, to: Uid, most: u32) -> Stored<Vec<Notice>> {
         let sql = "SELECT record FROM recipients JOIN notices ON notice = id WHERE uid = ? ORDER BY notice DESC LIMIT ?";
-        all(&self.db(), sql, [to.0, most.min(AT_ONCE)])
+        all(&*self.db()?, sql, [to.0, most.min(AT_ONCE)])
     }
 
     /// The latest first.
     pub fn deliveries(&self) -> Stored<Vec<Delivery>> {
-        let db = self.db();
+        let db = self.db()?;
         let mut statement = db.prepare_cached(
             "SELECT way || ' ' || target, record ->> 'subject', at, tries, due, sent, error
              FROM outbox JOIN notices ON notice = notices.id ORDER BY outbox.id DESC LIMIT ?",

@@ -21,8 +21,8 @@ pub(crate) struct Kept {
 impl Store {
     /// Returns its number, and drops those that have expired.
     pub fn save_pass(&self, digest: &[u8], kept: &Kept) -> Stored<u32> {
-        self.run("DELETE FROM passes WHERE expires <= ?", [kept.pass.made.0])?;
-        self.run(
+        self.change_access("DELETE FROM passes WHERE expires <= ?", [kept.pass.made.0])?;
+        self.change_access(
             "REPLACE INTO passes VALUES (NULL, ?, ?, ?, ?)",
             params![digest, kept.owner.uid.0, kept.pass.expires.0, json(kept)?],
         )?;
@@ -50,6 +50,11 @@ impl Store {
 
     /// Whether they had it.
     pub fn revoke(&self, owner: Uid, id: u32) -> Stored<bool> {
-        self.run("DELETE FROM passes WHERE uid = ? AND id = ?", [owner.0, id]).map(|()| self.db.changes() > 0)
+        Ok(self.change_access("DELETE FROM passes WHERE uid = ? AND id = ?", [owner.0, id])? > 0)
+    }
+
+    /// Everyone's links, sessions, tokens and feeds. Outside identities stay.
+    pub fn revoke_all_secrets(&self) -> Stored<()> {
+        self.change_access("DELETE FROM passes WHERE record ->> '$.pass.kind' != 'identity'", []).map(drop)
     }
 }

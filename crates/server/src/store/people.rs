@@ -19,11 +19,11 @@ impl Store {
     }
 
     pub fn save_person(&self, person: &Enrolment) -> Stored<()> {
-        self.run("REPLACE INTO people VALUES (?, ?)", params![person.id, json(person)?])
+        self.change_access("REPLACE INTO people VALUES (?, ?)", params![person.id, json(person)?]).map(drop)
     }
 
     pub fn drop_person(&self, id: u32) -> Stored<()> {
-        self.run("DELETE FROM people WHERE id = ?", [id])
+        self.change_access("DELETE FROM people WHERE id = ?", [id]).map(drop)
     }
 
     /// The oldest first.
@@ -32,23 +32,25 @@ impl Store {
     }
 
     pub fn save_key(&self, kept: &KeptKey) -> Stored<()> {
-        self.run(
+        self.change_access(
             "REPLACE INTO keys VALUES (?, ?, ?)",
             params![kept.owner.uid.0, kept.key.fingerprint, json(kept)?],
         )
+        .map(drop)
     }
 
     pub fn drop_key(&self, kept: &KeptKey) -> Stored<()> {
-        self.run(
+        self.change_access(
             "DELETE FROM keys WHERE uid = ? AND fingerprint = ?",
             params![kept.owner.uid.0, kept.key.fingerprint],
         )
+        .map(drop)
     }
 
     /// Their keys, sessions, tokens and outside identities.
     pub fn drop_ways_in(&self, uid: Uid) -> Stored<()> {
-        self.run("DELETE FROM keys WHERE uid = ?", [uid.0])?;
-        self.run("DELETE FROM passes WHERE uid = ?", [uid.0])
+        self.change_access("DELETE FROM keys WHERE uid = ?", [uid.0])?;
+        self.change_access("DELETE FROM passes WHERE uid = ?", [uid.0]).map(drop)
     }
 
     /// Those who have had a job or a booking since then, or can get in to the portal or by a key.

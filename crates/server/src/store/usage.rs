@@ -122,7 +122,7 @@ impl Store {
 impl History {
     /// Of the slots that begin in the period.
     pub fn tallies(&self, by_job: bool, period: Period) -> Stored<Vec<(TallyKey, Tally)>> {
-        sums(&self.db(), by_job, period)
+        sums(&*self.db()?, by_job, period)
     }
 }
 

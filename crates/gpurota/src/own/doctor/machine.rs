@@ -13,8 +13,12 @@ const DOCKER_SOCKET: &str = "/run/docker.sock";
 
 /// Also what a daemon would find, since that may be why there is none.
 pub(super) fn without_a_daemon(failure: &Failure) -> Vec<Finding> {
-    let mend =
-        "start it with `sudo systemctl start rota` or `rota serve`; `journalctl -u rota` says why it ended";
+    let mend = match api::socket::candidates().iter().any(|path| api::socket::connect(path).is_ok()) {
+        true => "`journalctl -u rota` may say why; `sudo systemctl restart rota` ends no job",
+        false => {
+            "start it with `sudo systemctl start rota` or `rota serve`; `journalctl -u rota` says why it ended"
+        }
+    };
     let mut findings = vec![Finding::problem("daemon", &failure.message, mend)];
     match Settings::load(&Source::default(), Default::default()) {
         Err(failure) => findings.push(Finding::of("configuration", failure, "mend it")),

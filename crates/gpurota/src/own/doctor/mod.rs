@@ -1,9 +1,11 @@
 //! `rota doctor`.
 
+mod homes;
 mod machine;
 pub mod probe;
 mod proof;
 mod site;
+mod store;
 mod tools;
 
 use api::Client;
@@ -26,9 +28,16 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self) -> Status {
-        let ask = || -> Result<_, Failure> {
+        let mut state = server::default_state(false).ok();
+        // It stops at the first failure, so a daemon that doesn't answer is waited for only once.
+        let mut ask = || -> Result<_, Failure> {
             let mut client = Client::connect()?;
-            Ok((client.cluster()?, client.examine()?))
+            let cluster = client.cluster()?;
+            // On a node the daemon's folder is out of reach, and the node's own is checked.
+            if cluster.here == cluster.site.node.name {
+                state = (cluster.daemon == api::socket::own_uid()).then(|| client.state()).transpose()?;
+            }
+            Ok((cluster, client.examine()?))
         };
         let (mut findings, answers) = (Vec::new(), ask());
         match &answers {
@@ -38,7 +47,9 @@ impl Doctor {
             Err(failure) => findings.extend(machine::without_a_daemon(failure)),
         }
         let cluster = answers.as_ref().ok().map(|(cluster, _)| cluster);
-        findings.extend([machine::clock()].into_iter().chain(machine::ways_to_root(cluster)));
+        findings.extend(state.and_then(|state| store::integrity(&state)));
+        findings
+            .extend([machine::clock(), homes::finding()].into_iter().chain(machine::ways_to_root(cluster)));
         findings.extend(tools::findings(cluster));
         if let Some((cluster, examination)) = answers.as_ref().ok().filter(|_| !self.no_jobs) {
             findings.extend(proof::findings(cluster, &examination.devices));

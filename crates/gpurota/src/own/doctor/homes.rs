@@ -1,0 +1,65 @@
+//! Homes that other users can get into. Logs that users name, code and results in them follow the umask.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use host::user::{self, Identity};
+use model::text::{count, join};
+use model::{Finding, Member};
+
+const SUBJECT: &str = "homes";
+/// For the directory and the file servers, which may hang.
+const PATIENCE: Duration = Duration::from_secs(4);
+const MOST_NAMED: usize = 10;
+
+/// Root hears of everyone's, and others of their own.
+pub(super) fn finding() -> Finding {
+    let (answer, answers) = mpsc::channel();
+    let _ = std::thread::Builder::new().spawn(move || answer.send(open_homes()));
+    match answers.recv_timeout(PATIENCE) {
+        Ok(open) => describe(&open),
+        Err(_) => Finding::note(
+            SUBJECT,
+            "they were not checked, since the user directory or their file server is slow to answer",
+            "see that `getent passwd` and `ls -ld ~` answer",
+        ),
+    }
+}
+
+fn describe(open: &[Identity]) -> Finding {
+    let Some(first) = open.first() else {
+        let whose = if user::is_root() { "the home of any user who is listed" } else { "your home" };
+        return Finding::ok(SUBJECT, format!("other users can't enter {whose}"));
+    };
+    let names = open.iter().take(MOST_NAMED).map(|owner| owner.name.clone());
+    let more = (open.len() > MOST_NAMED).then(|| format!("and {} more", open.len() - MOST_NAMED));
+    let words = format!(
+        "other users can read files in {}: {}",
+        count(open.len(), "home"),
+        join(names.chain(more), ", ")
+    );
+    let rest =
+        if user::is_root() { " and so on; set HOME_MODE 0700 in /etc/login.defs for new ones" } else { "" };
+    Finding::note(SUBJECT, words, format!("`chmod o-rwx {}`{rest}", first.home.display()))
+}
+
+fn open_homes() -> Vec<Identity> {
+    let names = match user::is_root() {
+        true => listed_users(),
+        false => {
+            let Member { name, .. } = user::member(api::socket::own_uid());
+            vec![name]
+        }
+    };
+    let people = names.iter().filter_map(|name| user::able_to_log_in(name));
+    // Whoever can enter a folder can read the files in it whose names they know.
+    let is_open = |owner: &Identity| owner.home.metadata().is_ok_and(|home| home.mode() & 0o005 != 0);
+    people.filter_map(|person| Identity::of(&person).ok()).filter(is_open).collect()
+}
+
+/// A directory may list none of its users.
+fn listed_users() -> Vec<String> {
+    let listing = software::tools::ask(std::process::Command::new("getent").arg("passwd"), "list the users");
+    listing.unwrap_or_default().lines().filter_map(|line| Some(line.split_once(':')?.0.to_owned())).collect()
+}

@@ -1,0 +1,15 @@
+//! The store's integrity. It is checked here rather than in the daemon, since a large store takes a while to read,
+//! and a daemon whose store is damaged may not be running.
+
+use std::path::Path;
+
+use model::Finding;
+
+/// Nothing, if no daemon of this user's has used the folder.
+pub(super) fn integrity(state: &Path) -> Option<Finding> {
+    match server::check_store(state) {
+        Ok(true) => Some(Finding::ok("store", "every page of it can be read")),
+        Ok(false) => None,
+        Err(failure) => Some(Finding::of("store", failure, "check the disk that holds it")),
+    }
+}
