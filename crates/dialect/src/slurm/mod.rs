@@ -8,6 +8,7 @@ pub mod details;
 pub mod files;
 pub mod jobs;
 pub mod nodes;
+mod preamble;
 mod reasons;
 pub mod reservations;
 pub mod settings;

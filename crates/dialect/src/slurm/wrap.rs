@@ -7,6 +7,7 @@ use std::path::Path;
 use model::text::join;
 use model::{Bytes, Mode, Purpose, Span, Submission};
 
+use super::preamble;
 use crate::shell;
 
 /// Holds a job for as long as someone is in it, and then for the time that follows as its argument.
@@ -18,10 +19,11 @@ pub const RESUME_VERB: &str = "resume-job";
 /// Only bash passes its functions on, such as `module`.
 const EXEC: &[u8] = b"#!/bin/bash\nexec \"$@\"\n";
 /// Begins the two lines that stand before a script which one of those commands runs.
-const HEAD: &str = "#!/bin/bash\n: rota; exec ";
+const HEAD: &str = "#!/bin/bash\n: rota; ";
 
-/// The script, and its arguments.
-pub fn program(Submission { spec, program, .. }: &Submission, rota: &Path) -> (Vec<u8>, Vec<Bytes>) {
+/// The script, and the arguments for sbatch's command line. The user's own arguments are in the script.
+pub fn program(submission: &Submission, rota: &Path) -> (Vec<u8>, Vec<Bytes>) {
+    let Submission { spec, program, .. } = submission;
     if spec.mode != Mode::Batch {
         let linger = match spec.purpose {
             Some(Purpose::Ssh { linger }) => linger,
@@ -46,15 +48,24 @@ pub fn program(Submission { spec, program, .. }: &Submission, rota: &Path) -> (V
             resume.most_restarts.to_string(),
         ])
     });
-    let commands: Vec<String> =
+    let mut commands: Vec<String> =
         resume.into_iter().chain(spec.entrance().map(|entrance| words(&entrance))).collect();
+    let preamble = preamble::preamble(submission);
     if commands.is_empty() {
-        return (script.unwrap_or(EXEC.into()), program.arguments.clone());
+        let script = script.as_deref().unwrap_or(EXEC);
+        if preamble.is_empty() || preamble::can_have_one(script) {
+            return (preamble::insert(&preamble, script), Vec::new());
+        }
+        // With no container and no mounts to enter, this only runs the script.
+        commands.push(words(&spec.software.entrance()));
     }
     // Only the last of them gets the script.
-    let head =
-        format!("{HEAD}{} \"{}\" \"$@\"\n", commands.join(" '' "), if script.is_some() { "$0" } else { "" });
-    ([head.into_bytes(), script.unwrap_or_default()].concat(), program.arguments.clone())
+    let head = format!(
+        "{HEAD}{preamble}exec {} \"{}\" \"$@\"\n",
+        commands.join(" '' "),
+        if script.is_some() { "$0" } else { "" }
+    );
+    ([head.into_bytes(), script.unwrap_or_default()].concat(), Vec::new())
 }
 
 /// The user's script, from the file that either engine runs.

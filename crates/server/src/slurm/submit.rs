@@ -146,6 +146,12 @@ impl Shared {
                 && !dialect::variables::is_stale(name)
                 && ![wrap::VISITOR, api::supervisor::VARIABLE].contains(&name.as_str())
         });
+        if submission.spec.has_private_log {
+            // Slurm makes the log under sbatch's umask, unless this variable names another.
+            // The script begins by putting the user's own back.
+            submission.process.environment.remove("SLURM_UMASK");
+            submission.process.umask = 0o077;
+        }
         submission.process.environment.append(&mut program.process.environment);
         (program.process, program.folder) = (submission.process, submission.spec.submit_dir);
         Ok((program, script))

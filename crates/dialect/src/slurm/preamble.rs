@@ -1,0 +1,99 @@
+//! Shell commands that run before a job's own on Slurm. They do what sbatch has no private or reliable way to ask for.
+
+use model::{Bytes, Submission};
+
+use crate::shell;
+
+/// The shells that can run a preamble.
+const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
+
+/// It is part of one line, ends with a semicolon, and is empty if the job needs none.
+pub(super) fn preamble(Submission { spec, program, process, .. }: &Submission) -> String {
+    let mut commands = Vec::new();
+    if spec.has_private_log {
+        // Slurm has made the log by now, under the strict umask with which sbatch was run.
+        commands.extend(format!("umask {:03o}; ", process.umask & 0o777).bytes());
+    }
+    for environment in spec.environments.iter().filter(|used| used.is_on_path(&process.environment)) {
+        let proof = shell::quoted(&environment.proof().to_string_lossy());
+        let message = shell::quoted(&format!("rota: the job cannot start: {}", environment.removed()));
+        commands.extend(format!("[ -e {proof} ] || {{ printf '%s\\n' {message} >&2; exit 1; }}; ").bytes());
+    }
+    if !program.arguments.is_empty() {
+        // Slurm shows sbatch's command line to every user, and the script only to its owner.
+        // A script that calls itself with other arguments keeps those.
+        commands.extend(b"[ $# -gt 0 ] || set --");
+        commands.extend(program.arguments.iter().flat_map(quoted_word));
+    }
+    if commands.is_empty() {
+        return String::new();
+    }
+    format!("eval \"$(printf %b {})\"; ", shell::quoted(&escaped(&commands)))
+}
+
+/// With a space before it.
+fn quoted_word(word: &Bytes) -> Vec<u8> {
+    let parts: Vec<&[u8]> = word.0.split(|byte| *byte == b'\'').collect();
+    [&b" '"[..], &parts.join(&br"'\''"[..]), b"'"].concat()
+}
+
+/// As `printf %b` reads it. An argument may hold line ends, which would shift the script's lines, and sbatch refuses
+/// a script with a DOS line end.
+fn escaped(bytes: &[u8]) -> String {
+    let escape = |byte: &u8| match byte {
+        b' '..=b'~' if *byte != b'\\' => char::from(*byte).to_string(),
+        _ => format!("\\0{byte:03o}"),
+    };
+    bytes.iter().map(escape).collect()
+}
+
+pub(super) fn can_have_one(script: &[u8]) -> bool {
+    let words = shell::interpreter(script);
+    let words: Vec<String> = words.iter().map(|word| word.lossy().into()).collect();
+    let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+    let program = match &words[..] {
+        [env, rest] if name(env) == "env" => rest.split_whitespace().find(|word| !word.starts_with('-')),
+        _ => words.first().map(String::as_str),
+    };
+    program.is_some_and(|program| SHELLS.contains(&name(program).as_str()))
+}
+
+/// It goes at the start of the first command's line, so no line's number changes.
+pub(super) fn insert(preamble: &str, script: &[u8]) -> Vec<u8> {
+    let is_no_command = |line: &&[u8]| line.trim_ascii().first().is_none_or(|first| *first == b'#');
+    let head: usize =
+        script.split_inclusive(|byte| *byte == b'\n').take_while(is_no_command).map(<[u8]>::len).sum();
+    [&script[..head], preamble.as_bytes(), &script[head..]].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStrExt;
+
+    use super::*;
+
+    #[test]
+    fn any_argument_arrives_as_it_was_given() {
+        let arguments: [&[u8]; 6] =
+            [b"", b"a  b", b"it's $(date) `x` \"q\"", b"\\n\\0101\\", b"one\r\ntwo\n", b"\xff1%s"];
+        let mut submission = Submission::default();
+        submission.program.arguments = arguments.map(|word| Bytes(word.into())).into();
+        let script = insert(&preamble(&submission), b"#!/bin/sh\n# a comment\nprintf '%s|' \"$@\"\n");
+        assert_eq!(script.iter().filter(|byte| b"\r\n".contains(byte)).count(), 3);
+        for shell in ["sh", "bash"] {
+            let mut command = std::process::Command::new(shell);
+            let ran = command.arg("-euc").arg(std::ffi::OsStr::from_bytes(&script)).output().unwrap();
+            assert_eq!(ran.stdout, [arguments.join(&b'|'), b"|".into()].concat(), "{shell}");
+        }
+    }
+
+    #[test]
+    fn only_a_shell_of_shs_family_can_have_one() {
+        for script in ["#!/bin/bash -l\n", "#!/usr/bin/env -S zsh -e\n", "echo\n"] {
+            assert!(can_have_one(script.as_bytes()), "{script}");
+        }
+        for script in ["#!/bin/tcsh\n", "#!/usr/bin/env python3\n", "#!/home/sh/python\n"] {
+            assert!(!can_have_one(script.as_bytes()), "{script}");
+        }
+    }
+}
