@@ -19,6 +19,7 @@ use software::folders;
 use software::stores::{self, Store};
 
 use crate::project;
+use crate::snapshot::Snapshot;
 
 /// They are blocked rather than caught. sshfs inherits that, and so stays while the job saves its work.
 const SIGNALS: [Signal; 7] = [
@@ -45,12 +46,16 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
 
     let mut stay =
         Stay { scratch: folders::fresh(&std::env::temp_dir(), ".rota-")?, room: None, points: Vec::new() };
-    let variables = software.mounts.iter().map(|name| stay.mount(name)).collect::<Result<Vec<_>, _>>()?;
+    let mut variables = software.mounts.iter().map(|name| stay.mount(name)).collect::<Result<Vec<_>, _>>()?;
     let words = [stay.script(script)?, arguments.to_vec()].concat();
     let (program, rest) = words.split_first().ok_or_else(unreadable)?;
     let mut command = match &software.container {
         Some(container) => {
             let here = std::env::current_dir().unwrap_or("/".into());
+            // The machine's PYTHONPATH stays out of a container, but for the part that a snapshot has added.
+            let imports =
+                Snapshot::around(&here.to_string_lossy())?.and_then(|snapshot| snapshot.python_folder());
+            variables.extend(imports.map(|folder| ("PYTHONPATH".into(), folder)));
             Visit {
                 container,
                 scratch: &stay.scratch,

@@ -9,7 +9,7 @@ use api::{Client, Receipt};
 use dialect::job::{JobOptions, Script, Surroundings, Voice};
 use dialect::{Complaint, pattern};
 use model::text::join;
-use model::{Bytes, Failure, Kind, Mode, OrFail, Program, Submission};
+use model::{Bytes, Export, Failure, Kind, Mode, OrFail, Program, Submission};
 
 use crate::{output, snapshot};
 
@@ -120,7 +120,8 @@ pub fn submission(
     spec.work_dir = pattern::absolute(&spec.submit_dir, &spec.work_dir);
     let words = std::env::args_os()
         .enumerate()
-        .map(|(at, word)| if at == 0 { file_name(&word) } else { word.to_string_lossy().into() });
+        .map(|(at, word)| if at == 0 { file_name(&word) } else { word.to_string_lossy().into() })
+        .map(|word| without_values(word, &options.export));
     spec.submit_line = join(words, " ").chars().take(LONGEST_SUBMIT_LINE).collect();
     let mut process = api::own_process(&options.export, options.propagate.as_deref());
     process.umask = options.umask.unwrap_or(process.umask);
@@ -129,10 +130,20 @@ pub fn submission(
     Ok(Submission { spec, array: options.array.clone(), hold: options.hold, program, process })
 }
 
+/// A word of the command line, cut off before the first value that it exports. The command line is stored for good.
+fn without_values(word: String, export: &Export) -> String {
+    let value_starts =
+        export.set.keys().filter_map(|name| Some(word.find(&format!("{name}="))? + name.len() + 1));
+    match value_starts.min() {
+        Some(start) => format!("{}...", &word[..start]),
+        None => word,
+    }
+}
+
 /// Finds its software, or refuses it, and enters what is entered beforehand.
 pub fn prepare(
     client: &mut Client,
-    Submission { spec, process, .. }: &mut Submission,
+    Submission { spec, program, process, .. }: &mut Submission,
 ) -> Result<(), Failure> {
     if !spec.software.is_empty() {
         software::prepare(&mut spec.software, &mut process.environment, &client.cluster()?.site)?;
@@ -141,6 +152,12 @@ pub fn prepare(
     }
     if spec.mode == Mode::Batch && spec.software.container.is_none() {
         software::shell::add_stand_ins(&mut process.environment, &api::own_program()?);
+    }
+    spec.environments = software::environments::used(&spec.software, &process.environment);
+    if spec.mode == Mode::Batch {
+        program.variables = Some(software::variables::hash(&process.environment));
+        // The job has them in its environment, which is erased when it ends.
+        program.export.forget_values(software::variables::is_secret);
     }
     Ok(())
 }

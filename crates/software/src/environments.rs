@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use dialect::shell::quoted;
-use model::{Environment, Failure, Kind, Software, SoftwareRules};
+use model::{Environment, Failure, Kind, Software, SoftwareRules, UsedEnvironment};
 use serde::Serialize;
 
 use crate::conda::Conda;
@@ -102,11 +102,33 @@ impl Sort {
     }
 }
 
+/// The environments that a job with these variables would take its programs from: those of its flags, and those that
+/// were active in the user's shell. A container has its own.
+pub fn used(software: &Software, variables: &Environment) -> Vec<UsedEnvironment> {
+    let variable = |name: &str| variables.get(name).map(|value| value.lossy().into_owned());
+    let candidates = [
+        (Sort::Venv, software.venv.clone()),
+        (Sort::Venv, variable("VIRTUAL_ENV")),
+        (Sort::Conda, software.conda.clone()),
+        (Sort::Conda, variable("CONDA_PREFIX")),
+    ];
+    let mut used = Vec::new();
+    for (sort, folder) in candidates.into_iter().filter(|_| software.container.is_none()) {
+        let Some(folder) = folder.filter(|folder| sort.is_at(folder.as_ref())) else { continue };
+        let environment =
+            UsedEnvironment { has_python: Path::new(&folder).join("bin/python").exists(), folder };
+        if environment.is_on_path(variables) && environment.proof().exists() && !used.contains(&environment) {
+            used.push(environment);
+        }
+    }
+    used
+}
+
 pub(crate) fn own_venvs() -> Option<PathBuf> {
     Some(folders::data()?.join("venvs"))
 }
 
-pub(crate) fn site_packages(prefix: &Path) -> Vec<PathBuf> {
+pub fn site_packages(prefix: &Path) -> Vec<PathBuf> {
     let pythons = entries(&prefix.join("lib"))
         .into_iter()
         .filter(|path| name_of(path).starts_with("python") && !path.is_symlink());

@@ -7,12 +7,14 @@ pub mod container;
 pub mod environments;
 pub mod folders;
 pub mod kernel;
+pub mod logs;
 pub mod making;
 pub mod modules;
 pub mod saved;
 pub mod shell;
 pub mod stores;
 pub mod tools;
+pub mod variables;
 
 use model::{Environment, Failure, Kind, Site, Software};
 

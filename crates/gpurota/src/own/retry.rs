@@ -3,12 +3,19 @@
 use api::Client;
 use clap::Args;
 use dialect::listing::unfold;
-use model::text::count;
-use model::{ArrayAsk, Dependencies, Failure, Job, JobRef, Kind, Outcome, Spec, Submission, TaskSet};
+use model::text::{count, join};
+use model::{
+    ArrayAsk, Dependencies, Failure, Job, JobRef, Kind, Outcome, Spec, Submission, TaskSet, VariableHashes,
+};
+use software::variables;
 
 use super::resources::Resources;
 use super::{SPEAKER, Status, records, run};
-use crate::output;
+use crate::snapshot::Snapshot;
+use crate::{output, submit};
+
+/// Of each kind of difference between the variables.
+const MOST_NAMED: usize = 40;
 
 #[derive(Args)]
 pub struct Retry {
@@ -54,7 +61,8 @@ impl Retry {
             );
         }
 
-        let program = client.program(first.id)?;
+        let mut program = client.program(first.id)?;
+        let first_variables = program.variables.take();
         let indices = jobs
             .iter()
             .filter_map(|job| job.array.as_ref())
@@ -82,9 +90,17 @@ impl Retry {
             program,
         };
         run::unbuffer(&mut submission);
-        crate::submit::prepare(&mut client, &mut submission)?;
-        let receipt = client.submit(submission)?;
-        output::warn(SPEAKER, &receipt.notes);
+        submit::prepare(&mut client, &mut submission)?;
+        let mut remarks = describe_variables(first_variables, &submission, target);
+        if let Some(snapshot) = Snapshot::around(&submission.spec.work_dir)? {
+            snapshot.set_variables(&mut submission.process.environment)?;
+            remarks.push(format!(
+                "it runs from the old snapshot {}, without your later edits; to have those, submit it again with --snapshot",
+                snapshot.folder.display()
+            ));
+        }
+        let receipt = submit::hand_in(&mut client, submission, SPEAKER)?;
+        output::warn(SPEAKER, remarks);
         if !tasks.is_empty() {
             output::say(
                 SPEAKER,
@@ -97,4 +113,26 @@ impl Retry {
         }
         Ok(run::announce(&receipt.view, self.json))
     }
+}
+
+/// How the new job's variables differ from those that the `first` job had.
+fn describe_variables(before: Option<VariableHashes>, new: &Submission, first: &JobRef) -> Vec<String> {
+    let Some(before) = before else {
+        return vec![format!("it gets your present variables, and those of job {first} were not recorded")];
+    };
+    let variables::Differences { changed, unset, new } =
+        variables::differences(&before, &new.process.environment);
+    let kinds = [
+        (changed, format!("have another value than in job {first}")),
+        (unset, format!("were set in job {first}, and are not now")),
+        (new, format!("are set now, and were not in job {first}")),
+    ];
+    let describe = |(names, difference): (Vec<String>, String)| {
+        let more = (names.len() > MOST_NAMED).then(|| format!("and {} more", names.len() - MOST_NAMED));
+        format!(
+            "these variables {difference}: {}",
+            join(names.into_iter().take(MOST_NAMED).chain(more), ", ")
+        )
+    };
+    kinds.into_iter().filter(|(names, _)| !names.is_empty()).map(describe).collect()
 }

@@ -6,10 +6,10 @@ use std::path::Path;
 use api::Client;
 use clap::Args;
 use dialect::job::JobOptions;
+use dialect::options::Command;
 use dialect::pattern;
 use dialect::values::{self, signal};
-use model::{ArrayAsk, Bytes, Failure, JobView, Resume, Submission, Warning};
-use rustix::fs::Access;
+use model::{ArrayAsk, Bytes, Cluster, Failure, JobView, Resume, Spec, Submission, Warning};
 
 use super::tail::Tail;
 use super::{SPEAKER, Status, words};
@@ -47,6 +47,9 @@ pub struct Run {
     /// Keep the output in this file; %j is the job's id
     #[arg(long, short = 'o', value_name = "FILE")]
     output: Option<String>,
+    /// For the portal: submit the batch script that is on standard input, and print the job's id
+    #[arg(long, hide = true, exclusive = true)]
+    batch_script: bool,
     /// The command and its arguments. A script's #SBATCH and #ROTA lines count too
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -57,10 +60,12 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Status {
         let (detach, json, mut client) = (self.detach, self.json, Client::connect()?);
+        if self.batch_script {
+            return submit_batch_script(client);
+        }
         let (mut submission, options) = self.submission()?;
         if submission.spec.stdout.is_none() {
-            submission.spec.stdout =
-                Some(default_log(&client.cluster()?.site.name, submission.array.is_some()));
+            name_log(&mut submission.spec, &client.cluster()?, submission.array.is_some());
         }
         output::warn(SPEAKER, &options.remarks.warnings);
         submit::make_ready(&mut client, &mut submission, &options, SPEAKER)?;
@@ -122,24 +127,27 @@ fn script_with_directives(path: &Path) -> Option<ScriptFile> {
     (!file.script.directives.is_empty()).then_some(file)
 }
 
-/// Under the user's home, so that their project stays clean; failing that, wherever can be written.
-pub(super) fn default_log(cluster: &str, is_array: bool) -> String {
-    let is_writable = |folder: &Path| {
-        folder.ancestors().find(|above| above.exists()).is_some_and(|above| {
-            rustix::fs::access(above, Access::WRITE_OK).is_ok() && software::folders::has_room(above)
-        })
-    };
-    let own = api::socket::user_state().map(|state| state.join("logs"));
-    let folder = own
-        .into_iter()
-        .chain(std::env::current_dir())
-        .find(|folder| is_writable(folder))
-        .unwrap_or_else(std::env::temp_dir);
-    format!(
-        "{}/{cluster}-{}.log",
-        pattern::literal(&folder.to_string_lossy()),
-        if is_array { "%A_%a" } else { "%j" }
-    )
+/// Gives the job a log that only its owner can read.
+pub(super) fn name_log(spec: &mut Spec, cluster: &Cluster, is_array: bool) {
+    let folder = software::logs::private_folder(cluster.abilities.scheduler.is_some());
+    let (folder, job) = (pattern::literal(&folder.to_string_lossy()), if is_array { "%A_%a" } else { "%j" });
+    spec.stdout = Some(format!("{folder}/{}-{job}.log", cluster.site.name));
+    spec.has_private_log = true;
+}
+
+/// As `sbatch --parsable` with the script on standard input, but a script that names no log gets a private one.
+fn submit_batch_script(mut client: Client) -> Status {
+    let mut file = ScriptFile::open(None, SPEAKER)?;
+    let mut options = file.options(false).map_err(|complaint| complaint.failure)?;
+    submit::surrounded(|around| options.add_variables(Command::Sbatch, around))
+        .map_err(|complaint| complaint.failure)?;
+    let mut submission = crate::slurm::from_script(&file, &mut options, Vec::new())?;
+    if submission.spec.stdout.is_none() {
+        name_log(&mut submission.spec, &client.cluster()?, submission.array.is_some());
+    }
+    output::warn(SPEAKER, &options.remarks.warnings);
+    output::line(submit::send(&mut client, submission, &options, SPEAKER)?.view.job.id);
+    Ok(0)
 }
 
 pub(super) fn describe(view: &JobView) {

@@ -1,13 +1,14 @@
 //! `rota software`.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
-use api::Client;
+use api::{Client, Query};
 use clap::{Args, Subcommand};
 use model::text::{count, join};
-use model::{Environment, Failure, Kind, OrFail, Software, SoftwareRules};
+use model::{Environment, Failure, Job, JobView, Kind, OrFail, Software, SoftwareRules};
 use serde_json::json;
 use software::conda::{Conda, Contents};
 use software::environments::{self, Found, Sort};
@@ -50,9 +51,12 @@ enum Verb {
     /// Remove one of yours, with its kernel
     Remove {
         name: String,
-        /// Don't ask first
+        /// Don't ask first, unless jobs use it
         #[arg(long, short = 'y')]
         yes: bool,
+        /// Don't ask even if jobs use it. They will fail
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -120,7 +124,7 @@ impl ShowSoftware {
                 Err(tools::command(&command[0], &environment).args(&command[1..]).exec())
                     .or_cannot(|| format!("run {}", command[0].display()))
             }
-            Some(Verb::Remove { name, yes }) => remove(&name, yes, &rules),
+            Some(Verb::Remove { name, yes, force }) => remove(&name, yes, force, &rules),
         }
     }
 
@@ -274,7 +278,45 @@ fn install(rules: &SoftwareRules, yes: bool) -> Result<Conda, Failure> {
     Conda::install(rules)
 }
 
-fn remove(name: &str, yes: bool, rules: &SoftwareRules) -> Status {
+/// The waiting and running jobs that need the environment in this folder. They may be other people's.
+fn jobs_using(folder: &Path) -> Result<Vec<Job>, Failure> {
+    // Where no daemon runs, there is nobody to ask.
+    let Ok(mut client) = Client::connect() else { return Ok(Vec::new()) };
+    let (mut jobs, real) = (Vec::new(), folder.canonicalize().ok());
+    client.pages_of_jobs(Query::default(), |page| {
+        for JobView { job, .. } in page {
+            let (spec, is_own) = (&job.spec, job.owner.uid == api::socket::own_uid());
+            // Another user's path is only compared, since it could lead to a file system that hangs.
+            let is_it = |used: &String| {
+                Path::new(used) == folder || is_own && Path::new(used).canonicalize().ok() == real
+            };
+            let used = spec.environments.iter().map(|used| &used.folder);
+            if used.chain(&spec.software.venv).chain(&spec.software.conda).any(is_it) {
+                jobs.push(job);
+            }
+        }
+    })?;
+    Ok(jobs)
+}
+
+fn confirm_despite(jobs: &[Job], found: &Found, force: bool) -> Result<(), Failure> {
+    let labels = join(jobs.iter().map(Job::label), ", ");
+    let in_use = format!(
+        "{} is in use by {}: {}",
+        found.name,
+        count(jobs.len(), "job"),
+        model::text::excerpt(&labels)
+    );
+    if !force && !std::io::stdin().is_terminal() {
+        return Err(Failure::new(Kind::Busy, in_use).hint(
+            "wait for them or cancel them; `rota software remove --force` removes it anyway, and they fail",
+        ));
+    }
+    output::warn(SPEAKER, [in_use]);
+    output::confirm(force, &format!("Remove {} anyway, so that they fail?", found.path.display()))
+}
+
+fn remove(name: &str, yes: bool, force: bool, rules: &SoftwareRules) -> Status {
     let (all, path) = (all(&tools::own_environment(), rules), folders::expanded(name));
     let found =
         match all.iter().filter(|found| found.name == name || found.path == path).collect::<Vec<_>>()[..] {
@@ -300,7 +342,13 @@ fn remove(name: &str, yes: bool, rules: &SoftwareRules) -> Status {
             }
         };
     found.can_be_removed()?;
-    output::confirm(yes, &format!("Remove {}, and all that is in it?", found.path.display()))?;
+    match &jobs_using(&found.path)?[..] {
+        [] => output::confirm(
+            yes || force,
+            &format!("Remove {}, and all that is in it?", found.path.display()),
+        )?,
+        jobs => confirm_despite(jobs, found, force)?,
+    }
     found
         .remove()
         .inspect(|()| output::say(SPEAKER, format_args!("removed {}", found.path.display())))

@@ -129,8 +129,11 @@ pub(super) fn run(
         home.display()
     ));
     podman.arg(format!("--umask={:04o}", api::own_process(&model::Export::default(), None).umask));
-    // What it holds is charged to the job, whose limit is the one that counts.
-    podman.args(["--shm-size=4096g", "--tmpfs=/run"]).args((!is_workspace).then_some("--read-only"));
+    // A supervisor gives its job a /dev/shm of its own, which the job's steps and shells share. Elsewhere the
+    // container gets one. What that holds is charged to the job, whose limit is the one that counts.
+    let is_supervised = std::env::var_os(api::supervisor::VARIABLE).is_some();
+    podman.arg(if is_supervised { "--ipc=host" } else { "--shm-size=4096g" });
+    podman.arg("--tmpfs=/run").args((!is_workspace).then_some("--read-only"));
     podman.args(streams()).args(devices(engine).iter().map(|device| format!("--device={device}")));
 
     if !shares.iter().any(|share| share == Path::new("/tmp")) {
@@ -153,7 +156,11 @@ pub(super) fn run(
     let own = if is_workspace { format!("{}/.local/bin:", home.display()) } else { String::new() };
     let fixed = [("HOME", home.display().to_string()), ("PATH", format!("{own}{path}"))]
         .map(|(name, value)| format!("{name}={value}"));
-    let given = visit.variables.iter().map(|(name, value)| format!("{name}={}", value.display()));
+    let own_python_path = of_image().find_map(|variable| variable.strip_prefix("PYTHONPATH="));
+    let given = visit.variables.iter().map(|(name, value)| match own_python_path {
+        Some(rest) if name == "PYTHONPATH" => format!("{name}={}:{rest}", value.display()),
+        _ => format!("{name}={}", value.display()),
+    });
     podman.args(of_image().cloned().chain(fixed).chain(given).map(|variable| format!("--env={variable}")));
 
     podman.arg("--workdir").arg(folder).arg("--rootfs").arg(unpacked.root());

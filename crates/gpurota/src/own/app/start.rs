@@ -77,7 +77,7 @@ impl Start {
         attended::fill_in(&mut spec.ask, definition.gpu, &cluster);
         (spec.requeue, spec.command) = (Some(false), Some(definition.program.clone()));
         spec.purpose = Some(Purpose::App { own_network: definition.needs_port() });
-        spec.stdout = Some(run::default_log(&cluster.site.name, false));
+        run::name_log(spec, &cluster, false);
         let rota = api::own_program()?.into_os_string();
         let mut submission = submit::submission(&options, name, None, vec![rota.into(), HOST_VERB.into()])?;
         submit::prepare(client, &mut submission)?;

@@ -52,7 +52,8 @@ fn try_out(cluster: &Cluster, cards: u32, devices: &[(u32, PathBuf)]) -> Result<
     let mut submission = Submission::default();
     let spec = &mut submission.spec;
     (spec.name, spec.work_dir, spec.submit_dir) = ("rota-doctor".into(), "/".into(), "/".into());
-    (spec.stdout, spec.requeue) = (Some(run::default_log(&cluster.site.name, false)), Some(false));
+    run::name_log(spec, cluster, false);
+    spec.requeue = Some(false);
     (spec.ask.time, spec.ask.cpus_per_task) = (Some(TimeAsk::Limit(TIME_LIMIT)), Some(1));
     spec.ask.memory = Some(MemoryAsk::Total(if cards == 0 { probe::MEMORY } else { probe::MEMORY.times(8) }));
     spec.ask.gpus.push(GpuAsk { per: Per::Job, count: cards, kinds: Vec::new() });

@@ -1,18 +1,24 @@
 //! `--snapshot`: a copy of the code for a job to run from.
 //!
 //! Small files that git would not ignore are copied. Everything else, such as data sets, folders of
-//! checkpoints and environments, is linked, so that it is still there under the same name.
+//! checkpoints and environments, is linked, so that it is still there under the same name. What Python needs
+//! beyond that is in [`imports`] and [`venv`].
+
+mod imports;
+mod venv;
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use dialect::pattern;
 use ignore::DirEntry;
 use model::text::count;
-use model::{Failure, Kind, Memory, OrFail, Submission};
+use model::{Environment, Failure, Kind, Memory, OrFail, Submission};
 
 use crate::{output, project};
 
@@ -21,6 +27,73 @@ const MOST_FILES: usize = 20_000;
 const MOST_BYTES: u64 = 1 << 30;
 /// Above this many files, copying takes long enough to announce.
 const MANY_FILES: usize = 2000;
+/// In a snapshot: the folder with Rota's own files, and the file in there with the project's path.
+const OWN_FOLDER: &str = ".rota-snapshot";
+const PROJECT_FILE: &str = "project";
+
+pub struct Snapshot {
+    pub folder: PathBuf,
+    /// What it is a copy of. Release 0.1.0 did not note that.
+    project: Option<PathBuf>,
+}
+
+impl Snapshot {
+    /// The snapshot that a job's working folder is in, if any. Fails if that has been removed.
+    pub fn around(work_dir: &str) -> Result<Option<Self>, Failure> {
+        let is_one = |folder: &&Path| folder.parent().is_some_and(|shelf| shelf.ends_with("rota/snapshots"));
+        let Some(folder) = Path::new(work_dir).ancestors().find(is_one) else { return Ok(None) };
+        if !folder.is_dir() {
+            let message =
+                format!("the job ran from the snapshot {}, which has been removed", folder.display());
+            return Err(Failure::new(Kind::NotFound, message).hint("submit it again with --snapshot"));
+        }
+        let project = fs::read(folder.join(OWN_FOLDER).join(PROJECT_FILE)).ok();
+        Ok(Some(Self { folder: folder.into(), project: project.map(|path| OsString::from_vec(path).into()) }))
+    }
+
+    /// The folder which, on `PYTHONPATH`, makes Python import the copy.
+    #[cfg(target_os = "linux")]
+    pub fn python_folder(&self) -> Option<PathBuf> {
+        self.project.as_ref().map(|project| imports::folder(Places { project, copy: &self.folder }))
+    }
+
+    /// Changes a job's variables so that Python imports the copy, and no installer points the user's venv at it.
+    pub fn set_variables(&self, variables: &mut Environment) -> Result<(), Failure> {
+        let Some(project) = &self.project else {
+            // Its `.venv` is a link to the user's own.
+            if self.folder.join(".venv").is_symlink() {
+                variables.insert("UV_NO_SYNC".into(), "1".into());
+            }
+            return Ok(());
+        };
+        let places = Places { project, copy: &self.folder };
+        prepend(variables, "PYTHONPATH", &imports::folder(places));
+        venv::set_variables(places, variables)
+            .or_cannot(|| format!("make a venv in {}", self.folder.display()))
+    }
+}
+
+/// A project, and its copy.
+#[derive(Clone, Copy)]
+struct Places<'a> {
+    project: &'a Path,
+    copy: &'a Path,
+}
+
+impl Places<'_> {
+    fn own_folder(self) -> PathBuf {
+        self.copy.join(OWN_FOLDER)
+    }
+}
+
+/// Puts a folder first in a list such as `PATH`.
+fn prepend(variables: &mut Environment, name: &str, folder: &Path) {
+    let mut list = folder.as_os_str().to_owned();
+    if let Some(rest) = variables.get(name).filter(|rest| !rest.0.is_empty()) {
+        list.extend([":".as_ref(), rest.as_os_str()]);
+    }
+    variables.insert(name.into(), list.into());
+}
 
 /// Copies the project around the job's working folder, and points the submission at the copy.
 pub fn take(submission: &mut Submission, speaker: &str) -> Result<(), Failure> {
@@ -43,7 +116,10 @@ pub fn take(submission: &mut Submission, speaker: &str) -> Result<(), Failure> {
         .mode(0o700)
         .create(&copy)
         .or_cannot(|| format!("make {}", copy.display()));
-    made.and_then(|()| fill(root, &copy, &kept)).inspect_err(|_| drop(fs::remove_dir_all(&copy)))?;
+    let snapshot = Snapshot { folder: copy.clone(), project: Some(root.into()) };
+    made.and_then(|()| fill(root, &copy, &kept))
+        .and_then(|()| snapshot.set_variables(&mut submission.process.environment))
+        .inspect_err(|_| drop(fs::remove_dir_all(&copy)))?;
 
     let inside = |path: &Path| Some(copy.join(path.strip_prefix(root).ok()?));
     let copied_work_dir =
@@ -106,9 +182,13 @@ fn survey(root: &Path, work_dir: &Path, shelf: &Path) -> Result<BTreeSet<PathBuf
 }
 
 fn fill(root: &Path, copy: &Path, kept: &BTreeSet<PathBuf>) -> Result<(), Failure> {
+    let places = Places { project: root, copy };
     let twin = |path: &Path| path.strip_prefix(root).map_or(path.to_owned(), |below| copy.join(below));
     let place = |path: &Path| -> io::Result<()> {
         match kept.contains(path) {
+            // The project is itself a snapshot.
+            _ if path.starts_with(root.join(OWN_FOLDER)) => Ok(()),
+            false if venv::could_be_repointed(path, root) => venv::make_layer(places, path, &twin(path)),
             true if path.is_dir() => fs::create_dir(twin(path)),
             true => fs::copy(path, twin(path)).map(drop),
             // A link to code must lead to the copy of it.
@@ -127,5 +207,11 @@ fn fill(root: &Path, copy: &Path, kept: &BTreeSet<PathBuf>) -> Result<(), Failur
             place(&entry.path()).or_cannot(|| format!("copy {}", entry.path().display()))?;
         }
     }
-    Ok(())
+    let add_own_files = || {
+        imports::install(places)?;
+        fs::write(places.own_folder().join(PROJECT_FILE), root.as_os_str().as_encoded_bytes())?;
+        // The copy shares the project's repository, which must not take these files for new ones.
+        fs::write(places.own_folder().join(".gitignore"), "*\n")
+    };
+    add_own_files().or_cannot(|| format!("write {}", places.own_folder().display()))
 }
