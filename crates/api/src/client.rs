@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use model::{
     Abilities, Booking, BookingId, Cluster, Delivery, Explanation, Failure, JobId, JobRef, JobView, Kind,
@@ -15,11 +16,14 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::{
     Action, Amendment, BookingOrder, Envelope, Errand, Examination, Log, PROTOCOL, Query, Receipt, Reply,
-    Request, Search, Wire, app, machines, people, portal, socket,
+    Request, Search, Wire, app, machines, patience, people, portal, socket,
 };
 
 pub struct Client {
     wire: Wire,
+    path: PathBuf,
+    /// How long a daemon that is alive may take over the current request.
+    limit: Option<Duration>,
 }
 
 thread_local! {
@@ -65,16 +69,17 @@ impl Client {
     }
 
     pub fn connect_to(path: &Path) -> Result<Self, Failure> {
-        let stream = socket::connect(path).map_err(|error| {
+        let wire = patience::open(path).map_err(|error| {
             let message = match error.kind() {
                 ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
                     format!("no daemon at {}", path.display())
                 }
+                ErrorKind::WouldBlock => format!("the daemon at {} takes no connections", path.display()),
                 _ => format!("cannot use {}: {error}", path.display()),
             };
             Failure::new(Kind::Unreachable, message)
         })?;
-        Ok(Self { wire: Wire::accepting_descriptors(stream) })
+        Ok(Self { wire, path: path.into(), limit: None })
     }
 
     pub fn cluster(&mut self) -> Result<Cluster, Failure> {
@@ -333,8 +338,13 @@ impl Client {
     }
 
     fn send(&mut self, request: Request) -> Result<(), Failure> {
-        match self.wire.send(&Envelope { protocol: PROTOCOL, request }) {
+        // These install software, make users or run commands, and take as long as that does.
+        let is_open_ended = matches!(request, Request::Machines(_) | Request::People(_) | Request::Portal(_));
+        self.limit = (!is_open_ended).then_some(patience::LONGEST_WAIT);
+        let queued = self.wire.queue(&Envelope { protocol: PROTOCOL, request }, Vec::new());
+        match queued.and_then(|()| patience::persist(&self.path, self.limit, || self.wire.flush())) {
             Ok(()) => Ok(()),
+            Err(error) if error.kind() == ErrorKind::TimedOut => Err(self.unanswered(error)),
             Err(error) if error.kind() == ErrorKind::InvalidData => {
                 Err(Failure::new(Kind::Input, error.to_string()))
             }
@@ -350,10 +360,24 @@ impl Client {
     }
 
     fn reply(&mut self) -> Result<Reply, Failure> {
-        match self.wire.receive().map_err(unanswered)? {
-            Reply::Failed(failure) => Err(failure),
-            reply => Ok(reply),
+        match patience::persist(&self.path, self.limit, || self.wire.receive()) {
+            Ok(Reply::Failed(failure)) => Err(failure),
+            Ok(reply) => Ok(reply),
+            Err(error) => Err(self.unanswered(error)),
         }
+    }
+
+    fn unanswered(&self, error: io::Error) -> Failure {
+        if error.kind() != ErrorKind::TimedOut {
+            return unanswered(error);
+        }
+        // A late answer must not be taken for that of the next request.
+        let _ = self.wire.stream().shutdown(std::net::Shutdown::Both);
+        let message = format!("the daemon at {} does not answer: {error}", self.path.display());
+        Failure::new(Kind::OutcomeUnknown, message).hint(
+            "running jobs go on; an administrator can look with `systemctl status rota`, and restart it\n\
+             if you asked for a change, it may still be made: look before you try again",
+        )
     }
 }
 

@@ -8,6 +8,7 @@ mod client;
 pub mod errand;
 mod log;
 pub mod machines;
+mod patience;
 pub mod people;
 pub mod portal;
 mod process;

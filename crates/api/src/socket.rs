@@ -4,6 +4,7 @@ use std::env;
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use model::{Gid, Uid};
 
@@ -57,7 +58,29 @@ pub fn candidates() -> Vec<PathBuf> {
 
 /// Connects, and makes sure that the listener is root or this user before anything is sent.
 pub fn connect(path: &Path) -> io::Result<UnixStream> {
-    let stream = within_length(path, |path| UnixStream::connect(path))?;
+    trusted(within_length(path, |path| UnixStream::connect(path))?)
+}
+
+/// As [`connect`]. That, and each later read and write, fails with `WouldBlock` after `patience`.
+pub(crate) fn connect_within(path: &Path, patience: Duration) -> io::Result<UnixStream> {
+    #[cfg(target_os = "linux")]
+    let stream = {
+        use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket_with};
+        let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        let stream = UnixStream::from(socket);
+        // Connecting waits too, once a listener that is stuck has a full backlog.
+        stream.set_write_timeout(Some(patience))?;
+        within_length(path, |path| Ok(rustix::net::connect(&stream, &SocketAddrUnix::new(path)?)?))?;
+        stream
+    };
+    #[cfg(not(target_os = "linux"))]
+    let stream = UnixStream::connect(path)
+        .and_then(|stream| stream.set_write_timeout(Some(patience)).map(|()| stream))?;
+    stream.set_read_timeout(Some(patience))?;
+    trusted(stream)
+}
+
+fn trusted(stream: UnixStream) -> io::Result<UnixStream> {
     let uid = peer(&stream)?.uid;
     if uid != Uid::ROOT && uid != own_uid() {
         let message = format!("it is served by uid {uid}, which is neither root nor you");

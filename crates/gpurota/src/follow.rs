@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use api::{Action, Client, Request, Updates};
 use model::{Ending, Failure, JobId, JobRef, JobView, Kind};
@@ -13,7 +13,7 @@ use crate::signals::{Signals, Woken};
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(200);
 /// For as long as a supervisor waits for its client.
-const RECONNECT_TRIES: u32 = 150;
+const RECONNECT_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Follower {
     target: JobRef,
@@ -125,12 +125,13 @@ impl Follower {
 
 /// For requests that are safe to repeat.
 pub fn outwait_restart<T>(request: impl Fn(&mut Client) -> Result<T, Failure>) -> Result<T, Failure> {
-    let ask = || request(&mut Client::connect()?);
-    for _ in 0..RECONNECT_TRIES {
-        match ask() {
-            Err(failure) if failure.is_unanswered() => std::thread::sleep(RECONNECT_AFTER),
+    let began = Instant::now();
+    loop {
+        match Client::connect().and_then(|mut client| request(&mut client)) {
+            Err(failure) if failure.is_unanswered() && began.elapsed() < RECONNECT_PATIENCE => {
+                std::thread::sleep(RECONNECT_AFTER)
+            }
             answer => return answer,
         }
     }
-    ask()
 }

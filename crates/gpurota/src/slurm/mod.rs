@@ -43,8 +43,7 @@ pub fn main(command: Command, arguments: &[OsString], host: Option<String>) -> u
     let is_slurms = is_slurms.filter(|_| call.as_ref().is_ok_and(|call| call.about_itself().is_none()));
     // Even if they could not be read, since Slurm has options that Rota doesn't.
     if matches!(host, Ok(None))
-        && is_slurms.and_then(|answer| answer()) != Some(false)
-        && let Err(failure) = real::hand_over(command, arguments)
+        && let Err(failure) = real::hand_over(command, arguments, is_slurms.map(|answer| answer()))
     {
         output::failure(command.name(), &failure);
         return 1;

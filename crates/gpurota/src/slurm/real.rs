@@ -21,14 +21,23 @@ fn is_configured() -> bool {
     std::env::var_os("SLURM_CONF").is_some() || files.iter().any(|file| Path::new(file).exists())
 }
 
-/// Asks the daemon whether its queue is Slurm's. What is returned waits for the answer, if there is a daemon.
-pub(super) fn ask() -> impl FnOnce() -> Option<bool> {
+/// Asks the daemon whether its queue is Slurm's. What is returned waits for the answer.
+pub(super) fn ask() -> impl FnOnce() -> Result<bool, Failure> {
     let answer = Client::connect().map(Client::ask_abilities);
-    || Some(answer.ok()?().ok()?.scheduler.is_some())
+    || Ok(answer?()?.scheduler.is_some())
 }
 
-/// Returns only if Rota is to answer.
-pub(super) fn hand_over(command: Command, arguments: &[OsString]) -> Result<(), Failure> {
+/// Returns only if Rota is to answer. `asked` is the daemon's answer to [`ask`], if it has been asked already.
+pub(super) fn hand_over(
+    command: Command,
+    arguments: &[OsString],
+    asked: Option<Result<bool, Failure>>,
+) -> Result<(), Failure> {
+    // A step of a job that has a supervisor needs no daemon, and must start even while that is stuck.
+    let is_a_step = command == Command::Srun && std::env::var_os(api::supervisor::VARIABLE).is_some();
+    if is_a_step || asked == Some(Ok(false)) {
+        return Ok(());
+    }
     // Rota's forms of these know of one node, or of nothing that Slurm keeps.
     let needs_it = matches!(
         command,
@@ -41,10 +50,16 @@ pub(super) fn hand_over(command: Command, arguments: &[OsString]) -> Result<(), 
     );
     // Rota's seff knows of GPUs too.
     let real: Option<PathBuf> = find(command.name()).filter(|_| command != Command::Seff);
-    if real.is_none() && !needs_it {
+    if real.is_none() && !needs_it && asked.is_none() {
         return Ok(());
     }
-    let is_slurms = ask()().unwrap_or_else(|| real.is_some() && is_configured());
+    let is_slurms = match asked.unwrap_or_else(|| ask()()) {
+        Ok(is_slurms) => is_slurms && (real.is_some() || needs_it),
+        Err(_) if real.is_some() && is_configured() => true,
+        // It has been waited for once, which is enough.
+        Err(failure) if failure.kind == Kind::OutcomeUnknown => return Err(failure),
+        Err(_) => false,
+    };
     match real {
         _ if !is_slurms => Ok(()),
         Some(real) => Err(std::process::Command::new(&real).args(arguments).exec())
