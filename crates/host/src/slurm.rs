@@ -122,6 +122,11 @@ pub fn exempt_from_any() -> Result<(), Failure> {
     homes().iter().filter(is_fenced).try_for_each(|home| exempt(home))
 }
 
+/// Slurm's jobs use the machine's `/dev/shm` and System V objects, which logind would delete at their owner's logout.
+pub fn protect_shared_memory() -> Result<(), Failure> {
+    if crate::user::is_root() { cgroup::systemd::keep_ipc_at_logout() } else { Ok(()) }
+}
+
 /// Whether Slurm confines jobs in the hierarchy that the fence is in. If not, an SSH login that it adopts
 /// stays under the fence.
 pub fn is_unified() -> bool {

@@ -5,11 +5,18 @@
 //!
 //! At a shutdown the daemon stops first, or it would start waiting jobs in place of those that are ending. Supervisors
 //! are next, and end their jobs. A job that systemd signalled itself would seem to have failed, and would not resume.
+//!
+//! After an upgrade, needrestart restarts each service that has a process with a replaced program or library. That
+//! would end every job, so the units refuse to be stopped or restarted by hand. They end with their `sleep`.
 
+use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use model::{Failure, Kind, OrFail};
+
+const DROP_IN: &str = "50-rota.conf";
+const REFUSE_RESTART: &str = "RefuseManualStop=yes";
 
 pub(crate) fn is_running() -> bool {
     Path::new("/run/systemd/system").is_dir()
@@ -17,7 +24,7 @@ pub(crate) fn is_running() -> bool {
 
 #[derive(Debug)]
 pub(super) struct Units {
-    name: String,
+    names: [String; 2],
     /// The ids of the processes that keep them up.
     pub jobs: u32,
     pub supervisors: u32,
@@ -26,28 +33,26 @@ pub(super) struct Units {
 impl Units {
     /// Starts those of the daemon with this `instance` name, unless they are there.
     pub fn ensure(instance: &str) -> Result<Self, Failure> {
-        let name = format!("rota-jobs-{instance}.service");
-        let jobs = ensure_unit(&name, &["Description=Rota's jobs"])?;
-        let supervisors = ensure_unit(
-            &format!("rota-supervisors-{instance}.service"),
-            &["Description=Rota's supervisors", &format!("Requires={name}"), &format!("After={name}")],
-        )?;
-        Ok(Self { name, jobs, supervisors })
+        let names = ["jobs", "supervisors"].map(|part| format!("rota-{part}-{instance}.service"));
+        let jobs = ensure_unit(&names[0], &["Description=Rota's jobs"])?;
+        let (requires, after) = (format!("Requires={}", names[0]), format!("After={}", names[0]));
+        let supervisors = ensure_unit(&names[1], &["Description=Rota's supervisors", &requires, &after])?;
+        Ok(Self { names, jobs, supervisors })
     }
 
-    /// The supervisors' goes with the jobs'.
     pub fn stop(&self) -> Result<(), Failure> {
-        run(Command::new("systemctl").args(["stop", "--no-block", &self.name])).map(drop)
+        run(Command::new("systemctl").arg("kill").args(&self.names)).map(drop)
     }
 }
 
 /// Returns its keeper.
 fn ensure_unit(unit: &str, own_properties: &[&str]) -> Result<u32, Failure> {
     if let Some(keeper) = keeper(unit)? {
-        return Ok(keeper);
+        return protect(unit).map(|()| keeper);
     }
     let properties = [
         "Type=exec",
+        REFUSE_RESTART,
         "Delegate=yes",
         "TasksMax=infinity",
         // The unit would end with its keeper.
@@ -61,6 +66,38 @@ fn ensure_unit(unit: &str, own_properties: &[&str]) -> Result<u32, Failure> {
     start.args(properties.iter().chain(own_properties).map(|property| format!("--property={property}")));
     run(start.args(["sleep", "infinity"]))?;
     keeper(unit)?.ok_or_else(|| Failure::new(Kind::System, format!("the unit {unit} ended at once")))
+}
+
+/// A unit that holds jobs outlives upgrades, so it may have been started without [`REFUSE_RESTART`].
+fn protect(unit: &str) -> Result<(), Failure> {
+    if run(Command::new("systemctl").args(["show", "--property=RefuseManualStop", unit]))?.trim()
+        == REFUSE_RESTART
+    {
+        return Ok(());
+    }
+    write_drop_in(&format!("/run/systemd/system/{unit}.d"), &format!("[Unit]\n{REFUSE_RESTART}\n"))?;
+    reload()
+}
+
+/// Keeps logind from deleting a user's shared memory and semaphores when they log out. It lasts until a reboot.
+pub(crate) fn keep_ipc_at_logout() -> Result<(), Failure> {
+    const FOLDER: &str = "/run/systemd/logind.conf.d";
+    if !is_running() || Path::new(FOLDER).join(DROP_IN).exists() {
+        return Ok(());
+    }
+    write_drop_in(
+        FOLDER,
+        "# Running jobs need their shared memory after a logout.\n[Login]\nRemoveIPC=no\n",
+    )?;
+    // On SIGHUP it reads its settings again. If it is not running, it reads them when it starts.
+    let _ = run(Command::new("systemctl").args(["kill", "--signal=HUP", "systemd-logind.service"]));
+    Ok(())
+}
+
+fn write_drop_in(folder: &str, text: &str) -> Result<(), Failure> {
+    let path = Path::new(folder).join(DROP_IN);
+    let written = fs::create_dir_all(folder).and_then(|()| fs::write(&path, text));
+    written.or_cannot(|| format!("write {}", path.display()))
 }
 
 pub(crate) fn reload() -> Result<(), Failure> {

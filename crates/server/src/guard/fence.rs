@@ -87,6 +87,8 @@ impl FenceKeeper {
             self.raise(brief, &settings.site.node.gpus, ground)
                 .map_err(|failure| failure.at("there is no fence")),
             self.cap(brief, ground).map_err(|failure| failure.at("logins are not capped")),
+            if brief.has_slurm { host::slurm::protect_shared_memory() } else { Ok(()) }
+                .map_err(|failure| failure.at("a logout can delete a job's shared memory")),
         ];
         let shortfalls: Vec<String> =
             outcomes.into_iter().filter_map(Result::err).map(|failure| failure.to_string()).collect();
