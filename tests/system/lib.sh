@@ -66,3 +66,9 @@ traces() {
   local path
   { while read -r path; do ls -d /sys/fs/cgroup{,/*}"$path"; done <"$1.cgroups"; ls -d "$(cat "$1.tmp")"; } 2>/dev/null | wc -l
 }
+
+# start_problem ID: waits until the machine has put that job's start off, and prints why.
+start_problem() {
+  await eval "rota jobs --json $1 | jq -r '.[0].detail' | grep 'just now' >problem"
+  sed -E 's/rota-[0-9]+-\w+/TMPDIR/' problem | mask
+}

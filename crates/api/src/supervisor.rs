@@ -8,7 +8,7 @@ use std::path::Path;
 
 use model::{
     Bytes, Ending, Environment, Exit, Failure, Gauge, GpuAccess, Job, Kind, Memory, OrFail, Process, Span,
-    Step, StepId, Stop,
+    StartProblem, Step, StepId, Stop,
 };
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,8 @@ pub enum Command {
     Claim(StepAsk),
     /// Start the step that was granted.
     Launch(StepOrder),
+    /// From a process of the job, just before it asks the daemon to requeue the job.
+    Saved,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,6 +130,10 @@ pub enum Report {
         /// It was interrupted rather than done: by its limit, the signal before it, or a shutdown.
         unfinished: bool,
     },
+    /// No process of a job that resumes handled its signal.
+    SignalUnhandled,
+    /// In place of an ending: nothing of the job has run, and nothing is left of it but its folder.
+    NotStarted(StartProblem),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

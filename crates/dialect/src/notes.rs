@@ -1,11 +1,34 @@
-//! The lines that end a stopped job's log. People and tools search for Slurm's phrases in them.
+//! The lines that Rota adds to a job's log. People and tools search for Slurm's phrases in those of a stopped job.
 
 use model::{Advice, Ceiling, Ending, Job, Memory, MemoryAsk, Outcome, State, Step, Stop, Time};
 
 use crate::Clock;
 use crate::values::duration::long_form;
+use crate::values::signal;
+
+/// Begins each attempt of a job that resumes.
+pub fn attempt(label: &str, restarts: u32, most_restarts: u32, now: Time) -> String {
+    let (number, most) = (restarts + 1, most_restarts.max(restarts) + 1);
+    format!("rota: job {label} starts attempt {number} of at most {most}, at {}", Clock::local(now).show(now))
+}
+
+/// For a job that resumes, and in which no process has a handler for its signal.
+pub fn unhandled_signal(label: &str, number: i32) -> String {
+    let name = signal::name(number);
+    format!(
+        "no process of job {label} handled {name}, the signal that asks it to save its work. Unless your program \
+         saves and loads checkpoints by itself, each attempt starts from the beginning. Add a handler for {name} \
+         that saves a checkpoint, or submit the job with a longer --time."
+    )
+}
 
 pub fn stopped(job: &Job, stop: Stop, now: Time) -> String {
+    if stop == Stop::TimeLimit && job.can_resume() {
+        return format!("rota: job {} has reached its time limit, and is requeued", job.label());
+    }
+    if stop == Stop::Requeue && job.spec.resume.is_some() {
+        return format!("rota: job {} is requeued", job.label());
+    }
     let node = job.run().map_or("", |run| &run.allocation.node);
     let why = match stop {
         Stop::Cancel { .. } | Stop::Ending => "",
@@ -39,11 +62,7 @@ pub fn advice(job: &Job, ending: &Ending, ceiling: Ceiling) -> Option<String> {
             job.demand.memory
         ),
         // It goes on in its next attempt.
-        Outcome::TimedOut
-            if job.spec.resume.is_some_and(|resume| job.restarts - job.reclaims < resume.most_restarts) =>
-        {
-            return None;
-        }
+        Outcome::TimedOut if job.can_resume() => return None,
         Outcome::TimedOut => format!("had not finished after its {}", job.demand.time_limit),
         _ => return None,
     };

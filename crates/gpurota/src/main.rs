@@ -19,6 +19,7 @@ mod output;
 mod own;
 mod project;
 mod remote;
+mod resume;
 mod signals;
 mod slurm;
 mod snapshot;

@@ -1,16 +1,13 @@
 //! What runs in a job of Slurm's in place of a supervisor.
 
-use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use dialect::slurm::wrap::{self, VISITOR};
+use dialect::slurm::wrap::VISITOR;
 use model::{Failure, JobId, Kind, OrFail, Span};
 
-use crate::app::hosting::code;
 use crate::interactive::through_slurm::{FAILED, SUCCEEDED};
 use crate::signals::{Signals, Woken};
 use crate::{output, submit};
@@ -19,7 +16,7 @@ use crate::{output, submit};
 const LEAST_LINGER: Span = Span::seconds(30);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
-fn job() -> Result<JobId, Failure> {
+pub fn job() -> Result<JobId, Failure> {
     let id = submit::variable(dialect::variables::JOB_ID).and_then(|id| id.parse().ok());
     id.map(JobId).ok_or_else(|| Failure::new(Kind::Input, "this runs only in a job of Slurm's"))
 }
@@ -96,70 +93,4 @@ pub fn keep(linger: &str) -> Result<u8, Failure> {
     Ok(0)
 }
 
-/// Passes the warning on to the processes that handle it, and requeues the job once they have saved their work.
-pub fn resume(arguments: &[OsString]) -> Result<u8, Failure> {
-    let unreadable = || Failure::new(Kind::Input, "only a job that resumes starts this");
-    let ([signal, lead, most, script], rest) = arguments.split_first_chunk().ok_or_else(unreadable)?;
-    let number = |word: &OsString| word.to_str()?.parse::<u32>().ok();
-    let ((signal, most), lead) =
-        (number(signal).zip(number(most)).ok_or_else(unreadable)?, lead.to_string_lossy().parse::<Span>()?);
-    let (job, mut signals) = (job()?, Signals::catch(&[signal as i32, libc::SIGTERM, libc::SIGCHLD])?);
-    let scratch = Scratch::new(job)?;
-    let words: Vec<OsString> = (!script.is_empty())
-        .then(|| unwrapped(script.as_ref(), &scratch))
-        .transpose()?
-        .into_iter()
-        .chain(rest.iter().cloned())
-        .collect();
-    let (program, rest) = words.split_first().ok_or_else(unreadable)?;
-    host::family::adopt_orphans();
-    let mut child =
-        Command::new(program).args(rest).spawn().or_cannot(|| format!("run {}", program.display()))?;
-    let (mut warned, mut is_cancelled) = (None, false);
-    loop {
-        match signals.wait(None, Some(LOOK_EVERY)) {
-            Woken::Signal(libc::SIGTERM) => is_cancelled = true,
-            Woken::Signal(caught) if caught == signal as i32 => {
-                warned = Some((Instant::now(), host::family::warn(caught)))
-            }
-            _ => {}
-        }
-        let status = child.try_wait().or_cannot(|| "wait for the program")?;
-        // One that nothing told of the limit, and that ends before it, has simply finished.
-        warned = warned.filter(|(_, told)| status.is_none() || !told.is_empty());
-        let is_due = warned.as_ref().is_some_and(|(at, told)| {
-            at.elapsed() >= Duration::from(lead - Span::seconds(2))
-                || (status.is_some() && told.is_disjoint(&host::family::descendants()))
-        });
-        let restarts =
-            submit::variable("SLURM_RESTART_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
-        if is_due && !is_cancelled && restarts < most {
-            output::say("rota", "the job is near its time limit, and is requeued");
-            let scontrol = crate::slurm::real::find("scontrol").unwrap_or("scontrol".into());
-            // An array's last task has the id of the whole array.
-            let task = submit::variable("SLURM_ARRAY_JOB_ID")
-                .zip(submit::variable("SLURM_ARRAY_TASK_ID"))
-                .map(|(array, task)| format!("{array}_{task}"));
-            return Command::new(scontrol)
-                .arg("requeue")
-                .arg(task.unwrap_or(job.to_string()))
-                .status()
-                .map(code)
-                .or_cannot(|| "run scontrol");
-        }
-        if let Some(status) = status.filter(|_| warned.is_none() || is_due) {
-            return Ok(code(status));
-        }
-    }
-}
-
-/// The user's script, from the file that Slurm runs.
-fn unwrapped(wrapped: &Path, scratch: &Scratch) -> Result<OsString, Failure> {
-    let path = scratch.path().join("script");
-    let write = || {
-        let whole = fs::read(wrapped)?;
-        fs::write(&path, wrap::unwrapped(&whole))?;
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o700))
-    };
-    write().or_cannot(|| format!("write {}", path.display())).map(|()| path.into())
-}
+pub use crate::resume::on_slurm::run as resume;

@@ -13,7 +13,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use api::{Wire, supervisor as supervision};
-use model::{Failure, Kind, OrFail};
+use model::{Failure, Kind, OrFail, Span};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ use crate::cgroup::Cgroup;
 use crate::errand::Errand;
 use crate::port::Port;
 use crate::program::Program;
-use crate::supervisor::{self, Berth, JobFolder, Order, Staying, Traces};
+use crate::supervisor::{self, Berth, Order, Remains, Staying, Traces};
 use crate::user::Identity;
 
 pub const ARGUMENT: &str = "supervise";
@@ -32,9 +32,10 @@ const OPEN_PATIENCE: Duration = Duration::from_secs(10);
 enum Assignment<O> {
     /// Move here, and wait for the real assignment.
     Shelter(Cgroup),
-    /// Nothing is done about it until its berth follows: that's [`Traces`], with the job's listening socket.
+    /// Nothing is done about it until its berth follows: that's [`Traces`], with the berth's descriptors.
     Supervise(O),
-    Sweep(JobFolder, Option<Identity>),
+    /// With how long a process may outlive SIGKILL.
+    Sweep(Remains, Span),
     Open(Identity, String),
     /// With the jobs' folder and the daemon's socket. Comes with the socket for later daemons, and then the port.
     Relay(Identity, [PathBuf; 2]),
@@ -76,9 +77,7 @@ impl Helper {
 
     /// Has it start the job that it was briefed on. Its reports then arrive on [`Self::wire`].
     pub fn begin(&mut self, berth: &Berth) -> Result<(), Failure> {
-        self.wire
-            .send_with(&berth.traces, vec![berth.listener()?.into()])
-            .or_cannot(|| "instruct a supervisor")
+        self.wire.send_with(&berth.traces, berth.descriptors()?).or_cannot(|| "instruct a supervisor")
     }
 
     /// For a supervisor whose job's ending is on record. Returns whether it can take another.
@@ -144,10 +143,10 @@ impl Helper {
         Ok(helper.process.wait().or_cannot(|| "wait for a command")?.code().unwrap_or(1) as u8)
     }
 
-    /// Ends and removes what a dead supervisor left behind. Returns once no process is left.
-    pub fn sweep(folder: &JobFolder, owner: Option<Identity>) -> Result<(), Failure> {
+    /// Ends and removes what a dead supervisor left behind. Returns the processes that outlived `patience`.
+    pub fn sweep(remains: Remains, patience: Span) -> Result<Vec<i32>, Failure> {
         let mut helper = Self::start(&Cgroup::default())?;
-        helper.assign(Assignment::Sweep(folder.clone(), owner), Vec::new())?;
+        helper.assign(Assignment::Sweep(remains, patience), Vec::new())?;
         helper.wire.receive().or_cannot(|| "clear up after a lost job")
     }
 
@@ -192,22 +191,17 @@ pub fn main() -> Result<(), Failure> {
         match wire.receive::<Assignment<Box<Order>>>().or_cannot(action)? {
             Assignment::Shelter(cgroup) => cgroup.enter(false)?,
             Assignment::Supervise(order) => {
-                let signals = supervisor::prepare()?;
+                let prepared = supervisor::prepare(&order)?;
                 let traces: Traces = wire.receive().or_cannot(action)?;
-                let listener = wire.take_descriptor().or_cannot(action)?;
-                match supervisor::run(
-                    *order,
-                    signals,
-                    (traces, listener.into()),
-                    Staying { daemon: wire, tmp },
-                )? {
+                let mut next = || wire.take_descriptor().or_cannot(action);
+                let berth = (traces, next()?.into(), next()?);
+                match supervisor::run(*order, prepared, berth, Staying { daemon: wire, tmp })? {
                     Some(staying) => (wire, tmp) = (staying.daemon, staying.tmp),
                     None => return Ok(()),
                 }
             }
-            Assignment::Sweep(folder, owner) => {
-                supervisor::sweep(&folder, owner.as_ref());
-                return wire.send(&()).or_cannot(|| "answer the daemon");
+            Assignment::Sweep(remains, patience) => {
+                return wire.send(&remains.sweep(patience)).or_cannot(|| "answer the daemon");
             }
             Assignment::Relay(owner, places) => {
                 let daemons = wire.take_descriptor().or_cannot(action)?;

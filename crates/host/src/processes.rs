@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::PathBuf;
 
 use model::Span;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
@@ -54,6 +55,20 @@ pub(crate) fn cpu_time(pid: i32) -> Option<Span> {
     Some(Span(ticks.sum::<u64>() * 10))
 }
 
+/// Whether the process was forked, and has run no program since.
+pub(crate) fn is_forked(pid: i32) -> bool {
+    const PF_FORKNOEXEC: u64 = 0x40;
+    let stat = read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let flags = stat.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(6)?.parse::<u64>().ok());
+    flags.is_some_and(|flags| flags & PF_FORKNOEXEC != 0)
+}
+
+/// The path that its program had when it was started. This touches no file system but `/proc`.
+pub(crate) fn executable(pid: i32) -> Option<PathBuf> {
+    let path = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+    Some(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path))
+}
+
 pub(crate) fn all_pids() -> impl Iterator<Item = i32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
@@ -81,15 +96,18 @@ pub(crate) fn has_variable(pid: i32, assignment: &[u8]) -> bool {
     environment.split(|&byte| byte == 0).any(|entry| entry == assignment)
 }
 
+/// The value that the process was started with.
+pub(crate) fn variable(pid: i32, name: &str) -> Option<Vec<u8>> {
+    let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    environment
+        .split(|&byte| byte == 0)
+        .find_map(|entry| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.into()))
+}
+
 /// The value that the process, or else its nearest ancestor to have one, was started with.
 pub(crate) fn inherited(pid: i32, name: &str) -> Option<Vec<u8>> {
     let lineage = std::iter::successors(Status::of(pid), |status| Status::of(status.parent));
-    lineage.filter(|status| !status.is_stuck).find_map(|status| {
-        let environment = fs::read(format!("/proc/{}/environ", status.pid)).ok()?;
-        environment
-            .split(|&byte| byte == 0)
-            .find_map(|entry| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.into()))
-    })
+    lineage.filter(|status| !status.is_stuck).find_map(|status| variable(status.pid, name))
 }
 
 /// Gives it its default action in this process.

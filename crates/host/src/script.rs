@@ -57,6 +57,11 @@ impl Script {
             .map(Into::into)
     }
 
+    /// How long [`Self::run`] takes at most, unless the script's own file system hangs.
+    pub(crate) fn patience(&self) -> Duration {
+        Duration::from(self.time_limit) + Duration::from_secs(5)
+    }
+
     /// As the daemon's user, with no variables but these. At its time limit its process group is killed.
     pub fn run(&self, variables: &Environment) -> Result<(), Failed> {
         let unstarted = |error: io::Error| Failed {

@@ -28,7 +28,7 @@ pub enum Event {
     Started(Run, Span),
     /// This attempt must end sooner, to make way for maintenance.
     Shortened(Span),
-    /// The daemon died between committing the start and launching the job.
+    /// Its start was committed, but nothing of it ran: the daemon died, or the machine could not launch it.
     Unstarted,
     /// The machine's clock was set while it ran.
     ClockSet(ClockStep),

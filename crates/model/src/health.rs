@@ -1,4 +1,4 @@
-//! Cards that are out of service, and a queue that is paused.
+//! Cards that are out of service, a queue that is paused, and starts that the machine could not carry out.
 
 use std::fmt;
 
@@ -93,4 +93,23 @@ impl fmt::Display for Outage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({}), {}", self.headline(), self.fault, self.until())
     }
+}
+
+/// Why a job did not start, when the cause is not the job's own. The job keeps its place and is tried again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StartProblem {
+    pub affected: Affected,
+    pub cause: String,
+}
+
+/// The jobs that would meet the same problem, and so are not tried for a while.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Affected {
+    /// All of them, as with a full `tmp_dir`.
+    Machine,
+    /// Those of the same owner, who can't be looked up.
+    Owner,
+    /// The job and the other tasks of its array, whose files are on a broken file system.
+    Submission,
 }

@@ -442,6 +442,12 @@ impl Job {
         self.spec.mode == Mode::Batch && self.spec.requeue != Some(false)
     }
 
+    /// Whether it has `--resume`, and a restart left for the next time limit.
+    pub fn can_resume(&self) -> bool {
+        self.can_requeue()
+            && self.spec.resume.is_some_and(|resume| self.restarts - self.reclaims < resume.most_restarts)
+    }
+
     /// Whether it could leave a card that is wanted back.
     pub fn can_yield(&self) -> bool {
         self.can_requeue() && self.spec.ask.reservation.is_none() && self.demand.share.is_none()

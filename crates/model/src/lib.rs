@@ -43,7 +43,7 @@ pub use finding::{Finding, Grade};
 pub use gate::{Gate, Passport};
 pub use gpu::{DeviceNumber, Gpu, GpuAccess, GpuId, Share, Vendor};
 pub use guard::{GpuProcess, GuardMode, GuardView, Reading, Right, Stray};
-pub use health::{Fault, Outage};
+pub use health::{Affected, Fault, Outage, StartProblem};
 pub use ids::{BookingId, Gid, JobId, JobRef, Person, StepId, Uid};
 pub use job::{
     Allocation, Array, ArrayShape, ArrayTasks, Card, Demand, Ending, Exit, GpuNeed, Hold, Job, JobView,

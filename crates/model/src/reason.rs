@@ -82,6 +82,8 @@ pub enum Reason {
     /// So many of its cards are, that it can't start.
     OutOfService(u32),
     Drained(String),
+    /// The machine could not carry out a start, for this cause. It is tried again soon.
+    StartProblem(String),
     /// The configuration or the hardware changed after the job was accepted.
     NoLongerFits,
     /// Slurm's own word for it, and what that means.
@@ -123,6 +125,7 @@ impl fmt::Display for Reason {
             Self::Limit(Breach { limit, taken }) => write!(f, "{limit}, with {taken} taken"),
             Self::OutOfService(gpu) => write!(f, "GPU {gpu} is out of service"),
             Self::Drained(why) => write!(f, "the queue is paused: {why}"),
+            Self::StartProblem(cause) => write!(f, "the machine can't start it just now: {cause}"),
             Self::Slurms(_, meaning) => f.write_str(meaning),
             Self::NoLongerFits => write!(f, "the machine or its partition no longer has what it asks for"),
         }

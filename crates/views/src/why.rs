@@ -104,8 +104,15 @@ impl Why {
                     self.command.insert(format!("scontrol release {name}"))
                 ));
             }
-            Reason::Held(Hold::Administrator) => lines.push(format!("Only an administrator can let it go, with `scontrol release {name}`. `rota notices` may say why it was held.")),
-Reason::Drained(_) | Reason::OutOfService(_) => {
+            Reason::Held(Hold::Administrator) => lines.push(format!(
+                "Only an administrator can let it go, with `scontrol release {name}`. \
+                 `rota notices` may say why it was held."
+            )),
+            Reason::StartProblem(_) => lines.push(
+                "It keeps its place in the queue, and Rota keeps trying. The administrators have been told."
+                    .into(),
+            ),
+            Reason::Drained(_) | Reason::OutOfService(_) => {
                 lines.extend(
                     cluster
                         .troubles(|at| clock.casual(at))

@@ -1,4 +1,4 @@
-# A user is deleted with jobs running and waiting, and a booking. Then their id goes to someone else.
+# A user is deleted with jobs running and waiting, and a booking. Their jobs wait, until their id goes to someone else.
 # user: root
 # limit: 120
 # shellcheck source=tests/system/lib.sh
@@ -13,18 +13,20 @@ submit_as dee C --hold --wrap 'touch ran'
 as dee rota book --cpus 1 tomorrow >/dev/null 2>&1
 parked a
 userdel --force dee 2>/dev/null
-why() { await_state "$1" FAILED && rota jobs --json "$1" | jq -r '.[].detail'; }
+why() { await_state "$1" FAILED && rota jobs --json "$1" | jq -r '.[].detail' | sed "s/$uid/UID/"; }
 # The daemon remembers a user for a few seconds.
 forgotten() { setpriv --reuid="$uid" --regid="$uid" --clear-groups sbatch --test-only --wrap true 2>&1 | grep -v ' to start at '; }
 await forgotten
 scontrol release "$B"
-why "$B"
+await_reason "$B" ReqNodeNotAvail
+rota jobs --json "$B" | jq -r '.[].detail' | sed "s/$uid/UID/"
 for listing in squeue sacct 'rota status' 'rota bookings' 'rota usage' sshare; do $listing >/dev/null 2>&1 || echo "$listing fails"; done
 as bob rota run -- echo others work 2>/dev/null
 
 add eve
 await eval 'as eve rota motd'
 scontrol release "$C"
+why "$B"
 why "$C"
 userdel --force eve 2>/dev/null
 unpark a

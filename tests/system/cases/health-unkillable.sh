@@ -20,3 +20,13 @@ fsfreeze -u frozen
 await_told cyd "no longer out of service"
 as bob rota run --gpus 3 -- ./probe 2>/dev/null
 await prints 0 traces a
+
+echo "-- also when its supervisor has died"
+fsfreeze -f frozen
+submit_as ada B --gpus 1 --wrap 'echo $PPID >b.supervisor; touch frozen/other & echo $! >b.pid; wait'
+await eval 'grep "^State:.D" /proc/$(cat b.pid)/status && grep touch /proc/$(cat b.pid)/comm'
+kill -KILL "$(cat b.supervisor)"
+ended $B
+sinfo -R -h -o '%T %E' | mask
+fsfreeze -u frozen
+await prints '' sinfo -R -h

@@ -84,7 +84,11 @@ pub fn reason(view: &JobView) -> &str {
         (Some(Reason::Priority(_)), _) => "Priority",
         (
             Some(
-                Reason::Drained(_) | Reason::Booked { .. } | Reason::Maintenance(_) | Reason::OutOfService(_),
+                Reason::Drained(_)
+                | Reason::StartProblem(_)
+                | Reason::Booked { .. }
+                | Reason::Maintenance(_)
+                | Reason::OutOfService(_),
             ),
             _,
         ) => "ReqNodeNotAvail",

@@ -29,6 +29,12 @@ pub fn signal(text: &str) -> Result<i32, Failure> {
         .ok_or_else(|| unreadable(text, "a signal", suggest(name, SIGNALS.map(|signal| signal.0))))
 }
 
+/// Such as "SIGUSR1".
+pub fn name(number: i32) -> String {
+    let known = SIGNALS.iter().find(|signal| signal.1 == number);
+    known.map_or_else(|| format!("signal {number}"), |signal| format!("SIG{}", signal.0))
+}
+
 /// As a shell reports a death by it, such as "Killed".
 pub fn description(number: i32) -> String {
     SIGNALS

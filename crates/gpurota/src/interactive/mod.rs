@@ -2,6 +2,7 @@
 //!
 //! Once attached, a client no longer needs the daemon.
 
+mod destination;
 mod plan;
 mod step;
 mod streams;
@@ -42,11 +43,17 @@ impl Attached {
         }
     }
 
+    /// Attaches to the job that this process is part of.
+    fn to_own_job() -> Option<Self> {
+        let socket = std::env::var_os(api::supervisor::VARIABLE)?;
+        Self::new(Attachment::open(socket.as_ref()).ok()?, true).ok()
+    }
+
     /// Attaches to a job that is already running.
     pub fn to(job: &JobRef) -> Result<Self, Failure> {
-        let own = std::env::var_os(api::supervisor::VARIABLE)
-            .and_then(|path| Self::new(Attachment::open(path.as_ref()).ok()?, true).ok());
-        if let Some(own) = own.filter(|own| own.description.job.id == job.id && job.tasks.is_none()) {
+        if let Some(own) =
+            Self::to_own_job().filter(|own| own.description.job.id == job.id && job.tasks.is_none())
+        {
             return Ok(own);
         }
         let mut client = Client::connect()?;
@@ -88,6 +95,19 @@ impl Attached {
         // If the supervisor is gone, so is the job.
         let _ = self.attachment.send(&Command::Release(exit));
         while self.attachment.receive().is_ok() {}
+    }
+}
+
+/// For a command that is about to requeue these jobs. If it is part of one that resumes, the program that started
+/// it has saved its work, and the supervisor need not wait for that.
+pub fn report_saved(requeued: &[JobRef]) {
+    let is_among =
+        |job: &model::Job| job.spec.resume.is_some() && requeued.iter().any(|it| job.answers_to(it));
+    if let Some(mut own) = Attached::to_own_job().filter(|own| is_among(&own.description.job))
+        && own.attachment.send(&Command::Saved).is_ok()
+    {
+        // The supervisor looks for this process's ancestors, so it must still be alive then.
+        let _ = Attached::new(own.attachment, true);
     }
 }
 

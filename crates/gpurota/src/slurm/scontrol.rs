@@ -69,6 +69,9 @@ pub fn scontrol(call: &Call) -> Status {
     let act = |action| {
         let mut client = call.connect()?;
         let jobs = named_jobs(&mut client, words)?;
+        if matches!(action, Action::Requeue { .. }) {
+            interactive::report_saved(&jobs);
+        }
         Ok(call.report(&client.control(jobs, action)?, |_| String::new()))
     };
     if verb.is_some_and(|verb| ["create", "delete"].contains(&verb)) {

@@ -2,6 +2,8 @@
 
 use crate::lab::Lab;
 
+const TIMELESS: &str = "sed 's/, at .*//'";
+
 /// Does one part of four in each attempt, since it goes on only once it has been signalled.
 const CHECKPOINTING: &str = r#"#!/bin/bash
 part=$(cat checkpoint 2>/dev/null || echo 1)
@@ -15,9 +17,14 @@ fn a_checkpointing_script_finishes_across_three_limits() {
     let lab = Lab::new();
     lab.write("train", CHECKPOINTING);
     // The shell around it has no handler, and must be spared the signal.
-    let log = "part 1\nsaved 1\npart 2\nsaved 2\npart 3\nsaved 3\npart 4";
-    assert_eq!(lab.ok("rota run --resume --time 6s --signal USR1@4 -- sh -c './train; true'"), log);
-    assert_eq!(lab.ok("rota logs 1"), log);
+    let attempts = (1..=4)
+        .map(|part| format!("rota: job 1 starts attempt {part} of at most 11\npart {part}\nsaved {part}"));
+    let log = attempts.collect::<Vec<_>>().join("\n").replace("\nsaved 4", "");
+    assert_eq!(
+        lab.ok(&format!("rota run --resume --time 6s --signal USR1@4 -- sh -c './train; true' | {TIMELESS}")),
+        log
+    );
+    assert_eq!(lab.ok(&format!("rota logs 1 | {TIMELESS}")), log);
     assert_eq!(lab.states("1 --duplicates"), "REQUEUED REQUEUED REQUEUED COMPLETED");
 }
 
@@ -27,8 +34,51 @@ fn resuming_is_bounded_and_works_without_a_handler() {
     lab.write("job.sh", "#!/bin/sh\n#ROTA --resume=2\nexec sleep 600\n");
     lab.refused("rota run --time 1s job.sh", "ran out of time after resuming 2 times");
     assert_eq!(lab.states("1 --duplicates"), "REQUEUED REQUEUED TIMEOUT");
+    assert_eq!(lab.ok("rota logs 1 | grep -c 'no process of job 1 handled SIGUSR1'"), "3");
+    assert_eq!(lab.ok("rota logs 1 | grep -c CANCELLED"), "1");
+    assert_eq!(lab.ok("rota notices | grep -c 'job 1 did not save its work'"), "1");
     lab.refused("rota run --resume -- false", "exit status 1");
     assert_eq!(lab.states("2 --duplicates"), "FAILED");
+}
+
+#[test]
+fn a_trap_on_exit_does_not_count_as_handling_the_signal() {
+    let lab = Lab::new();
+    lab.write(
+        "job.sh",
+        "#!/bin/bash\n#ROTA --resume=1\ntrap 'rm -f junk' EXIT\nwhile :; do sleep 0.05; done\n",
+    );
+    lab.refused("rota run --time 4s --signal USR1@2 job.sh", "ran out of time");
+    assert_eq!(lab.ok("rota notices | grep -c 'job 1 did not save its work'"), "1");
+}
+
+#[test]
+fn a_requeue_lets_a_job_that_resumes_save_first() {
+    let lab = Lab::new();
+    let train = "#!/bin/bash\n[ ! -e saved ] || exit 0\ntrap 'park saving; touch saved; exit' USR1\n\
+        touch ready; while :; do sleep 0.05; done\n";
+    lab.write("train", train);
+    lab.ok("rota run --detach --resume --time 1h ./train");
+    lab.until("test -e ready");
+    lab.ok("scontrol requeue 1");
+    lab.until("test -e saving.up");
+    // A second request neither interrupts the saving nor ends it.
+    lab.ok("scontrol requeue 1; touch saving.go");
+    lab.until_idle();
+    assert_eq!(lab.states("1 --duplicates"), "REQUEUED COMPLETED");
+}
+
+#[test]
+fn a_program_that_saves_and_requeues_itself_is_not_waited_for() {
+    let lab = Lab::new();
+    let train = "#!/bin/bash\n[ ! -e saved ] || exit 0\ntrap 'touch saved; scontrol requeue $SLURM_JOB_ID' USR1\n\
+        touch ready; while :; do sleep 0.05; done\n";
+    lab.write("train", train);
+    lab.ok("rota run --detach --resume --time 2h --signal USR1@3600 ./train");
+    lab.until("test -e ready");
+    lab.ok("scontrol requeue 1");
+    lab.until_idle();
+    assert_eq!(lab.states("1 --duplicates"), "REQUEUED COMPLETED");
 }
 
 #[test]

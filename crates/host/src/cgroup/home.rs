@@ -20,6 +20,8 @@ pub struct Home {
     /// Where a supervisor moves to, so as to outlive the daemon's service.
     pub shelter: Cgroup,
     pub enforcement: Enforcement,
+    /// Whether each job can have its own `/dev/shm`.
+    pub has_namespaces: bool,
     units: Option<Units>,
 }
 
@@ -55,6 +57,8 @@ impl Home {
         if let Err(problem) = home.try_device_rules() {
             problems.push(problem);
         }
+        home.has_namespaces =
+            crate::supervisor::check_namespaces().map_err(|problem| problems.push(problem)).is_ok();
         if let Some(units) = &home.units {
             home.shelter.branches = mounts::of_process(&units.supervisors.to_string());
             home.shelter.branches.retain(mounts::is_systemds);

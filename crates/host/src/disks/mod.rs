@@ -24,6 +24,11 @@ use crate::user;
 /// The hidden command that takes the areas as JSON, and prints their fills.
 pub const READ_VERB: &str = "read-storage";
 
+/// The mount points that are `folder` or lie in it.
+pub(crate) fn mount_points_under(folder: &Path) -> Vec<PathBuf> {
+    table::all().into_iter().map(|mount| mount.point).filter(|point| point.starts_with(folder)).collect()
+}
+
 /// An area with this person's names filled in.
 pub struct Place {
     pub name: String,
@@ -85,6 +90,10 @@ pub fn make_scratch(pattern: &str, name: &str, (uid, gid): (Uid, Gid)) -> Result
         Err(Failure::new(Kind::System, format!("cannot {}: {why}", action())).hint(hint))
     };
     match path.symlink_metadata() {
+        // A crash between making the folder and giving it away left one that its user could never enter.
+        Ok(found) if is_unfinished(&found, &path) && user::is_safe_for_private_folders(parent) => {
+            lchown(&path, Some(uid.0), Some(gid.0)).or_cannot(action).map(|()| path.clone())
+        }
         Ok(found) if found.uid() == uid.0 || found.uid() == 0 => Ok(path),
         Ok(_) => refuse("it is someone else's".into(), "ask an administrator to move it away"),
         Err(_) if !user::is_safe_for_private_folders(parent) => refuse(
@@ -106,4 +115,10 @@ pub fn make_scratch(pattern: &str, name: &str, (uid, gid): (Uid, Gid)) -> Result
             Err(error) => Err(error).or_cannot(action),
         },
     }
+}
+
+/// Whether the folder is as [`make_scratch`] makes it before it gives it away: root's, private and empty.
+fn is_unfinished(found: &std::fs::Metadata, path: &Path) -> bool {
+    let is_empty = || std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+    found.is_dir() && found.uid() == 0 && found.mode() & 0o777 == 0o700 && is_empty()
 }

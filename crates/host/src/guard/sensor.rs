@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::time::Duration;
 
 use model::{DeviceNumber, Gpu, GpuId, Memory, Vendor};
@@ -135,9 +135,17 @@ impl Sensor {
             self.thread = Some((ask, answers));
         }
         let (ask, answers) = self.thread.as_ref()?;
-        // An answer that comes late is stale, but shows that the driver is back.
         if self.is_overdue {
-            answers.try_recv().ok()?;
+            match answers.try_recv() {
+                // An answer that comes late is stale, but shows that the driver is back.
+                Ok(_) => {}
+                Err(TryRecvError::Empty) => return None,
+                // The thread has died, and the next round starts another.
+                Err(TryRecvError::Disconnected) => {
+                    (self.thread, self.is_overdue) = (None, false);
+                    return None;
+                }
+            }
         }
         ask.send(cards.into()).ok()?;
         let answer = answers.recv_timeout(PATIENCE).ok();

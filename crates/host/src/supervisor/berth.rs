@@ -1,9 +1,12 @@
-//! A job's folder, script and cgroups. Nothing runs in them until a supervisor is handed them.
+//! A job's folder, script, cgroups and `TMPDIR`. Nothing runs in them until a supervisor is handed them.
 
+use std::fs::{DirBuilder, File};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{DirBuilderExt, fchown};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use model::{Failure, Job, Mode, OrFail, StepId};
+use model::{Failure, Job, Kind, Mode, OrFail, Person, StepId};
 
 use super::folder::{JobFolder, SCRIPT, SpareFolder, Traces};
 use crate::cgroup::{Cgroup, Limits};
@@ -11,6 +14,7 @@ use crate::cgroup::{Cgroup, Limits};
 pub struct Berth {
     pub(crate) traces: Traces,
     listener: UnixListener,
+    tmp: File,
     unused: Unused,
 }
 
@@ -24,7 +28,8 @@ impl Drop for Unused {
 }
 
 impl Berth {
-    /// Its cgroup is a child of `cgroups`, and its `TMPDIR` will be in `tmp_root`.
+    /// Its cgroup is a child of `cgroups`, and its `TMPDIR` is in `tmp_root`.
+    /// It fails with [`Kind::Busy`] if processes of the same attempt are still alive.
     pub fn make(
         job: &Job,
         script: Option<&[u8]>,
@@ -37,6 +42,10 @@ impl Berth {
             cgroup: cgroups.child(&JobFolder::name(job)),
             tmp: tmp_root.join(format!("rota-{}-{suffix}", job.id)),
         };
+        if !traces.cgroup.processes().is_empty() {
+            let message = format!("an earlier copy of job {} is still running", job.label());
+            return Err(Failure::new(Kind::Busy, message));
+        }
         let unused = Unused(Some(folder.clone()));
         let listener = folder.create(job.owner.uid, spare, &traces)?;
         script.map_or(Ok(()), |script| folder.give(job.owner.uid, SCRIPT, script))?;
@@ -44,15 +53,27 @@ impl Berth {
         if job.spec.mode == Mode::Batch {
             traces.cgroup.step(StepId::Batch).1.create()?;
         }
-        Ok(Self { traces, listener, unused })
+        let tmp = make_tmp(&traces.tmp, &job.owner).or_cannot(|| format!("make {}", traces.tmp.display()))?;
+        Ok(Self { traces, listener, tmp, unused })
     }
 
-    pub(crate) fn listener(&self) -> Result<UnixListener, Failure> {
-        self.listener.try_clone().or_cannot(|| "hand the job's socket on")
+    /// The job's listening socket, and its open `TMPDIR`.
+    pub(crate) fn descriptors(&self) -> Result<Vec<OwnedFd>, Failure> {
+        let copies =
+            || std::io::Result::Ok(vec![self.listener.try_clone()?.into(), self.tmp.try_clone()?.into()]);
+        copies().or_cannot(|| "hand the job's socket on")
     }
 
     /// For when a supervisor has been handed it.
     pub fn taken(mut self) {
         self.unused.0 = None;
     }
+}
+
+/// The name is new, and in a sticky folder nobody can swap it before it changes hands.
+fn make_tmp(path: &Path, owner: &Person) -> std::io::Result<File> {
+    DirBuilder::new().mode(0o700).create(path)?;
+    let folder = File::open(path)?;
+    fchown(&folder, Some(owner.uid.0), Some(owner.gid.0))?;
+    Ok(folder)
 }

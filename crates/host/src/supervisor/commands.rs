@@ -23,7 +23,9 @@ impl Supervisor {
                 peer.who.uid == api::socket::own_uid()
             }
             // Not even root: its environment would end up in the owner's hands.
-            Command::Own | Command::Claim(_) | Command::Launch(_) => peer.who.uid == self.owner.uid,
+            Command::Own | Command::Claim(_) | Command::Launch(_) | Command::Saved => {
+                peer.who.uid == self.owner.uid
+            }
             Command::Release(_) => peer.owns,
             Command::Signal(..) | Command::StopStep(_) | Command::Describe | Command::Measure => true,
         };
@@ -42,7 +44,12 @@ impl Supervisor {
                 }
             }
             Command::Stop(Stop::Reclaim { by }) => self.make_way(by),
+            Command::Stop(Stop::Requeue) => self.stop_after_saving(Stop::Requeue),
             Command::Stop(stop) => self.stop(stop),
+            Command::Saved => {
+                let asker = peer.who.pid;
+                self.note_saved(asker);
+            }
             Command::SetLimit(limit) => self.description.job.demand.time_limit = limit,
             Command::Stay => {}
             Command::Signal(signal, target) => self.signal_in_turn(signal, target),

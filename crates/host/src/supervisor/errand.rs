@@ -1,77 +1,86 @@
-//! Small chores among the owner's files. Each is done as the owner, in a process of its own, so
-//! that root touches none of them and a hung mount stalls nothing.
+//! Work that can hang, such as anything on a network file system. Each errand runs in a process of its
+//! own, so that the supervisor can go on without it, and can kill it at a deadline.
 
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::io::{self, PipeReader, Read, Write};
 use std::time::{Duration, Instant};
 
-use super::fork::{Reaped, close_from, fork, reap};
-use super::task::open_log;
-use crate::user::Identity;
+use nix::unistd::Pid;
+use rustix::event::{PollFd, PollFlags};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+use super::fork::{fork, keep_only};
+use super::poll;
+use crate::processes;
+
 pub(super) struct Errand {
     pub pid: i32,
+    /// Carries the result, and closes when the process ends.
+    pipe: PipeReader,
+    received: Vec<u8>,
 }
 
 impl Errand {
-    pub fn append(owner: &Identity, log: &str, line: &str) -> Option<Self> {
-        Self::start(owner, || {
-            // A log that can't be written has already failed the job, with its own message.
-            let _ = open_log(log, false).map(|mut log| log.write_all(format!("{line}\n").as_bytes()));
-        })
-    }
-
-    /// `None` if the folder was empty, and so is gone already.
-    pub fn remove_tmp(owner: &Identity, tmp: &Path) -> Option<Self> {
-        fs::remove_dir(tmp).err()?;
-        Self::start(owner, || {
-            if let Some(above) = tmp.parent().and_then(|parent| fs::metadata(parent).ok()) {
-                remove_tree(tmp, above.dev());
-            }
-        })
-    }
-
-    /// Whether it ended in time.
-    pub fn wait(self, patience: Duration) -> bool {
-        let deadline = Instant::now() + patience;
-        while matches!(reap(self.pid), Reaped::NoneEnded) {
-            if Instant::now() > deadline {
-                return false;
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        true
-    }
-
-    pub fn wait_or_kill(self, patience: Duration) {
-        if !self.wait(patience) {
-            let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.pid), nix::sys::signal::SIGKILL);
-        }
-    }
-
-    fn start(owner: &Identity, chore: impl FnOnce()) -> Option<Self> {
+    /// Runs `work` with this process's rights. It must give those up before it touches a user's path.
+    pub fn start<T: Serialize>(work: impl FnOnce() -> T) -> io::Result<Self> {
+        let (pipe, writer) = io::pipe()?;
         let pid = fork(None, |_| {
-            // SAFETY: the child does its chore with descriptors of its own, and exits.
-            unsafe { close_from(3) };
-            owner.assume().map(|()| chore()).map_or(1, |()| 0)
-        });
-        Some(Self { pid: pid.ok()? })
+            // SAFETY: the child works with descriptors of its own, and then exits.
+            let mut writer = unsafe { keep_only(writer) };
+            // The session marks all the processes that `kill` must find.
+            let _ = rustix::process::setsid();
+            let result = serde_json::to_vec(&work()).unwrap_or_default();
+            writer.write_all(&result).map_or(1, |()| 0)
+        })?;
+        Ok(Self { pid, pipe, received: Vec::new() })
     }
-}
 
-/// Follows no link and enters no mount: a job may have mounted its owner's remote files there.
-fn remove_tree(path: &Path, device: u64) {
-    match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() && found.dev() == device => {
-            let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
-            let entries: Vec<_> =
-                fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-            entries.iter().for_each(|entry| remove_tree(entry, device));
-            let _ = fs::remove_dir(path);
+    /// Returns whether it ended in time. If so, its process has been collected.
+    pub fn wait(&mut self, patience: Duration) -> bool {
+        let has_ended = self.read_to_end(Instant::now() + patience);
+        if has_ended {
+            let _ = nix::sys::wait::waitpid(Pid::from_raw(self.pid), None);
         }
-        _ => drop(fs::remove_file(path)),
+        has_ended
+    }
+
+    /// Returns whether it ended by itself.
+    pub fn wait_or_kill(&mut self, patience: Duration) -> bool {
+        let has_ended = self.wait(patience);
+        if !has_ended {
+            self.kill();
+        }
+        has_ended
+    }
+
+    /// What the work returned. `None` if it has not ended, or was killed.
+    pub fn result<T: DeserializeOwned>(&mut self) -> Option<T> {
+        self.read_to_end(Instant::now());
+        serde_json::from_slice(&self.received).ok()
+    }
+
+    /// Only for an errand whose process has not been collected, since the id is then still its own.
+    pub fn kill(&self) {
+        let started_by_it = || processes::family(|status| [status.pid, status.session].contains(&self.pid));
+        processes::signal(libc::SIGKILL, started_by_it);
+    }
+
+    /// Returns whether the pipe closed before the deadline.
+    fn read_to_end(&mut self, deadline: Instant) -> bool {
+        loop {
+            let mut waits = [PollFd::new(&self.pipe, PollFlags::IN)];
+            poll(&mut waits, deadline);
+            if waits[0].revents().is_empty() {
+                if Instant::now() >= deadline {
+                    return false;
+                }
+                continue;
+            }
+            let mut chunk = [0; 4096];
+            match self.pipe.read(&mut chunk) {
+                Ok(length @ 1..) => self.received.extend_from_slice(&chunk[..length]),
+                _ => return true,
+            }
+        }
     }
 }

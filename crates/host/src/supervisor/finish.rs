@@ -1,7 +1,6 @@
-//! Clearing up after a job, whether its supervisor saw it end or died first.
+//! Clearing up after a job, and telling the daemon how it ended.
 
-use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use api::Wire;
@@ -11,13 +10,12 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::errand::Errand;
 use super::peers::PeerId;
-use super::{JobFolder, RECHECK, Supervisor, poll};
-use crate::user::Identity;
-use crate::{machine, processes};
+use super::sweep::MOST_SURVIVORS;
+use super::{RECHECK, Supervisor, Upkeep, poll, tmp};
+use crate::machine;
 
 /// How long the job's GPUs may stay taken for the sake of a log line or of its `TMPDIR`.
-const BRIEFLY: Duration = Duration::from_secs(2);
-const MOST_SURVIVORS: usize = 100;
+pub(super) const BRIEFLY: Duration = Duration::from_secs(2);
 const TMP_PATIENCE: Duration = Duration::from_secs(3600);
 
 /// What a daemon did on hearing of the ending. Either of the first two means that it is on record.
@@ -31,7 +29,7 @@ enum Parting {
 pub(crate) struct Staying {
     pub daemon: Wire,
     /// The last job's `TMPDIR`, which is removed but still open.
-    pub tmp: Option<File>,
+    pub tmp: Option<OwnedFd>,
 }
 
 impl Supervisor {
@@ -48,35 +46,39 @@ impl Supervisor {
             (self.usage.user_cpu, self.usage.system_cpu) = (user, system);
         }
         self.cgroup.await_exits();
-        self.errands.drain(..).for_each(|errand| errand.wait_or_kill(BRIEFLY));
+        self.finish_errands();
         let ending = self.ending();
         if let Some(line) = dialect::notes::advice(&self.description.job, &ending, self.upkeep.ceiling) {
             self.peers.tell_all(|peer| peer.owns, &Message::Notice(line.clone()));
             self.note(&line);
-            self.errands.iter().for_each(|errand| errand.wait_or_kill(BRIEFLY));
         }
-        let failure = self.upkeep.run(&self.upkeep.epilog, "epilog_slurmd").err();
+        self.check_signal_was_survived();
+        self.finish_errands();
+        let failure = self.run_epilog().err();
         let fault = self.fault.take().or(failure.map(|words| Fault::Epilog(self.description.job.id, words)));
         let has_survivors = matches!(fault, Some(Fault::Unkillable(..)));
-        let removal = Errand::remove_tmp(&self.owner, &self.tmp).filter(|removal| !removal.wait(BRIEFLY));
-        let _ = std::fs::remove_dir(&self.tmp);
+        let has_left_namespaces = self.namespaces.take().is_none_or(|namespaces| namespaces.leave().is_ok());
+        let mut removal = Errand::start(|| tmp::remove(&self.tmp)).ok();
+        removal.take_if(|removal| removal.wait(BRIEFLY));
 
-        let interrupted =
-            matches!(self.stop, Some(Stop::TimeLimit | Stop::Shutdown)) || !self.checkpointing.is_empty();
-        self.reports.push(Report::Ended {
-            ending: Ending { at: machine::now(), fault, ..ending },
-            unfinished: interrupted,
-        });
+        let report = self.last_report(Ending { at: machine::now(), fault, ..ending });
+        if matches!(report, Report::NotStarted(_)) {
+            // The next try has a cgroup of the same name.
+            std::mem::take(&mut self.cgroup).remove();
+        }
+        self.reports.push(report);
         self.send_reports();
         self.peers.send();
         // The next job needn't wait for this.
         self.cgroup.remove();
         match self.await_daemon() {
             Parting::Unheard => drop(self.journal.as_ref().map(|journal| journal.sync())),
-            Parting::Stay if !has_survivors && removal.is_none() && self.is_as_new() => return self.stay(),
+            Parting::Stay if has_left_namespaces && !has_survivors && !self.has_child() => {
+                return self.stay();
+            }
             Parting::Stay | Parting::HungUp => {}
         }
-        let (tmp, cgroup) = (std::mem::take(&mut self.tmp), std::mem::take(&mut self.cgroup));
+        let cgroup = std::mem::take(&mut self.cgroup);
         drop(self);
         if has_survivors {
             while !cgroup.processes().is_empty() {
@@ -84,21 +86,46 @@ impl Supervisor {
             }
             cgroup.remove();
         }
-        if let Some(removal) = removal {
+        if let Some(mut removal) = removal {
             removal.wait_or_kill(TMP_PATIENCE);
-            let _ = std::fs::remove_dir(tmp);
         }
         None
     }
 
-    /// Whether the job has left this process no child, and no mount namespace.
-    fn is_as_new(&mut self) -> bool {
+    fn finish_errands(&mut self) {
+        for mut errand in self.errands.drain(..) {
+            errand.wait_or_kill(BRIEFLY);
+        }
+    }
+
+    fn run_epilog(&self) -> Result<(), String> {
+        let Some(epilog) = self.upkeep.epilog.as_ref().filter(|_| self.needs_epilog) else { return Ok(()) };
+        let mut errand = self.upkeep.start(epilog, "epilog_slurmd").map_err(|failure| failure.message)?;
+        errand.wait_or_kill(epilog.patience());
+        Upkeep::outcome(&mut errand)
+    }
+
+    fn last_report(&mut self, ending: Ending) -> Report {
+        match self.problem.take() {
+            Some(problem) if ending.fault.is_none() => Report::NotStarted(problem),
+            Some(problem) => {
+                let ending = ending.because(format!("it could not start: {}", problem.cause));
+                Report::Ended { ending, unfinished: false }
+            }
+            None => {
+                let is_interrupted = matches!(self.stop, Some(Stop::TimeLimit | Stop::Shutdown));
+                Report::Ended { ending, unfinished: is_interrupted || self.saving.has_begun() }
+            }
+        }
+    }
+
+    fn has_child(&mut self) -> bool {
         self.reap();
-        !self.has_children && self.description.job.spec.software.mounts.is_empty()
+        self.has_children
     }
 
     fn stay(mut self) -> Option<Staying> {
-        Some(Staying { daemon: self.peers.all.remove(&PeerId::FIRST)?.wire, tmp: self.open_tmp })
+        Some(Staying { daemon: self.peers.all.remove(&PeerId::FIRST)?.wire, tmp: Some(self.open_tmp) })
     }
 
     fn ending(&self) -> Ending {
@@ -146,24 +173,4 @@ impl Supervisor {
             }
         }
     }
-}
-
-/// Kills and removes what the job in `folder` left when its supervisor died.
-pub(crate) fn sweep(folder: &JobFolder, owner: Option<&Identity>) {
-    let Some(traces) = folder.traces() else { return };
-    let mark = [api::supervisor::VARIABLE.as_bytes(), b"=", folder.socket().as_os_str().as_bytes()].concat();
-    let left = || match traces.cgroup.exists() {
-        true => traces.cgroup.processes(),
-        false => processes::family(|status| processes::has_variable(status.pid, &mark)),
-    };
-    while !left().is_empty() {
-        traces.cgroup.kill();
-        processes::signal(libc::SIGKILL, left);
-        std::thread::sleep(RECHECK);
-    }
-    traces.cgroup.remove();
-    if let Some(removal) = owner.and_then(|owner| Errand::remove_tmp(owner, &traces.tmp)) {
-        removal.wait(BRIEFLY);
-    }
-    let _ = std::fs::remove_dir(&traces.tmp);
 }

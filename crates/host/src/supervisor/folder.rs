@@ -51,7 +51,7 @@ pub(crate) struct Traces {
 
 impl JobFolder {
     /// Names an attempt's folder and its cgroup.
-    pub(super) fn name(job: &Job) -> String {
+    pub(crate) fn name(job: &Job) -> String {
         Self::name_of(job.id, job.restarts)
     }
 
@@ -140,8 +140,14 @@ impl JobFolder {
 
     /// Only the daemon's user can add to the folder, so nothing in it was chosen by anyone else.
     pub fn remove(&self) {
-        // It may have had no supervisor, or one that died between its last report and removing that.
-        self.traces().into_iter().for_each(|traces| traces.cgroup.remove());
+        if let Some(traces) = self.traces() {
+            // It may have had no supervisor, or one that died between its last report and removing that.
+            traces.cgroup.remove();
+            // Only the `TMPDIR` of a job that never began is still there, and is empty.
+            if self.blank(JOURNAL).exists() {
+                let _ = fs::remove_dir(&traces.tmp);
+            }
+        }
         let _ = fs::remove_dir_all(&self.0);
     }
 

@@ -1,8 +1,8 @@
 //! Forking, which is sound here because a supervisor has only one thread.
 
 use std::fs::File;
-use std::io;
-use std::os::fd::AsRawFd;
+use std::io::{self, PipeWriter};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use model::{Exit, Span, Usage};
@@ -50,19 +50,25 @@ pub(super) fn fork(into: Option<&File>, child: impl FnOnce(bool) -> i32) -> io::
     }
 }
 
+/// Closes every descriptor but the standard streams and `pipe`, which an `exec` closes too.
+///
 /// # Safety
-/// Only in a forked child that will never use or drop the descriptors from `first` on.
-pub(super) unsafe fn close_from(first: i32) {
-    // SAFETY: the caller has given them up.
+/// Only in a forked child that will never use or drop the descriptors that this closes.
+pub(super) unsafe fn keep_only(pipe: PipeWriter) -> PipeWriter {
+    const KEPT: i32 = 3;
+    // SAFETY: the caller has given the others up. `pipe` is not number 3, which was taken when the
+    // supervisor started.
     unsafe {
-        if libc::syscall(libc::SYS_close_range, first, u32::MAX, 0) != 0 {
+        libc::dup3(pipe.into_raw_fd(), KEPT, libc::O_CLOEXEC);
+        if libc::syscall(libc::SYS_close_range, KEPT + 1, u32::MAX, 0) != 0 {
             // Kernels before 5.9.
             let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
             let open: Vec<i32> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-            for descriptor in open.into_iter().filter(|descriptor| *descriptor >= first) {
+            for descriptor in open.into_iter().filter(|descriptor| *descriptor > KEPT) {
                 libc::close(descriptor);
             }
         }
+        PipeWriter::from_raw_fd(KEPT)
     }
 }
 
@@ -73,13 +79,13 @@ pub(super) enum Reaped {
     NoChildren,
 }
 
-/// Collects the child `pid`, or any for -1, without waiting.
-pub(super) fn reap(pid: i32) -> Reaped {
+/// Collects any child that has ended, without waiting.
+pub(super) fn reap() -> Reaped {
     let mut status = 0;
     // SAFETY: an all-zero `rusage` is valid, and both pointers are to live locals.
     let (pid, used) = unsafe {
         let mut used: libc::rusage = std::mem::zeroed();
-        (libc::wait4(pid, &mut status, libc::WNOHANG, &mut used), used)
+        (libc::wait4(-1, &mut status, libc::WNOHANG, &mut used), used)
     };
     let span = |time: libc::timeval| Span::seconds(time.tv_sec as u64) + Span(time.tv_usec as u64 / 1000);
     let usage = Usage {

@@ -1,8 +1,8 @@
 //! The process that runs one job from start to end, with or without a daemon.
 //!
 //! It starts the job in its cgroups, owns its steps and their streams, enforces its time limit, and is the
-//! subreaper of all its processes. It has one thread, which never blocks on anything that the
-//! job's owner controls: it waits in `poll`, then brings the job's state up to date.
+//! subreaper of all its processes. It has one thread, which waits in `poll` and then brings the job's state up
+//! to date. Whatever could hang is an [`Errand`], with a process and a deadline of its own.
 
 mod berth;
 mod commands;
@@ -10,44 +10,56 @@ mod errand;
 mod finish;
 mod folder;
 mod fork;
+mod log;
+mod namespaces;
+mod order;
 mod peers;
 #[cfg(test)]
 mod releases;
 mod start;
 mod step;
 mod steps;
+mod sweep;
 mod task;
+mod tmp;
 mod variables;
 mod warning;
 
 use std::collections::{BTreeSet, VecDeque};
-use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use api::supervisor::{Description, Message, Report};
-use model::{Exit, Failure, Fault, Gauge, Memory, Mode, OrFail, Outcome, Purpose, Span, Stop, Usage};
+use model::{
+    Affected, Exit, Failure, Fault, Gauge, Memory, OrFail, Outcome, Purpose, Span, StartProblem, Stop, Usage,
+};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 pub use berth::Berth;
-pub(crate) use finish::{Staying, sweep};
+pub(crate) use finish::Staying;
 pub(crate) use folder::Traces;
 pub use folder::{JobFolder, SpareFolder};
-pub use start::{Batch, Order, Setup, Upkeep};
+pub(crate) use namespaces::check_support as check_namespaces;
+pub use order::{Batch, Order, Setup, Upkeep};
+pub use sweep::Remains;
 pub(crate) use variables::DEFAULT_PATH;
 
 use self::errand::Errand;
 use self::folder::Journal;
 use self::fork::{Reaped, reap};
+use self::namespaces::Namespaces;
 use self::peers::{PeerId, Peers};
+use self::start::Preparation;
 use self::step::{Halt, LiveStep};
+use self::warning::Saving;
 use crate::cgroup::Cgroup;
+use crate::processes;
 use crate::user::Identity;
-use crate::{machine, processes};
 
 /// How often to look for processes whose end sends no signal, while waiting for them.
 const RECHECK: Duration = Duration::from_millis(50);
@@ -67,7 +79,8 @@ struct Supervisor {
     upkeep: Upkeep,
     tmp: PathBuf,
     /// While it is open, removing it is quick: its disk space is given back only once no job waits for that.
-    open_tmp: Option<File>,
+    open_tmp: OwnedFd,
+    namespaces: Option<Namespaces>,
     /// The batch step's standard error.
     log: Option<String>,
     journal: Option<Journal>,
@@ -77,16 +90,16 @@ struct Supervisor {
 
     began: Instant,
     next_sample: Instant,
+    preparation: Option<Preparation>,
+    /// The start came as far as the prolog.
+    needs_epilog: bool,
     /// Until the batch script has begun.
     start_by: Option<Instant>,
     unowned_until: Option<Instant>,
     /// Since when it has had no step.
     empty_since: Option<Instant>,
-    /// The time limit for which the warning has been given.
-    warned_for: Option<Span>,
-    /// The processes that were told to save their work.
-    checkpointing: BTreeSet<i32>,
-    /// Once its loan is over: when it is told to end, and when it must be gone.
+    saving: Saving,
+    /// While it saves its work before it leaves: when it is told to end, and for a loan when it must be gone.
     stop_due: Option<(Instant, Stop)>,
     gone_by: Option<Instant>,
 
@@ -106,6 +119,8 @@ struct Supervisor {
     killed_at: Option<Instant>,
     exit: Option<Exit>,
     cause: Option<String>,
+    /// Why it did not start, if it is to wait again.
+    problem: Option<StartProblem>,
     fault: Option<Fault>,
     usage: Usage,
 }
@@ -119,31 +134,37 @@ enum Ready {
     Task { step: usize, rank: usize },
 }
 
-/// Makes this process fit to supervise, and returns where its signals arrive. It leaves no trace outside it.
-pub(crate) fn prepare() -> Result<SignalFd, Failure> {
+/// What a supervisor sets up while the job's start is being committed. None of it is seen outside this process.
+pub(crate) struct Prepared {
+    signals: SignalFd,
+    namespaces: Result<Option<Namespaces>, Failure>,
+}
+
+pub(crate) fn prepare(order: &Order) -> Result<Prepared, Failure> {
     let handled = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]);
     handled.thread_block().or_cannot(|| "block signals")?;
     nix::sys::prctl::set_child_subreaper(true).or_cannot(|| "become a subreaper")?;
     // Each task takes a few descriptors.
     let _ = getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-    SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
-        .or_cannot(|| "catch signals")
+    let signals = SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+        .or_cannot(|| "catch signals")?;
+    Ok(Prepared { signals, namespaces: order.has_namespaces.then(Namespaces::enter).transpose() })
 }
 
 /// Gives the daemon back if that has another job for this process.
 pub(crate) fn run(
     order: Order,
-    signals: SignalFd,
-    (Traces { cgroup, tmp }, listener): (Traces, UnixListener),
+    Prepared { signals, namespaces }: Prepared,
+    (Traces { cgroup, tmp }, listener, open_tmp): (Traces, UnixListener, OwnedFd),
     Staying { daemon, tmp: mut last_tmp }: Staying,
 ) -> Result<Option<Staying>, Failure> {
     listener.set_nonblocking(true).or_cannot(|| "listen")?;
-    let Order { description, owner, folder, kill_wait, commands, setup, upkeep } = order;
+    let Order { description, owner, folder, kill_wait, commands, setup, upkeep, .. } = order;
     let began = Instant::now();
     let mut supervisor = Supervisor {
         tmp,
-        unowned_until: (description.job.spec.mode == Mode::Interactive).then(|| began + CLIENT_PATIENCE),
+        unowned_until: None,
         description,
         owner,
         folder,
@@ -151,7 +172,11 @@ pub(crate) fn run(
         kill_wait,
         commands,
         upkeep,
-        open_tmp: None,
+        open_tmp,
+        namespaces: None,
+        preparation: None,
+        needs_epilog: false,
+        problem: None,
         fault: None,
         log: None,
         journal: None,
@@ -161,8 +186,7 @@ pub(crate) fn run(
         next_sample: began + FIRST_SAMPLE,
         start_by: None,
         empty_since: None,
-        warned_for: None,
-        checkpointing: BTreeSet::new(),
+        saving: Saving::default(),
         stop_due: None,
         gone_by: None,
         signals: VecDeque::new(),
@@ -180,9 +204,12 @@ pub(crate) fn run(
         usage: Usage::default(),
     };
     supervisor.peers.add(daemon).or_cannot(|| "talk to the daemon")?.follows = true;
-    if let Err(failure) = supervisor.set_up(setup) {
-        supervisor.could_not_start(failure.to_string());
-        supervisor.conclude(Some(Exit::Code(1)));
+    let started = namespaces.and_then(|namespaces| {
+        supervisor.namespaces = namespaces;
+        supervisor.set_up(setup)
+    });
+    if let Err(failure) = started {
+        supervisor.put_off_start(Affected::Machine, failure.to_string());
     }
     while !supervisor.advance() {
         drop(last_tmp.take_if(|_| supervisor.start_by.is_none()));
@@ -238,6 +265,7 @@ impl Supervisor {
         [
             self.limit(),
             self.warning_due(),
+            self.preparation.as_ref().map(|preparation| preparation.deadline),
             self.start_by,
             self.unowned_until,
             self.release_due(),
@@ -264,7 +292,7 @@ impl Supervisor {
             Ready::Signals => {
                 while let Ok(Some(signal)) = signals.read_signal() {
                     if signal.ssi_signo == Signal::SIGTERM as u32 {
-                        self.stop(Stop::Shutdown);
+                        self.stop_after_saving(Stop::Shutdown);
                     }
                 }
             }
@@ -281,16 +309,22 @@ impl Supervisor {
         if self.warning_due().is_some_and(|due| due <= now) {
             self.warn();
         }
-        if self.limit().is_some_and(|limit| limit <= now) {
-            self.stop(Stop::TimeLimit);
+        let is_at_limit = self.limit().is_some_and(|limit| limit <= now);
+        // A job that a hung file system has kept from starting has not run out of time.
+        if self.preparation.as_ref().is_some_and(|preparation| preparation.is_overdue(now, is_at_limit)) {
+            self.end_preparation(false);
         }
-        if self.start_by.take_if(|by| *by <= now).is_some() && !self.is_ending() {
+        if self.start_by.take_if(|by| is_at_limit || *by <= now).is_some() && !self.is_ending() {
             self.give_up_starting();
+        }
+        if is_at_limit {
+            self.stop(Stop::TimeLimit);
         }
         if self.unowned_until.is_some_and(|until| until <= now) {
             self.stop(Stop::Cancel { by: self.owner.uid });
         }
-        if let Some((_, stop)) = self.stop_due.take_if(|(at, _)| *at <= now) {
+        let has_saved = self.stop_due.is_some() && self.has_finished_saving();
+        if let Some((_, stop)) = self.stop_due.take_if(|(at, _)| has_saved || *at <= now) {
             self.stop(stop);
         }
         self.send_due_signal();
@@ -326,7 +360,12 @@ impl Supervisor {
 
     fn reap(&mut self) {
         self.has_children = loop {
-            match reap(-1) {
+            match reap() {
+                Reaped::Child(pid, ..)
+                    if self.preparation.as_ref().is_some_and(|it| it.errand.pid == pid) =>
+                {
+                    self.end_preparation(true);
+                }
                 Reaped::Child(pid, exit, usage) => {
                     self.errands.retain(|errand| errand.pid != pid);
                     self.task_ended(pid, exit, usage);
@@ -368,12 +407,16 @@ impl Supervisor {
         if self.is_ending() {
             return;
         }
+        if stop == Stop::Shutdown && self.preparation.is_some() {
+            return self.put_off_start(Affected::Machine, "the machine is shutting down".into());
+        }
         self.stop = Some(stop);
+        self.cancel_preparation();
         // A borrower has all of its grace time, even where that is longer.
         self.kill_at =
             self.gone_by.filter(|_| matches!(stop, Stop::Reclaim { .. })).or(Some(self.kill_time()));
         self.reports.push(Report::Stopping(stop));
-        let line = dialect::notes::stopped(&self.description.job, stop, machine::now());
+        let line = self.last_words(stop);
         self.note(&line);
         self.peers.tell_all(|peer| peer.owns, &Message::Notice(line));
         self.halt_steps(Outcome::Cancelled { by: None }, |_| true);
@@ -382,19 +425,13 @@ impl Supervisor {
     /// The job's own program has ended, so whatever else still runs is killed.
     fn conclude(&mut self, exit: Option<Exit>) {
         self.exit = self.exit.or(exit);
+        self.cancel_preparation();
+        // It has saved its work and left, as it was asked to.
+        self.stop = self.stop.or(self.stop_due.take().map(|(_, stop)| stop));
         let kill_at = *self.kill_at.get_or_insert_with(Instant::now);
         for step in &mut self.steps {
             step.halt.get_or_insert(Halt { outcome: Outcome::Cancelled { by: None }, kill_at });
         }
-    }
-
-    fn could_not_start(&mut self, cause: String) {
-        self.cause = Some(format!("it could not start: {cause}"));
-    }
-
-    /// Adds a line to the job's log.
-    fn note(&mut self, line: &str) {
-        self.errands.extend(self.log.as_ref().and_then(|log| Errand::append(&self.owner, log, line)));
     }
 
     fn send_reports(&mut self) {
@@ -431,7 +468,8 @@ impl Supervisor {
                 .chain(self.steps.iter().flat_map(LiveStep::running_tasks))
                 .collect();
         }
-        let is_errand = |pid| self.errands.contains(&Errand { pid });
+        let preparing = self.preparation.iter().map(|preparation| &preparation.errand);
+        let is_errand = |pid| self.errands.iter().chain(preparing.clone()).any(|errand| errand.pid == pid);
         let own = std::process::id() as i32;
         match self.has_children {
             true => processes::family(|status| status.parent == own && !is_errand(status.pid)),

@@ -1,104 +1,156 @@
 //! From an order to a running job.
+//!
+//! The scratch folder and the prolog can take long or hang. Each is an errand, so that the job can be cancelled
+//! meanwhile.
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, lchown, symlink};
-use std::path::PathBuf;
+use std::fs::DirBuilder;
+use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use api::supervisor::{Description, Report, StepAsk, StepOrder, StepRole, Stream, Streams};
-use model::{Area, Bytes, Ceiling, Environment, Exit, Failure, Fault, Kind, OrFail, Software, Span, StepId};
-use serde::{Deserialize, Serialize};
+use api::supervisor::{Report, StepAsk, StepRole, Stream, Streams};
+use model::{
+    Affected, Area, Bytes, Exit, Failure, Fault, Kind, Mode, OrFail, Software, Span, StartProblem, StepId,
+};
+use nix::mount::{MsFlags, mount};
 
+use super::errand::Errand;
 use super::folder::SCRIPT;
-use super::{JobFolder, Supervisor};
-use crate::script::Script;
-use crate::user::Identity;
+use super::namespaces::stop_spreading;
+use super::order::{Batch, Setup, Upkeep};
+use super::{CLIENT_PATIENCE, Supervisor};
+use crate::processes::Status;
 
-/// Everything that a supervisor needs. It only ever passes between processes of one binary.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Order {
-    pub description: Description,
-    pub owner: Identity,
-    pub folder: JobFolder,
-    pub kill_wait: Span,
-    /// The folder with Rota's `srun` and the rest.
-    pub commands: PathBuf,
-    pub setup: Setup,
-    pub upkeep: Upkeep,
+/// An errand that must end before the job can begin.
+pub(super) struct Preparation {
+    pub errand: Errand,
+    pub deadline: Instant,
+    stage: Stage,
+    batch: Option<Batch>,
 }
 
-/// What the site has done around each job.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Upkeep {
-    pub prolog: Option<Script>,
-    pub epilog: Option<Script>,
-    /// All that those two are told.
-    pub variables: Environment,
-    /// How long the batch script may take to get at its folder, its log and its program.
-    pub start_within: Span,
-    /// How long after SIGKILL a process counts as unkillable.
-    pub unkillable_after: Span,
-    /// For the advice at the end of its log.
-    pub ceiling: Ceiling,
-}
-
-impl Upkeep {
-    pub(super) fn run(&self, script: &Option<Script>, context: &str) -> Result<(), String> {
-        let mut variables = self.variables.clone();
-        variables.insert("SLURM_SCRIPT_CONTEXT".into(), context.into());
-        script.as_ref().map_or(Ok(()), |script| script.run(&variables).map_err(|failed| failed.words()))
+impl Preparation {
+    pub fn is_overdue(&self, now: Instant, is_at_limit: bool) -> bool {
+        self.deadline <= now || (is_at_limit && matches!(self.stage, Stage::Scratch(_)))
     }
 }
 
-/// The part of an order that is used once, and not kept for the job's lifetime.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Setup {
-    /// To be left in the job's folder, by name.
-    pub files: Vec<(String, String)>,
-    /// The pattern of people's scratch folders.
-    pub scratch: Option<String>,
-    pub batch: Option<Batch>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Batch {
-    /// The words of the `#!` line, if the berth has a script. That is run before the task's arguments.
-    pub interpreter: Option<Vec<Bytes>>,
-    pub step: StepOrder,
+enum Stage {
+    /// With the pattern of people's scratch folders.
+    Scratch(String),
+    Prolog,
 }
 
 impl Supervisor {
+    /// Every error of this is the machine's, and not the job's own.
     pub(super) fn set_up(&mut self, Setup { files, scratch, batch }: Setup) -> Result<(), Failure> {
         self.journal = Some(self.folder.begin_journal()?);
-        let (uid, gid) = (self.owner.uid, self.owner.gid);
-        // The name is new, and in a sticky folder nobody can swap it before it changes hands.
-        let made = DirBuilder::new().mode(0o700).create(&self.tmp);
-        self.open_tmp = made.is_ok().then(|| File::open(&self.tmp).ok()).flatten();
-        made.and_then(|()| lchown(&self.tmp, Some(uid.0), Some(gid.0)))
-            .or_cannot(|| format!("make {}", self.tmp.display()))?;
         self.description.variables.insert("TMPDIR".into(), self.tmp.clone().into_os_string().into());
-        // Without one the job runs all the same, and `rota storage` says why there is none.
-        let scratch = scratch
-            .and_then(|pattern| crate::disks::make_scratch(&pattern, &self.owner.name, (uid, gid)).ok());
-        self.description
-            .variables
-            .extend(scratch.map(|path| (Area::SCRATCH_VARIABLE.into(), path.into_os_string().into())));
-        if !self.description.job.spec.software.mounts.is_empty() && crate::user::is_root() {
-            self.make_room_for_mounts().or_cannot(|| "make a private place for the job's mounts")?;
+        if let Some(namespaces) = &self.namespaces {
+            let socket = self.description.variables.get(api::socket::VARIABLE);
+            let sockets = socket.and_then(|socket| Path::new(socket.as_os_str()).parent());
+            let needed = Vec::from_iter([&*self.tmp, &*self.commands].into_iter().chain(sockets));
+            namespaces.mount_shared_memory(self.description.job.demand.memory, &needed)?;
+            if !self.description.job.spec.software.mounts.is_empty() {
+                self.make_room_for_mounts().or_cannot(|| "make a private place for the job's mounts")?;
+            }
         }
         if self.description.job.is_app() {
             let link = self.folder.file(api::app::TMP_LINK);
             symlink(&self.tmp, &link).or_cannot(|| format!("make {}", link.display()))?;
         }
         for (name, content) in files {
-            self.folder.give(uid, &name, content.as_bytes())?;
+            self.folder.give(self.owner.uid, &name, content.as_bytes())?;
         }
-        if let Err(words) = self.upkeep.run(&self.upkeep.prolog, "prolog_slurmd") {
-            self.fault = Some(Fault::Prolog(self.description.job.id, words.clone()));
-            return Err(Failure::new(Kind::System, format!("the site's prolog failed: {words}")));
+        match scratch {
+            Some(pattern) => self.make_scratch(pattern, batch),
+            None => self.run_prolog(batch),
         }
-        // The wait for its client begins only now.
-        self.unowned_until = self.unowned_until.map(|until| until + self.began.elapsed());
+    }
+
+    /// Only the job sees what is mounted there, and that goes with its last process. It is not in `TMPDIR`,
+    /// which scripts like to empty.
+    fn make_room_for_mounts(&mut self) -> std::io::Result<()> {
+        let room = self.folder.file("mounts");
+        let options = format!("size=1m,mode=700,uid={},gid={}", self.owner.uid, self.owner.gid);
+        DirBuilder::new().mode(0o700).create(&room)?;
+        stop_spreading("/")?;
+        let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
+        mount(Some("rota"), &room, Some("tmpfs"), flags, Some(options.as_str()))?;
+        self.description.variables.insert(Software::MOUNTS_VARIABLE.into(), room.into_os_string().into());
+        Ok(())
+    }
+
+    fn make_scratch(&mut self, pattern: String, batch: Option<Batch>) -> Result<(), Failure> {
+        let owner = &self.owner;
+        // If that is refused the job runs all the same, and `rota storage` says why it has no scratch folder.
+        let make = || crate::disks::make_scratch(&pattern, &owner.name, (owner.uid, owner.gid)).ok();
+        let errand = Errand::start(make).or_cannot(|| "start a process to make the scratch folder")?;
+        let deadline = Instant::now() + self.upkeep.start_within.into();
+        self.preparation = Some(Preparation { errand, deadline, stage: Stage::Scratch(pattern), batch });
+        Ok(())
+    }
+
+    fn run_prolog(&mut self, batch: Option<Batch>) -> Result<(), Failure> {
+        self.needs_epilog = true;
+        let Some(prolog) = &self.upkeep.prolog else { return self.begin(batch) };
+        let errand = self.upkeep.start(prolog, "prolog_slurmd")?;
+        let deadline = Instant::now() + prolog.patience();
+        self.preparation = Some(Preparation { errand, deadline, stage: Stage::Prolog, batch });
+        Ok(())
+    }
+
+    /// Goes on with the start, once the preparation's process has ended or has been killed at its deadline.
+    pub(super) fn end_preparation(&mut self, has_ended: bool) {
+        let Some(Preparation { mut errand, stage, batch, .. }) = self.preparation.take() else { return };
+        let outcome = match stage {
+            Stage::Scratch(_) if has_ended => {
+                if let Some(path) = errand.result::<Option<PathBuf>>().flatten() {
+                    self.description
+                        .variables
+                        .insert(Area::SCRATCH_VARIABLE.into(), path.into_os_string().into());
+                }
+                self.run_prolog(batch)
+            }
+            Stage::Scratch(pattern) => {
+                let within = self.time_to_start();
+                Err(Failure::new(
+                    Kind::System,
+                    format!("the scratch area {pattern} did not answer within {within}"),
+                ))
+            }
+            Stage::Prolog => match Upkeep::outcome(&mut errand) {
+                Ok(()) => self.begin(batch),
+                Err(words) => {
+                    self.fault = Some(Fault::Prolog(self.description.job.id, words.clone()));
+                    self.fail_to_start(format!("the site's prolog failed: {words}"));
+                    Ok(())
+                }
+            },
+        };
+        if !has_ended {
+            errand.kill();
+            self.errands.push(errand);
+        }
+        if let Err(failure) = outcome {
+            self.put_off_start(Affected::Machine, failure.to_string());
+        }
+    }
+
+    /// For a job that is told to end before it has begun.
+    pub(super) fn cancel_preparation(&mut self) {
+        if let Some(Preparation { errand, .. }) = self.preparation.take() {
+            errand.kill();
+            self.errands.push(errand);
+        }
+    }
+
+    fn begin(&mut self, batch: Option<Batch>) -> Result<(), Failure> {
+        if self.description.job.spec.mode == Mode::Interactive
+            && !self.peers.all.values().any(|peer| peer.owns)
+        {
+            self.unowned_until = Some(Instant::now() + CLIENT_PATIENCE);
+        }
         match batch {
             Some(batch) => self.start_batch(batch),
             None => {
@@ -106,28 +158,6 @@ impl Supervisor {
                 Ok(())
             }
         }
-    }
-
-    /// Only the job sees what is mounted there, and that goes with its last process. It is not in `TMPDIR`,
-    /// which scripts like to empty.
-    fn make_room_for_mounts(&mut self) -> std::io::Result<()> {
-        use nix::mount::{MsFlags, mount};
-        let (room, options) = (
-            self.folder.file("mounts"),
-            format!("size=1m,mode=700,uid={},gid={}", self.owner.uid, self.owner.gid),
-        );
-        DirBuilder::new().mode(0o700).create(&room)?;
-        nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS)?;
-        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>)?;
-        mount(
-            Some("rota"),
-            &room,
-            Some("tmpfs"),
-            MsFlags::MS_NOSUID | MsFlags::MS_NODEV,
-            Some(options.as_str()),
-        )?;
-        self.description.variables.insert(Software::MOUNTS_VARIABLE.into(), room.into_os_string().into());
-        Ok(())
     }
 
     fn start_batch(&mut self, Batch { interpreter, mut step }: Batch) -> Result<(), Failure> {
@@ -170,9 +200,32 @@ impl Supervisor {
 
     /// Its cards are not kept for a file system that may never answer.
     pub(super) fn give_up_starting(&mut self) {
-        let (folder, within) = (&self.description.job.spec.work_dir, self.upkeep.start_within);
+        let (folder, within) = (&self.description.job.spec.work_dir, self.time_to_start());
         let log = self.log.take().map(|log| format!(" or of {log}")).unwrap_or_default();
-        self.could_not_start(format!("the file system of {folder}{log} did not answer within {within}"));
+        let cause = format!("the file system of {folder}{log} did not answer within {within}");
+        // A dead mount leaves the task stuck in the kernel. A FIFO that nobody reads is the job's own doing.
+        let mut tasks = self.steps.iter().flat_map(|step| step.running_tasks()).filter_map(Status::of);
+        if tasks.any(|task| task.is_stuck) {
+            self.put_off_start(Affected::Submission, cause);
+        } else {
+            self.fail_to_start(cause);
+        }
+    }
+
+    fn time_to_start(&self) -> Span {
+        self.upkeep.start_within.min(self.description.job.demand.time_limit)
+    }
+
+    /// The job fails, since the cause is its own.
+    pub(super) fn fail_to_start(&mut self, cause: String) {
+        self.cause = Some(format!("it could not start: {cause}"));
         self.conclude(Some(Exit::Code(1)));
+    }
+
+    /// The job waits again, since the cause is the machine's.
+    pub(super) fn put_off_start(&mut self, affected: Affected, cause: String) {
+        self.problem = Some(StartProblem { affected, cause });
+        self.log = None;
+        self.conclude(None);
     }
 }

@@ -9,7 +9,7 @@ use model::{Exit, Failure, Kind, Outcome, Purpose, Step, StepId, Usage};
 use super::Supervisor;
 use super::peers::PeerId;
 use super::step::{Halt, LiveStep};
-use super::task::Launch;
+use super::task::{Launch, StartFailure};
 use crate::{machine, processes};
 
 const MOST_STEPS: u32 = 40_000;
@@ -59,6 +59,9 @@ impl Supervisor {
 
     /// Opens the step if enough of the job is free.
     pub(super) fn grant(&mut self, ask: &StepAsk, client: PeerId) -> Option<Step> {
+        if self.preparation.is_some() {
+            return None;
+        }
         let holders = || self.steps.iter().filter(|step| !step.ask.overlap && !ask.overlap);
         if holders().map(|step| step.ask.cpus).sum::<u32>() + ask.cpus > self.description.job.demand.cpus {
             return None;
@@ -132,16 +135,26 @@ impl Supervisor {
         // Marks the job's processes, so that they can be found even without a cgroup or a supervisor.
         let socket = self.folder.socket().into_os_string();
         order.process.environment.insert(api::supervisor::VARIABLE.into(), socket.into());
+        let (job, is_batch) = (&self.description.job, client.is_none());
         let launch = Launch {
             owner: &self.owner,
+            spec: &job.spec,
             cgroup: &step.cgroup,
             cores: self.description.job.run().map_or(&[], |run| &run.allocation.cores),
             order: &order,
             commands: &self.commands,
             exits_with_errno: matches!(step.record.id, StepId::Number(_)),
-            is_script: client.is_none() && self.folder.file(super::folder::SCRIPT).exists(),
-            own_network: client.is_none()
-                && self.description.job.spec.purpose == Some(Purpose::App { own_network: true }),
+            is_script: is_batch && self.folder.file(super::folder::SCRIPT).exists(),
+            own_network: is_batch && job.spec.purpose == Some(Purpose::App { own_network: true }),
+            has_private_log: is_batch && job.spec.has_private_log,
+            first_line: job.spec.resume.filter(|_| is_batch).map(|resume| {
+                dialect::notes::attempt(
+                    &job.label(),
+                    job.restarts,
+                    resume.most_restarts + job.reclaims,
+                    machine::now(),
+                )
+            }),
         };
         self.has_children = true;
         step.has_terminal = order.tasks.iter().any(|task| matches!(task.streams, Streams::Terminal { .. }));
@@ -161,7 +174,10 @@ impl Supervisor {
         if spawned.is_err() {
             step.halt = Some(Halt { outcome: Outcome::Failed, kill_at: Instant::now() });
         }
-        self.reports.push(Report::Step(step.record.clone()));
+        // The batch step is reported once it is clear that the job does not have to wait again.
+        if !is_batch {
+            self.reports.push(Report::Step(step.record.clone()));
+        }
         self.next_sample = self.next_sample.min(Instant::now() + super::FIRST_SAMPLE);
         spawned
     }
@@ -201,12 +217,25 @@ impl Supervisor {
             return;
         }
         let failure = step.tasks[rank].start_failure();
-        if step.record.id == StepId::Batch {
-            self.start_by = None;
-            self.reports.push(Report::Launched);
-            failure.into_iter().for_each(|cause| self.could_not_start(cause));
-        } else if let Some(cause) = failure {
-            self.peers.tell(step.client, &Message::Notice(cause));
+        if step.record.id != StepId::Batch {
+            failure
+                .into_iter()
+                .for_each(|failure| self.peers.tell(step.client, &Message::Notice(failure.cause)));
+            return;
+        }
+        self.start_by = None;
+        match failure {
+            Some(StartFailure { cause, affected: Some(affected), .. }) => self.put_off_start(affected, cause),
+            // It was killed because it did not begin in time.
+            _ if self.problem.is_some() => {}
+            failure => {
+                self.reports.extend([Report::Step(step.record.clone()), Report::Launched]);
+                // The task is about to exit, with a status that says more than any that could be chosen here.
+                self.cause = self
+                    .cause
+                    .take()
+                    .or(failure.map(|failure| format!("it could not start: {}", failure.cause)));
+            }
         }
     }
 
@@ -263,6 +292,8 @@ impl Supervisor {
             self.conclude(step.end.map(|end| end.exit).filter(|_| launched));
         }
         self.peers.tell(client, &Message::StepEnded(step.clone()));
-        self.reports.push(Report::Step(step));
+        if self.problem.is_none() {
+            self.reports.push(Report::Step(step));
+        }
     }
 }

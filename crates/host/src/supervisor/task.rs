@@ -3,21 +3,22 @@
 
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr};
-use std::fs::{self, File};
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::os::unix::fs::fchown;
 use std::path::{Path, PathBuf};
 
 use api::supervisor::{StepOrder, Stream, Streams, TaskOrder};
-use model::{Bytes, Exit, Failure, Kind, OrFail};
+use model::{Affected, Bytes, Exit, Failure, Kind, OrFail, Spec};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::pty::OpenptFlags;
 
-use super::fork::{close_from, fork};
+use super::fork::{fork, keep_only};
+use super::log::open_log;
 use super::variables::Variables;
 use crate::cgroup::Cgroup;
 use crate::user::Identity;
@@ -25,6 +26,7 @@ use crate::user::Identity;
 /// What all the tasks of a step share.
 pub(super) struct Launch<'a> {
     pub owner: &'a Identity,
+    pub spec: &'a Spec,
     pub cgroup: &'a Cgroup,
     pub cores: &'a [u32],
     pub order: &'a StepOrder,
@@ -34,6 +36,9 @@ pub(super) struct Launch<'a> {
     pub exits_with_errno: bool,
     pub is_script: bool,
     pub own_network: bool,
+    pub has_private_log: bool,
+    /// Is written to standard error before the program runs.
+    pub first_line: Option<String>,
 }
 
 pub(super) struct Task {
@@ -43,12 +48,52 @@ pub(super) struct Task {
     pub starting: Option<PipeReader>,
 }
 
+/// Why a task could not start.
+pub(super) struct StartFailure {
+    pub cause: String,
+    /// Set if the cause is the machine's, and not the job's own.
+    pub affected: Option<Affected>,
+    status: i32,
+}
+
+impl StartFailure {
+    /// The first byte on the pipe is the place of [`Self::affected`] in this list, and the cause follows.
+    const AFFECTED: [Option<Affected>; 3] = [None, Some(Affected::Submission), Some(Affected::Machine)];
+
+    fn of_job(failure: Failure) -> Self {
+        Self { cause: failure.to_string(), affected: None, status: 1 }
+    }
+
+    fn of_machine(failure: Failure) -> Self {
+        Self { affected: Some(Affected::Machine), ..Self::of_job(failure) }
+    }
+
+    /// A missing file or a full quota is the job's own matter. A full or broken file system is not.
+    fn of_file(error: io::Error, action: String) -> Self {
+        const FILE_SYSTEM_ERRORS: [i32; 6] =
+            [libc::ENOSPC, libc::EIO, libc::ESTALE, libc::ETIMEDOUT, libc::EHOSTDOWN, libc::ENFILE];
+        let is_machines = error.raw_os_error().is_some_and(|number| FILE_SYSTEM_ERRORS.contains(&number));
+        let Err(failure) = Err::<Infallible, _>(error).or_cannot(|| action);
+        Self { affected: is_machines.then_some(Affected::Submission), ..Self::of_job(failure) }
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let place = Self::AFFECTED.iter().position(|affected| *affected == self.affected);
+        [&[place.unwrap_or(0) as u8], self.cause.as_bytes()].concat()
+    }
+}
+
 impl Task {
     /// Reads [`Self::starting`], which must be readable or at its end.
-    pub fn start_failure(&mut self) -> Option<String> {
+    pub fn start_failure(&mut self) -> Option<StartFailure> {
         let mut said = [0; 4096];
-        let length = self.starting.take()?.read(&mut said).ok().filter(|length| *length > 0)?;
-        Some(String::from_utf8_lossy(&said[..length]).into())
+        let length = self.starting.take()?.read(&mut said).ok()?;
+        let (place, cause) = said[..length].split_first()?;
+        Some(StartFailure {
+            cause: String::from_utf8_lossy(cause).into(),
+            affected: *StartFailure::AFFECTED.get(usize::from(*place))?,
+            status: 1,
+        })
     }
 }
 
@@ -98,15 +143,6 @@ impl Ends {
     }
 }
 
-/// Why a task could not start, and the status to exit with.
-struct Stillborn(Failure, i32);
-
-impl From<Failure> for Stillborn {
-    fn from(failure: Failure) -> Self {
-        Self(failure, 1)
-    }
-}
-
 impl Launch<'_> {
     pub fn spawn(&self, task: &TaskOrder) -> Result<(Task, Ends), Failure> {
         let mut ends =
@@ -114,50 +150,108 @@ impl Launch<'_> {
         let (starting, report) = io::pipe().or_cannot(|| "make a pipe")?;
         let (supervisor, variables) = (std::process::id(), Variables::of(self, task));
         let pid = fork(self.cgroup.unified_dir().as_ref(), |born_in_unified| {
-            let mut report = keep_only(report, &ends);
-            let Err(Stillborn(failure, status)) =
-                self.become_task(task, variables, born_in_unified, supervisor);
-            let _ = report.write_all(failure.to_string().as_bytes());
-            status
+            // SAFETY: the child never returns to the code that owns the descriptors that are replaced and
+            // closed here. None of the ends is 0 to 3: those were all taken when the supervisor started.
+            let mut report = unsafe {
+                for (number, end) in (0..).zip(&ends.task) {
+                    if let Some(end) = end {
+                        libc::dup2(end.as_raw_fd(), number);
+                    }
+                }
+                keep_only(report)
+            };
+            let entered = self.enter_job(task, born_in_unified, supervisor);
+            let Err(failure) = entered.and_then(|()| self.run_program(task, variables));
+            let _ = report.write_all(&failure.to_bytes());
+            failure.status
         });
         ends.task = Default::default();
         Ok((Task { pid: pid.or_cannot(|| "start a task")?, exit: None, starting: Some(starting) }, ends))
     }
 
-    fn become_task(
+    /// In the child: enters the job's cgroup and becomes its owner.
+    fn enter_job(
         &self,
         task: &TaskOrder,
-        variables: Variables,
         born_in_unified: bool,
         supervisor: u32,
-    ) -> Result<Infallible, Stillborn> {
-        self.cgroup.enter(born_in_unified)?;
-        rustix::process::setsid().or_cannot(|| "start a session")?;
-        if let Streams::Terminal { .. } = task.streams {
-            rustix::process::ioctl_tiocsctty(io::stdin()).or_cannot(|| "take the terminal")?;
-        }
-        self.pin();
+    ) -> Result<(), StartFailure> {
+        let enter = || {
+            self.cgroup.enter(born_in_unified)?;
+            rustix::process::setsid().or_cannot(|| "start a session")?;
+            if let Streams::Terminal { .. } = task.streams {
+                rustix::process::ioctl_tiocsctty(io::stdin()).or_cannot(|| "take the terminal")?;
+            }
+            self.pin();
+            Ok(())
+        };
+        let become_owner = || {
+            self.owner.assume()?;
+            // Changing user clears this, so it comes after.
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL).or_cannot(|| "follow the supervisor")?;
+            if std::os::unix::process::parent_id() != supervisor {
+                return Err(Failure::new(Kind::System, "the supervisor died"));
+            }
+            Ok(())
+        };
+        enter().map_err(StartFailure::of_machine)?;
         if self.own_network {
-            crate::network::isolate()?;
+            // A system that forbids this will go on doing so, and waiting would not help.
+            crate::network::isolate().map_err(StartFailure::of_job)?;
         }
-        self.owner.assume()?;
-        // Changing user clears this, so it comes after.
-        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL).or_cannot(|| "follow the supervisor")?;
-        if std::os::unix::process::parent_id() != supervisor {
-            return Err(Failure::new(Kind::System, "the supervisor died").into());
-        }
+        become_owner().map_err(StartFailure::of_machine)
+    }
+
+    /// In the child, as the owner. It returns only if the program could not be run.
+    fn run_program(&self, task: &TaskOrder, variables: Variables) -> Result<Infallible, StartFailure> {
         // These two are all that the supervisor has changed, and that `exec` would keep.
         crate::processes::restore_signal(libc::SIGPIPE);
         let _ = SigSet::empty().thread_set_mask();
 
         let StepOrder { work_dir, process, .. } = self.order;
         rustix::process::umask(rustix::fs::Mode::from_bits_truncate(process.umask & 0o777));
-        std::env::set_current_dir(work_dir).or_cannot(|| format!("enter the working folder {work_dir}"))?;
+        std::env::set_current_dir(work_dir)
+            .map_err(|error| StartFailure::of_file(error, format!("enter the working folder {work_dir}")))?;
         if let Streams::Separate(streams) = &task.streams {
-            redirect(streams)?;
+            self.redirect(streams)?;
+        }
+        if let Some(line) = &self.first_line {
+            let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+        }
+        if let Err(failure) = self.spec.check_environments(&process.environment, Path::exists) {
+            // People who submit scripts look in the log first. Every other client shows the cause itself.
+            if self.is_script {
+                let _ = writeln!(io::stderr(), "rota: the job cannot start: {failure}");
+            }
+            return Err(StartFailure::of_job(failure));
         }
         crate::program::take_limits(process);
         Err(self.exec(&task.arguments, variables))
+    }
+
+    fn redirect(&self, [input, output, error]: &[Stream; 3]) -> Result<(), StartFailure> {
+        let log = |path: &str, truncate: bool, is_private: bool| {
+            open_log(path, truncate, is_private)
+                .map_err(|error| StartFailure::of_file(error, format!("write the log {path}")))
+        };
+        let check = |redirected: nix::Result<()>| {
+            redirected.or_cannot(|| "redirect a stream").map_err(StartFailure::of_machine)
+        };
+        if let Stream::File { path, .. } = input {
+            let file = File::open(path)
+                .map_err(|error| StartFailure::of_file(error, format!("open the input {path}")))?;
+            check(dup2_stdin(file))?;
+        }
+        if let Stream::File { path, truncate } = output {
+            check(dup2_stdout(log(path, *truncate, self.has_private_log)?))?;
+        }
+        match error {
+            // A separate file for errors is always one that the user named.
+            Stream::File { path, truncate } => check(dup2_stderr(log(path, *truncate, false)?)),
+            Stream::Merged => check(dup2_stderr(io::stdout())),
+            // The supervisor's own streams, which the task inherits, are /dev/null.
+            Stream::Null | Stream::Pipe => Ok(()),
+        }
     }
 
     /// Without a cpuset this is all the pinning there is. A core that has gone offline is no reason to fail.
@@ -168,9 +262,9 @@ impl Launch<'_> {
         }
     }
 
-    fn exec(&self, arguments: &[Bytes], variables: Variables) -> Stillborn {
+    fn exec(&self, arguments: &[Bytes], variables: Variables) -> StartFailure {
         let Some((program, arguments)) = arguments.split_first() else {
-            return Failure::new(Kind::Input, "no command was given").into();
+            return StartFailure::of_job(Failure::new(Kind::Input, "no command was given"));
         };
         let Err(error) = replace_process(program, arguments, variables, self.commands);
         let status = match error.raw_os_error() {
@@ -178,60 +272,13 @@ impl Launch<'_> {
             Some(libc::ENOENT) => 127,
             _ => 126,
         };
-        let Err(failure) = Err::<Infallible, _>(error).or_cannot(|| format!("run {}", program.lossy()));
+        let failure = StartFailure::of_file(error, format!("run {}", program.lossy()));
         // People who submit scripts look in the log first. Every other client shows the cause itself.
         if self.is_script {
-            let _ = writeln!(io::stderr(), "rota: {failure} (the script's #! line names it)");
+            let _ = writeln!(io::stderr(), "rota: {} (the script's #! line names it)", failure.cause);
         }
-        Stillborn(failure, status)
+        StartFailure { status, ..failure }
     }
-}
-
-/// In the child: puts the task's ends in place, and closes all else but `report`.
-fn keep_only(report: PipeWriter, ends: &Ends) -> PipeWriter {
-    const REPORT: i32 = 3;
-    // SAFETY: the child never returns to the code that owns the descriptors replaced and closed
-    // here. None of the sources is 0 to 3: those were all taken when the supervisor started.
-    unsafe {
-        for (number, end) in (0..).zip(&ends.task) {
-            if let Some(end) = end {
-                libc::dup2(end.as_raw_fd(), number);
-            }
-        }
-        libc::dup3(report.as_raw_fd(), REPORT, libc::O_CLOEXEC);
-        std::mem::forget(report);
-        close_from(REPORT + 1);
-        PipeWriter::from_raw_fd(REPORT)
-    }
-}
-
-fn redirect([input, output, error]: &[Stream; 3]) -> Result<(), Failure> {
-    let action = || "redirect a stream";
-    if let Stream::File { path, .. } = input {
-        dup2_stdin(File::open(path).or_cannot(|| format!("open the input {path}"))?).or_cannot(action)?;
-    }
-    if let Stream::File { path, truncate } = output {
-        dup2_stdout(open_log(path, *truncate)?).or_cannot(action)?;
-    }
-    match error {
-        Stream::File { path, truncate } => dup2_stderr(open_log(path, *truncate)?).or_cannot(action),
-        Stream::Merged => dup2_stderr(io::stdout()).or_cannot(action),
-        // The supervisor's own streams, which the task inherits, are /dev/null.
-        Stream::Null | Stream::Pipe => Ok(()),
-    }
-}
-
-/// Always in append mode, so that several writers don't overwrite each other.
-pub(super) fn open_log(path: &str, truncate: bool) -> Result<File, Failure> {
-    let flags = libc::O_NOCTTY | if truncate { libc::O_TRUNC } else { 0 };
-    let open = || File::options().append(true).create(true).custom_flags(flags).open(path);
-    let opened = open().or_else(|error| match Path::new(path).parent() {
-        Some(folder) if error.kind() == io::ErrorKind::NotFound => {
-            fs::create_dir_all(folder).and_then(|()| open())
-        }
-        _ => Err(error),
-    });
-    opened.or_cannot(|| format!("write the log {path}"))
 }
 
 fn replace_process(

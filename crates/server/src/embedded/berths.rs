@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 
 use host::supervisor::{Berth, JobFolder};
-use model::{Bytes, Failure, Job, OrFail, Program};
+use model::{Bytes, Failure, Job, Kind, Program};
 
 use super::crew::Crew;
 use crate::config::Settings;
-use crate::ground::{self, Ground};
+use crate::ground::{self, Ground, START_PATIENCE};
 use crate::store::{StoreError, Stored};
 use crate::sync::spawn;
 
@@ -53,6 +53,10 @@ impl Berths {
 
 impl Coming {
     pub fn wait(self) -> Made {
-        self.0.recv().or_cannot(|| "make the job's folder and cgroups")?
+        self.0.recv_timeout(START_PATIENCE.into()).unwrap_or_else(|_| {
+            let message =
+                format!("tmp_dir or the daemon's state folder did not answer within {START_PATIENCE}");
+            Err(Failure::new(Kind::System, message))
+        })
     }
 }

@@ -7,9 +7,13 @@ use std::sync::Arc;
 
 use api::supervisor::Command;
 use host::clock::ClockWatch;
-use model::{ClockStep, Drain, Event, Failure, Job, JobId, Kind, Notice, Outage, Process, Site, Span, Time};
+use model::{
+    Affected, ClockStep, Drain, Event, Failure, Job, JobId, Kind, Notice, Outage, Process, Site, Span,
+    StartProblem, Time,
+};
 use planner::{Diary, Ledger, Ranking, Scene, Sight, Wait};
 
+use super::backoff::Backoff;
 use super::berths::Berths;
 use super::mail::Occasion;
 use super::queue::Queue;
@@ -97,6 +101,9 @@ pub(super) struct Core {
     pub ranking: Arc<Ranking>,
     /// When time alone may loosen a limit.
     pub limits_alarm: Option<Time>,
+    pub backoff: Backoff,
+    /// When jobs that the machine could not start are tried again.
+    pub backoff_alarm: Option<Time>,
     pub diary: Diary,
     pub diary_alarm: Option<Time>,
     pub sight: Sight,
@@ -133,6 +140,8 @@ impl Core {
             ledger_saved_at: Time(0),
             ranking: Arc::default(),
             limits_alarm: None,
+            backoff: Backoff::default(),
+            backoff_alarm: None,
             diary: Diary::default(),
             diary_alarm: None,
             sight: Sight::default(),
@@ -164,14 +173,16 @@ impl Core {
     }
 
     /// Does all of `work` and what follows from it, or none. On success the caller must carry out
-    /// the effects and then [`Self::publish`].
+    /// the effects and then [`Self::publish`]. `make_ready` gives each job that starts its thread.
     pub fn transact<T>(
         &mut self,
         work: impl FnOnce(&mut Self) -> Stored<T>,
-        make_ready: impl FnMut((Job, Arc<Mailbox>, Launch)),
+        mut make_ready: impl FnMut((Job, Arc<Mailbox>, Launch)) -> Result<(), Failure>,
     ) -> Result<T, Failure> {
         self.now = host::machine::now();
         let step = self.clock.step();
+        // These are not in the store, so a rollback has to put them back.
+        let before = (self.backoff.clone(), self.marks_until, self.scrub_at);
         let attempt = || -> Stored<_> {
             if self.retry_at.is_some() {
                 self.load()?;
@@ -186,7 +197,7 @@ impl Core {
             );
             let done = work(self)?;
             self.settle()?;
-            self.pending.launches().for_each(make_ready);
+            self.hand_out_launches(&mut make_ready)?;
             if self.now.since(self.ledger_saved_at) >= SAVE_LEDGER_EVERY {
                 self.save_ledger()?;
             }
@@ -198,7 +209,10 @@ impl Core {
         let failure = match catch_unwind(AssertUnwindSafe(attempt)) {
             Ok(Ok((done, erased))) => {
                 self.retry_at = None;
-                step.into_iter().for_each(|step| self.clock.accept(step));
+                if let Some(step) = step {
+                    self.clock.accept(step);
+                    self.remembered.iter_mut().for_each(|(until, ..)| *until = step.moved(*until));
+                }
                 self.remember(erased);
                 return Ok(done);
             }
@@ -209,10 +223,26 @@ impl Core {
         tracing::error!("{}", failure.message);
         self.store.roll_back();
         self.pending = Pending::default();
+        (self.backoff, self.marks_until, self.scrub_at) = before;
         self.retry_at = Some(self.now + RETRY_AFTER);
         // If this fails too, the next transaction tries again before it does anything.
         let _ = self.load();
         Err(failure)
+    }
+
+    /// A job that gets no thread waits again, since nobody would launch it.
+    fn hand_out_launches(
+        &mut self,
+        make_ready: &mut impl FnMut((Job, Arc<Mailbox>, Launch)) -> Result<(), Failure>,
+    ) -> Stored<()> {
+        let launches = self.pending.launches().map(|launch| (launch.0.id, make_ready(launch)));
+        let failures: Vec<_> = launches.filter_map(|(id, made)| Some((id, made.err()?))).collect();
+        for (id, failure) in failures {
+            self.pending.effects.retain(|effect| !matches!(effect, Effect::Start(start) if start.id == id));
+            self.put_off(id, StartProblem { affected: Affected::Machine, cause: failure.message })?;
+            self.backoff_alarm = self.backoff.next_try(self.now);
+        }
+        Ok(())
     }
 
     /// Supervisors count real time, so a running job's start moves with the clock, and its length stays true.
@@ -222,7 +252,7 @@ impl Core {
         self.ledger_saved_at = Time(0);
         self.marks_until = step.moved(self.marks_until);
         self.scrub_at = self.scrub_at.map(|at| step.moved(at));
-        self.remembered.iter_mut().for_each(|(until, ..)| *until = step.moved(*until));
+        self.backoff.end_pauses();
         self.diary_alarm = Some(self.now);
         let running = Vec::from_iter(self.queue.running().map(|job| job.id));
         running.into_iter().try_for_each(|id| self.record(id, Event::ClockSet(step)))?;
@@ -233,7 +263,12 @@ impl Core {
 
     /// Whether nothing is due that would take a pass of the planner.
     pub fn is_settled(&self) -> bool {
-        let alarms = [self.queue.next_alarm().map(|(at, _)| at), self.diary_alarm, self.limits_alarm];
+        let alarms = [
+            self.queue.next_alarm().map(|(at, _)| at),
+            self.diary_alarm,
+            self.limits_alarm,
+            self.backoff_alarm,
+        ];
         self.retry_at.is_none() && alarms.into_iter().flatten().all(|at| at > self.now)
     }
 
@@ -249,11 +284,20 @@ impl Core {
             elsewhere: Vec::new(),
             wall: self.settings.wall(self.now),
             running: self.queue.running().collect(),
-            line: planner::shortlist(self.queue.lines()),
+            line: planner::shortlist(self.lines()),
             sight: &self.sight,
             ledger: &self.ledger,
             outages: &self.outages,
         }
+    }
+
+    /// Each user's part of the line, without the jobs that the machine can't start just now.
+    fn lines(&self) -> Vec<impl Iterator<Item = &Job>> {
+        let lines = self.queue.lines().into_iter().map(|line| {
+            line.take_while(|job| self.backoff.cause_for_owner(job, self.now).is_none())
+                .filter(|job| self.backoff.cause(job, self.now).is_none())
+        });
+        lines.collect()
     }
 
     /// Records an event for a job in the queue.
@@ -347,6 +391,7 @@ impl Core {
             alarm,
             self.diary_alarm,
             self.limits_alarm,
+            self.backoff_alarm,
             self.next_mark(),
             self.scrub_at,
             forget,

@@ -1,5 +1,6 @@
 //! A thread for each running job, which launches or adopts its supervisor and relays its reports.
 
+use std::cell::Cell;
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::thread::sleep;
@@ -9,21 +10,28 @@ use api::Wire;
 use api::supervisor::{Command, Report};
 use host::helper::Helper;
 use host::supervisor::JobFolder;
-use model::{Failure, Job};
+use model::{Affected, Failure, Job, Kind, StartProblem};
 
 use super::Shared;
 use super::start::Launch;
 use crate::ground::{self, Mailbox, RETRY_AFTER, has_ended};
+use crate::sync::lock;
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(20);
 
 pub(super) struct JobLink {
-    pub shared: Arc<Shared>,
+    shared: Arc<Shared>,
     pub job: Job,
-    pub mailbox: Arc<Mailbox>,
+    mailbox: Arc<Mailbox>,
+    /// The job waits again, so its folder's name belongs to the next try.
+    is_put_off: Cell<bool>,
 }
 
 impl JobLink {
+    pub fn new(shared: Arc<Shared>, job: Job, mailbox: Arc<Mailbox>) -> Self {
+        Self { shared, job, mailbox, is_put_off: Cell::new(false) }
+    }
+
     /// Returns once the job's end is in the store, and that of each job which took over its supervisor.
     /// Without `launch`, the job was started earlier.
     pub fn run(self, launch: Option<Launch>) {
@@ -36,10 +44,7 @@ impl JobLink {
             let mut helper = match launched {
                 None => return,
                 Some(Ok(helper)) => helper,
-                Some(Err(failure)) => {
-                    tracing::warn!("job {} could not start: {failure}", link.job.label());
-                    return link.deliver(&[ground::could_not_start(&failure)]);
-                }
+                Some(Err(report)) => return link.tell_engine(&[*report]),
             };
             let ended = link.mailbox.relay(&mut helper.wire, |reports| match has_ended(reports) {
                 true => shift = link.shared.crew.relieve(link.job.owner.uid, || link.deliver(reports)),
@@ -49,7 +54,7 @@ impl JobLink {
                 return link.adopt(false);
             }
             // Its folder goes once the next job is on its way.
-            (last, done) = (Some(helper), Some(link.folder()));
+            (last, done) = (Some(helper), link.spent_folder());
         }
         done.iter().for_each(JobFolder::remove);
     }
@@ -74,37 +79,64 @@ impl JobLink {
                 }
             }
         }
-        self.folder().remove();
+        self.spent_folder().iter().for_each(JobFolder::remove);
     }
 
     fn folder(&self) -> JobFolder {
         self.shared.machine.folder(&self.job)
     }
 
-    /// `None` if the start was not committed after all.
+    /// The job's folder, if it is still for this thread to remove.
+    fn spent_folder(&self) -> Option<JobFolder> {
+        (!self.is_put_off.get()).then(|| self.folder())
+    }
+
+    /// `None` if the start was not committed after all. The error is the job's last report.
     fn launch(
         &self,
         Launch { settings, program, process, word }: Launch,
         last: Option<Helper>,
-    ) -> Option<Result<Helper, Failure>> {
-        let scratch = settings.site.storage.scratch();
-        let order =
-            ground::order(&self.shared.machine, (&settings, scratch), self.job.clone(), program, process);
+    ) -> Option<Result<Helper, Box<Report>>> {
+        let order = ground::identity(&self.job.owner).map(|owner| {
+            let (machine, scratch) = (&self.shared.machine, settings.site.storage.scratch());
+            ground::order(machine, (&settings, scratch), (self.job.clone(), owner), program, process)
+        });
+        let order = match order {
+            Ok(order) => order,
+            // The id is someone else's now, and waiting would not change that.
+            Err(failure) if failure.kind == Kind::Denied => {
+                return word.wait().map(|_| Err(ground::could_not_start(&failure).into()));
+            }
+            Err(failure) => return word.wait().map(|_| Err(not_started(Affected::Owner, &failure).into())),
+        };
         let brief = |last| {
-            let order = order.as_ref().map_err(Failure::clone)?;
             let mut helper = self.shared.crew.supervisor(last)?;
-            helper.brief(order).map(|()| helper)
+            helper.brief(&order).map(|()| helper)
         };
         let briefed = brief(last);
-        Some(word.wait()?.and_then(|berth| {
+        let launched = word.wait()?.and_then(|berth| {
             let begin = |mut helper: Helper| helper.begin(&berth).map(|()| helper);
             // One that died before it had the berth has begun nothing.
             briefed.and_then(begin).or_else(|_| brief(None).and_then(begin)).inspect(|_| berth.taken())
+        });
+        Some(launched.map_err(|failure| {
+            let affected = if failure.kind == Kind::Busy { Affected::Submission } else { Affected::Machine };
+            not_started(affected, &failure).into()
         }))
     }
 
-    /// A job's end must not be lost, so this outwaits a full disk.
+    /// Passes on what a supervisor has reported.
     fn deliver(&self, reports: &[Report]) {
+        if let Some(Report::NotStarted(_)) = reports.last() {
+            // First, since the next try can begin as soon as the engine knows.
+            self.folder().remove();
+            self.is_put_off.set(true);
+        }
+        self.tell_engine(reports);
+    }
+
+    /// A job's end must not be lost, so this outwaits a full disk.
+    fn tell_engine(&self, reports: &[Report]) {
         while self.shared.hear(&self.job, reports).is_err() {
             sleep(RETRY_AFTER);
         }
@@ -112,20 +144,38 @@ impl JobLink {
 
     /// Settles a job whose supervisor is gone.
     fn bury(&self, is_inherited: bool) {
-        let folder = self.folder();
-        let journal = folder.reports();
-        if journal.is_none() && is_inherited && !ground::was_rebooted(&self.job) {
-            folder.remove();
-            while self.shared.change(|core| core.unstart(self.job.id)).is_err() {
-                sleep(RETRY_AFTER);
-            }
-            return;
-        }
-        let reports = journal.unwrap_or_default();
+        let reports = match self.folder().reports() {
+            None if !self.may_have_begun() => return self.put_back(is_inherited),
+            journal => journal.unwrap_or_default(),
+        };
         self.deliver(&reports);
         if !has_ended(&reports) {
-            self.deliver(&[self.shared.machine.bury(&self.job)]);
+            self.deliver(&[self.shared.machine.bury(&self.job, &self.shared.hub.settings())]);
         }
-        folder.remove();
+        self.spent_folder().iter().for_each(JobFolder::remove);
     }
+
+    /// For a job without a journal. That usually means that it never began, but its folder may have been deleted.
+    fn may_have_begun(&self) -> bool {
+        let has_steps = lock(&self.shared.core).store.has_steps(self.job.id, self.job.restarts);
+        has_steps.unwrap_or(true)
+            || ground::was_rebooted(&self.job)
+            || self.shared.machine.remains(&self.job).has_processes()
+    }
+
+    /// Has a job that never began wait again.
+    fn put_back(&self, is_inherited: bool) {
+        if !is_inherited {
+            let failure = Failure::new(Kind::System, "its supervisor died before it had begun");
+            return self.deliver(&[not_started(Affected::Machine, &failure)]);
+        }
+        self.folder().remove();
+        while self.shared.change(|core| core.unstart(self.job.id)).is_err() {
+            sleep(RETRY_AFTER);
+        }
+    }
+}
+
+fn not_started(affected: Affected, failure: &Failure) -> Report {
+    Report::NotStarted(StartProblem { affected, cause: failure.message.clone() })
 }

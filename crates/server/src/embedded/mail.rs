@@ -16,6 +16,7 @@ const MARKS: [u64; 3] = [50, 80, 90];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Occasion {
+    /// It has been launched. A start that is only committed may still be put off.
     Began,
     Ended,
     Requeued,
@@ -26,7 +27,6 @@ pub(super) enum Occasion {
 impl Occasion {
     pub fn of(event: &Event) -> Option<Self> {
         match event {
-            Event::Started(..) => Some(Self::Began),
             Event::Ended(_) => Some(Self::Ended),
             Event::Requeued => Some(Self::Requeued),
             Event::Judged(verdicts) if verdicts.contains(&Verdict::Never) => Some(Self::NeverStarts),
@@ -75,7 +75,10 @@ impl Core {
         let (event, news, mut lines) = match occasion {
             Occasion::Began => (
                 "BEGIN".into(),
-                format!("began, after waiting {}", self.now.since(job.submitted_at).roughly()),
+                format!(
+                    "began, after waiting {}",
+                    job.started_at().unwrap_or(self.now).since(job.submitted_at).roughly()
+                ),
                 Vec::new(),
             ),
             Occasion::Requeued => ("REQUEUE".into(), "was requeued".into(), Vec::new()),

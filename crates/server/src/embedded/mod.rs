@@ -3,6 +3,7 @@
 //! One lock guards its state. Whoever takes it, for a request, a supervisor's report or an alarm,
 //! runs a whole transaction on their own thread, so nothing waits in a queue and nothing polls.
 
+mod backoff;
 mod berths;
 mod bookings;
 mod control;
@@ -10,6 +11,7 @@ mod core;
 mod crew;
 mod dependencies;
 mod link;
+mod lookups;
 mod mail;
 mod outages;
 mod queue;
@@ -22,7 +24,6 @@ mod why;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, Weak};
-use std::thread;
 
 use api::supervisor::Report;
 use api::{Action, Query, Receipt};
@@ -40,6 +41,7 @@ pub(crate) use self::core::DRAIN;
 use self::core::{Core, Effect, Link};
 use self::crew::Crew;
 use self::link::JobLink;
+pub(crate) use self::reports::unhandled_signal;
 use self::start::Launch;
 use self::submit::Groups;
 use crate::access::Caller;
@@ -48,12 +50,14 @@ use crate::engine::{Engine, Listing, Outlook, Watcher, select};
 use crate::ground::{Ground, Mailbox, has_ended};
 use crate::state::StateDir;
 use crate::store::{Store, StoreError, Stored};
-use crate::sync::{Hub, LONGEST_SLEEP, lock, spawn};
+use crate::sync::{Bell, Hub, LONGEST_SLEEP, lock, spawn};
 
 struct Shared {
     core: Mutex<Core>,
     /// Rung when the next alarm may have moved.
     alarm_changed: Condvar,
+    /// Rung when a job waits because its owner could not be looked up.
+    lookup_failed: Bell,
     hub: Arc<Hub>,
     machine: Arc<Ground>,
     crew: Arc<Crew>,
@@ -73,8 +77,14 @@ impl Embedded {
 
         JobFolder::remove_all_but(&machine.jobs, &running);
         crew.start()?;
-        let shared =
-            Arc::new(Shared { core: Mutex::new(core), alarm_changed: Condvar::new(), hub, crew, machine });
+        let shared = Arc::new(Shared {
+            core: Mutex::new(core),
+            alarm_changed: Condvar::new(),
+            lookup_failed: Bell::default(),
+            hub,
+            crew,
+            machine,
+        });
         for job in running {
             let folder = shared.machine.folder(&job);
             match folder.reports().filter(|reports| has_ended(reports)) {
@@ -84,12 +94,14 @@ impl Embedded {
                     let mailbox = link.mailbox.clone();
                     mailbox.catch_up(&job);
                     lock(&shared.core).links.insert(job.id, link);
-                    shared.attend(job, mailbox, None);
+                    shared.attend(job, mailbox, None)?;
                 }
             }
         }
         let alarms = shared.clone();
         spawn("alarms", move || alarms.keep_time())?;
+        let lookups = shared.clone();
+        spawn("lookups", move || lookups.keep_looking_up())?;
         Ok(Self(shared))
     }
 }
@@ -135,23 +147,33 @@ impl Shared {
     }
 
     /// Gives the job a thread. Without `launch`, it was started earlier.
-    fn attend(self: &Arc<Self>, job: Job, mailbox: Arc<Mailbox>, launch: Option<Launch>) {
-        let (id, link) = (job.id, JobLink { shared: self.clone(), job, mailbox });
+    fn attend(
+        self: &Arc<Self>,
+        job: Job,
+        mailbox: Arc<Mailbox>,
+        launch: Option<Launch>,
+    ) -> Result<(), Failure> {
+        let link = JobLink::new(self.clone(), job, mailbox);
         let (link, launch) = match launch {
             None => (link, None),
             Some(launch) => match self.crew.hand_on((link, launch)) {
-                None => return,
+                None => return Ok(()),
                 Some((link, launch)) => (link, Some(launch)),
             },
         };
-        if let Err(error) = thread::Builder::new().name("job".into()).spawn(move || link.run(launch)) {
-            tracing::error!("job {id} will wait until the daemon restarts: cannot start its thread: {error}");
-        }
+        spawn("job", move || link.run(launch))
     }
 
     fn hear(self: &Arc<Self>, job: &Job, reports: &[Report]) -> Result<(), Failure> {
         let (id, attempt) = (job.id, job.restarts);
-        if reports.iter().any(|report| matches!(report, Report::Stopping(_) | Report::Ended { .. })) {
+        let needs_transaction = |report: &Report| match report {
+            Report::Step(_) => false,
+            Report::Launched => !job.spec.mail.events.is_empty(),
+            Report::Stopping(_) | Report::Ended { .. } | Report::SignalUnhandled | Report::NotStarted(_) => {
+                true
+            }
+        };
+        if reports.iter().any(needs_transaction) {
             self.change(|core| core.hear(id, attempt, reports))?;
         } else {
             let steps: Vec<_> = reports
@@ -164,6 +186,12 @@ impl Shared {
             }
         }
         let mut core = lock(&self.core);
+        if reports.contains(&Report::Launched) {
+            core.backoff.note_launch(job, machine::now());
+        }
+        if core.backoff.owners().next().is_some() {
+            self.lookup_failed.ring();
+        }
         match core.attempt(id, attempt).cloned() {
             None if core.links.get(&id).is_some_and(|link| link.attempt == attempt) => {
                 drop(core.links.remove(&id))

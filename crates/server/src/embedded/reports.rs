@@ -2,10 +2,18 @@
 
 use api::supervisor::Report;
 use model::text::count;
-use model::{Ending, Event, Fault, Job, JobId, Outcome, Resume, Stop};
+use model::{
+    Affected, Ending, Event, Fault, Job, JobId, Notice, Outcome, Resume, Span, StartProblem, Stop, Time,
+    Topic,
+};
 
 use super::core::Core;
+use super::mail::Occasion;
+use crate::notices::Once;
 use crate::store::Stored;
+
+/// A problem that comes back within this time, or meets more users, is the same one to the administrators.
+const SAME_PROBLEM_WITHIN: Span = Span::hours(1);
 
 impl Core {
     /// The job, if this very attempt is still running. A report may be repeated after a restart.
@@ -17,7 +25,13 @@ impl Core {
         for report in reports {
             let Some(job) = self.attempt(id, attempt) else { break };
             match report {
-                Report::Launched => {}
+                Report::Launched if job.spec.mail.events.is_empty() => {}
+                Report::Launched => self.pending.occasions.push((id, Occasion::Began)),
+                Report::SignalUnhandled => {
+                    let (notice, once) = unhandled_signal(job, self.now);
+                    self.post(&notice, once)?;
+                }
+                Report::NotStarted(problem) => self.put_off(id, problem.clone())?,
                 Report::Step(step) => self.store.save_step(id, attempt, step)?,
                 Report::Stopping(_) if job.run().is_some_and(|run| run.stopping.is_some()) => {}
                 Report::Stopping(stop) => self.record(id, Event::Stopping(*stop))?,
@@ -36,6 +50,35 @@ impl Core {
             _ => Event::Unstarted,
         };
         self.record(id, event)
+    }
+
+    /// For a job that the machine could not start. It keeps its place, and the jobs like it are held back for a while.
+    pub fn put_off(&mut self, id: JobId, problem: StartProblem) -> Stored<()> {
+        let Some(job) = self.queue.get(id) else { return Ok(()) };
+        let (node, owner) = (&self.settings.site.node.name, &job.owner);
+        let (key, subject, to) = match problem.affected {
+            Affected::Machine => ("machine".into(), format!("On {node}, jobs can't start"), None),
+            Affected::Owner => ("lookup".into(), format!("On {node}, users can't be looked up"), None),
+            Affected::Submission => (
+                format!("files of {}", owner.uid),
+                format!("On {node}, {}'s job {} can't start", owner.name, job.submission()),
+                Some(owner.into()),
+            ),
+        };
+        let body = format!(
+            "Job {} could not start: {}.\nThe jobs keep their places in the queue, and start once that is fixed.",
+            job.label(),
+            problem.cause
+        );
+        if self.backoff.note_problem(job, problem, self.now) {
+            tracing::warn!("{subject}. {}", body.replace('\n', " "));
+            let once = Once { key: format!("start problem {key}"), within: SAME_PROBLEM_WITHIN };
+            self.post(
+                &Notice::new(self.now, Topic::Health, to, subject, body).and_administrators(),
+                Some(once),
+            )?;
+        }
+        self.unstart(id)
     }
 
     fn end(&mut self, job: Job, mut ending: Ending, unfinished: bool) -> Stored<()> {
@@ -79,4 +122,13 @@ impl Core {
             None => Ok(()),
         }
     }
+}
+
+/// Tells the owner of a job that resumes, once for each submission, that nothing in it handles its signal.
+pub(crate) fn unhandled_signal(job: &Job, now: Time) -> (Notice, Option<Once>) {
+    let signal = job.warning().map_or(0, |warning| warning.signal);
+    let subject = format!("{}'s job {} did not save its work", job.owner.name, job.label());
+    let body = format!("At its time limit, {}", dialect::notes::unhandled_signal(&job.label(), signal));
+    let notice = Notice::new(now, Topic::Limits, [(&job.owner).into()], subject, body);
+    (notice, Once::ever(format!("unhandled signal {}", job.submission())))
 }

@@ -16,13 +16,15 @@ impl Core {
                 self.judge(id)?;
             }
             if !self.has_looked {
-                (self.diary_alarm, self.limits_alarm) = (None, None);
+                (self.diary_alarm, self.limits_alarm, self.backoff_alarm) = (None, None, None);
                 return Ok(());
             }
             if self.pending.keeps_the_plan {
                 return Ok(());
             }
             self.turn_diary()?;
+            self.backoff.keep_submissions(|id| self.queue.members(id).next().is_some());
+            self.backoff_alarm = self.backoff.next_try(self.now);
             let mut scene = self.scene();
             if self.pause().is_some() {
                 scene.line.clear();

@@ -13,7 +13,7 @@ use crate::ground::Mailbox;
 
 /// The transaction's half. It holds the berth, so that a failed commit clears that away before another can follow.
 pub(super) struct Start {
-    id: JobId,
+    pub id: JobId,
     link: Link,
     berth: Coming,
     word: Sender<Coming>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use model::{Job, JobId, JobView, Reason, Time};
 use planner::{Ranking, Wait};
 
+use super::backoff::Backoff;
 use super::core::Core;
 use crate::config::Settings;
 
@@ -13,6 +14,7 @@ pub(super) struct Viewpoint {
     now: Time,
     settings: Arc<Settings>,
     pause: Option<String>,
+    backoff: Backoff,
     waits: Arc<HashMap<JobId, Wait>>,
     ranking: Arc<Ranking>,
     /// With their attempts.
@@ -26,6 +28,7 @@ impl Core {
             now,
             settings: self.settings.clone(),
             pause: self.pause(),
+            backoff: self.backoff.clone(),
             waits: self.waits.clone(),
             ranking: self.ranking.clone(),
             launched: launched.map(|(id, link)| (*id, link.attempt)).collect(),
@@ -39,7 +42,10 @@ impl Core {
 
 impl Viewpoint {
     pub fn view(&self, job: &Job) -> JobView {
-        let obstacle = job.obstacle(self.now).or_else(|| self.pause.clone().map(Reason::Drained));
+        let obstacle = job
+            .obstacle(self.now)
+            .or_else(|| self.pause.clone().map(Reason::Drained))
+            .or_else(|| self.backoff.cause(job, self.now).map(|cause| Reason::StartProblem(cause.into())));
         let wait = self.waits.get(&job.id).filter(|_| job.is_pending() && obstacle.is_none());
         let reason = obstacle.or(wait.map(|wait| wait.reason.clone())).unwrap_or(Reason::Priority(None));
         JobView {

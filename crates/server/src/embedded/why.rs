@@ -12,7 +12,8 @@ impl Core {
     /// How a waiting job would stand after a pass that looks at it, and that pass's waits.
     pub fn plan_for(&self, job: &Job) -> (JobView, HashMap<JobId, Wait>) {
         let mut view = self.view(job, self.now);
-        if job.obstacle(self.now).is_some() || self.pause().is_some() {
+        let is_put_off = self.backoff.cause(job, self.now).is_some();
+        if job.obstacle(self.now).is_some() || self.pause().is_some() || is_put_off {
             return (view, HashMap::new());
         }
         let plan = planner::plan(&self.scene().with(job), &self.diary, &self.waits);

@@ -11,16 +11,18 @@ use api::supervisor::Report;
 use host::cgroup::Home;
 use host::helper::Helper;
 use host::machine;
-use host::supervisor::JobFolder;
-use host::user::Identity;
-use model::{Ending, Failure, Job, JobId, Outcome};
+use host::supervisor::{JobFolder, Remains};
+use model::{Ending, Failure, Fault, Job, JobId, Outcome, Span};
 
 pub(crate) use self::mailbox::Mailbox;
-pub(crate) use self::order::{berth, order};
+pub(crate) use self::order::{berth, identity, order};
+use crate::config::Settings;
 use crate::state::StateDir;
 use crate::store::{Store, Stored};
 
 pub(crate) const RETRY_AFTER: Duration = Duration::from_secs(2);
+/// How long a start waits for a lookup, or for its folders. The job can't be cancelled meanwhile.
+pub(crate) const START_PATIENCE: Span = Span::seconds(10);
 
 pub(crate) struct Ground {
     pub home: Home,
@@ -54,13 +56,21 @@ impl Ground {
         name?.split('.').next()?.parse().ok().map(JobId)
     }
 
+    pub fn remains(&self, job: &Job) -> Remains {
+        Remains::of(job, self.folder(job), &self.home.jobs)
+    }
+
     /// Clears up after a supervisor that is gone without its last report, and makes that report.
-    pub fn bury(&self, job: &Job) -> Report {
-        // The GPUs stay taken until nothing is left on them.
-        while let Err(failure) = Helper::sweep(&self.folder(job), Identity::of(&job.owner).ok()) {
-            tracing::warn!("job {}: {failure}", job.label());
+    pub fn bury(&self, job: &Job, settings: &Settings) -> Report {
+        // The GPUs stay taken until nothing is left on them, or else are taken out of service.
+        let survivors = loop {
+            match Helper::sweep(self.remains(job), settings.health.unkillable_after) {
+                Ok(survivors) => break survivors,
+                Err(failure) => tracing::warn!("job {}: {failure}", job.label()),
+            }
             sleep(RETRY_AFTER);
-        }
+        };
+        let fault = (!survivors.is_empty()).then_some(Fault::Unkillable(job.id, survivors));
         let (now, rebooted) = (machine::now(), was_rebooted(job));
         let ended_by =
             machine::booted_at().filter(|_| rebooted).unwrap_or(now).min(job.ends_at().unwrap_or(now));
@@ -68,7 +78,7 @@ impl Ground {
         tracing::warn!("job {}: {cause}", job.label());
         let ending = Ending::new(ended_by.max(job.started_at().unwrap_or_default()), Outcome::NodeFailed)
             .because(cause);
-        Report::Ended { ending, unfinished: true }
+        Report::Ended { ending: Ending { fault, ..ending }, unfinished: true }
     }
 }
 
@@ -76,8 +86,9 @@ pub(crate) fn was_rebooted(job: &Job) -> bool {
     job.run().is_some_and(|run| run.boot != machine::boot_id())
 }
 
+/// Whether the supervisor has no more to report.
 pub(crate) fn has_ended(reports: &[Report]) -> bool {
-    matches!(reports.last(), Some(Report::Ended { .. }))
+    matches!(reports.last(), Some(Report::Ended { .. } | Report::NotStarted(_)))
 }
 
 pub(crate) fn could_not_start(failure: &Failure) -> Report {

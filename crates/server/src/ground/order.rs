@@ -5,9 +5,9 @@ use dialect::{pattern, shell, torque, variables};
 use host::cgroup::Limits;
 use host::supervisor::{Batch, Berth, Order, Setup, SpareFolder, Upkeep};
 use host::user::Identity;
-use model::{Bytes, Ceiling, Failure, Gpu, GpuAccess, Job, Mode, Process, Program, Vendor};
+use model::{Bytes, Ceiling, Failure, Gpu, GpuAccess, Job, Mode, Person, Process, Program, Vendor};
 
-use super::Ground;
+use super::{Ground, START_PATIENCE};
 use crate::config::Settings;
 
 pub(crate) fn berth(
@@ -40,13 +40,19 @@ fn cards<'a>(settings: &'a Settings, job: &Job) -> impl Iterator<Item = &'a Gpu>
     settings.site.node.gpus.iter().filter(|gpu| job.cards().iter().any(|card| card.id == gpu.id))
 }
 
+/// As [`Identity::lately`], but it gives up on a directory that doesn't answer.
+pub(crate) fn identity(owner: &Person) -> Result<Identity, Failure> {
+    let (action, owner) = (format!("look up the user {}", owner.name), owner.clone());
+    crate::sync::within(START_PATIENCE, &action, move || Identity::lately(&owner))
+}
+
 pub(crate) fn order(
     machine: &Ground,
     (settings, scratch): (&Settings, Option<&str>),
-    job: Job,
+    (job, owner): (Job, Identity),
     program: Program,
     mut process: Process,
-) -> Result<Order, Failure> {
+) -> Order {
     let (site, node) = (&settings.site, &settings.site.node);
     let folder = machine.folder(&job);
     let gpus = GpuAccess {
@@ -71,11 +77,12 @@ pub(crate) fn order(
         }
     }
     let batch = (job.spec.mode == Mode::Batch).then(|| batch(&job, &node.name, program, process));
-    Ok(Order {
-        owner: Identity::lately(&job.owner)?,
+    Order {
+        owner,
         folder,
         kill_wait: site.kill_wait,
         commands: machine.commands.clone(),
+        has_namespaces: machine.home.has_namespaces,
         setup: Setup { files, scratch: scratch.map(String::from), batch },
         upkeep: Upkeep {
             prolog: settings.health.prolog.clone(),
@@ -86,7 +93,7 @@ pub(crate) fn order(
             ceiling: Ceiling::of(&job, site, host::machine::now()),
         },
         description: Description { job, variables, gpus },
-    })
+    }
 }
 
 fn batch(job: &Job, node: &str, program: Program, process: Process) -> Batch {

@@ -301,11 +301,9 @@ impl Guard {
                 Ok(())
             },
         ];
-        outcomes
-            .into_iter()
-            .filter_map(Result::err)
-            .take(1)
-            .for_each(|failure| tracing::warn!("the guard: {}", failure.message));
+        for failure in outcomes.into_iter().filter_map(Result::err) {
+            tracing::warn!("the guard: {}", failure.message);
+        }
         let machines = round.cards.chunk_by(|a, b| a.gpu.node == b.gpu.node);
         *lock(&self.readings) = machines
             .map(|cards| (cards[0].gpu.node.clone(), cards.iter().map(Watched::reading).collect()))

@@ -16,7 +16,7 @@ use super::{MEMBERSHIP, Membership, Shared};
 use crate::fleet::protocol::Call;
 use crate::ground::{self, has_ended};
 use crate::provision::{self, Manner, Names, Roster};
-use crate::sync::{lock, spawn};
+use crate::sync::{lock, spawn, spawn_for_request};
 
 impl Shared {
     pub(super) fn answer_all(self: Arc<Self>, link: &Link) {
@@ -25,7 +25,7 @@ impl Shared {
             // Briefs are taken in turn, so that an older one can't overwrite a newer.
             let outcome = match Wire::receive_alone(&stream) {
                 Ok(brief @ Call::Brief(_)) => shared.answer(brief, stream).map_err(|error| error.to_string()),
-                Ok(call) => spawn("call", move || drop(shared.answer(call, stream)))
+                Ok(call) => spawn_for_request("call", move || drop(shared.answer(call, stream)))
                     .map_err(|failure| failure.message),
                 Err(error) => Err(error.to_string()),
             };
@@ -93,9 +93,10 @@ impl Shared {
     fn launch(&self, (job, program, process): (Job, model::Program, model::Process)) -> Result<(), Failure> {
         let (ground, settings) = (self.ground()?, self.settings());
         check(&job.owner)?;
+        let owner = ground::identity(&job.owner)?;
         let scratch = lock(&self.fence).1.scratch.clone();
         let berth = ground::berth(ground, &settings, &job, program.script.as_ref(), None)?;
-        let order = ground::order(ground, (&settings, scratch.as_deref()), job, program, process)?;
+        let order = ground::order(ground, (&settings, scratch.as_deref()), (job, owner), program, process);
         let mut helper = Helper::start(&ground.home.shelter)?;
         helper.brief(&order).and_then(|()| helper.begin(&berth))?;
         berth.taken();
@@ -109,7 +110,7 @@ impl Shared {
             Ok(supervisor) => link::join(daemon.into_stream(), supervisor, || ()),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
                 let mut reports: Vec<Report> = ground.folder(job).reports().unwrap_or_default();
-                reports.extend((!has_ended(&reports)).then(|| ground.bury(job)));
+                reports.extend((!has_ended(&reports)).then(|| ground.bury(job, &self.settings())));
                 daemon.send(&Message::Reports(reports))?;
                 std::iter::repeat_with(|| daemon.fill()).find(Result::is_err).unwrap_or(Ok(()))
             }

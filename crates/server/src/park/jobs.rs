@@ -134,7 +134,13 @@ impl Shared {
                 Ok(())
             }
             (Report::Step(step), _) => jobs.store.save_step(id, 0, step),
-            (Report::Stopping(_), Some(_)) => Ok(()),
+            (Report::Stopping(_), Some(_)) | (Report::SignalUnhandled, _) => Ok(()),
+            // Its machine has no queue to wait in, and its owner is watching.
+            (Report::NotStarted(problem), _) => {
+                let ending = Ending::new(machine::now(), Outcome::Failed)
+                    .because(format!("it could not start: {}", problem.cause));
+                jobs.record(id, Event::Ended(ending), |_, _| Ok(()))
+            }
             (Report::Stopping(stop), None) => jobs.record(id, Event::Stopping(*stop), |_, _| Ok(())),
             (Report::Ended { ending, .. }, stop) => {
                 let ending = Ending { at: ending.at.min(machine::now()), ..ending.clone() }.after(stop);

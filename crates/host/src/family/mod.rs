@@ -1,7 +1,10 @@
 //! This process and those that descend from it, where there is no supervisor to know them.
 
+pub(crate) mod listeners;
+
 use std::collections::BTreeSet;
 
+use dialect::slurm::wrap::VISITOR;
 use model::Span;
 
 use crate::processes::{self, Status};
@@ -23,11 +26,22 @@ pub fn cpu_time() -> Span {
     descendants().into_iter().filter_map(processes::cpu_time).fold(Span::ZERO, |sum, more| sum + more)
 }
 
-/// Signals those that have a handler for it, and returns them.
-pub fn warn(signal: i32) -> BTreeSet<i32> {
-    let listeners = listeners(descendants(), signal);
-    processes::signal(signal, || &listeners & &descendants());
+/// Signals the trainers among the descendants and the processes with this `NAME=value`, and returns them.
+pub fn warn(signal: i32, assignment: &str) -> BTreeSet<i32> {
+    let listeners = listeners::among(relatives(assignment), signal);
+    processes::signal(signal, || &listeners & &relatives(assignment));
     listeners
+}
+
+/// The descendants, and this user's other processes that have this `NAME=value` and are not in a visitor's shell.
+pub fn relatives(assignment: &str) -> BTreeSet<i32> {
+    let is_marked = |status: &Status| {
+        processes::has_variable(status.pid, assignment.as_bytes())
+            && processes::variable(status.pid, VISITOR).is_none()
+    };
+    let mut found = processes::family(|status| status.pid == own() || is_marked(status));
+    found.remove(&own());
+    found
 }
 
 /// Whether any process that this one may look into, of the family or not, has this `NAME=value`.
@@ -73,18 +87,4 @@ pub fn is_pending(signal: i32, serving: &str) -> bool {
 
 pub fn kill_all() {
     processes::signal(libc::SIGKILL, descendants);
-}
-
-/// Those that have a handler for the signal. Any other would just die of it, and a forked worker that only
-/// inherited its handler would save a second checkpoint.
-pub(crate) fn listeners(candidates: BTreeSet<i32>, signal: i32) -> BTreeSet<i32> {
-    let catchers: Vec<Status> = candidates
-        .into_iter()
-        .filter_map(Status::of)
-        .filter(|status| status.catches(signal) && !is_plumbing(status))
-        .collect();
-    let is_worker = |status: &Status| {
-        catchers.iter().any(|other| other.pid == status.parent && other.name == status.name)
-    };
-    catchers.iter().filter(|status| !is_worker(status)).map(|status| status.pid).collect()
 }

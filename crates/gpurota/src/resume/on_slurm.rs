@@ -1,0 +1,146 @@
+//! The first process of a job that resumes on Slurm, where there is no supervisor.
+//!
+//! Slurm sends it the signal before the limit. It passes that on to the trainers, and requeues the job once they
+//! have saved their work.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+
+use dialect::notes;
+use dialect::slurm::wrap;
+use model::{Failure, JobId, Kind, OrFail, Span};
+
+use crate::app::hosting::code;
+use crate::on_slurm::{Scratch, job};
+use crate::signals::{Signals, Woken};
+use crate::slurm::real;
+use crate::{output, submit};
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// The requeue must be asked for before Slurm ends the job at its limit.
+const BEFORE_LIMIT: Span = Span::seconds(2);
+
+/// What came of the signal.
+struct Warned {
+    at: Instant,
+    /// The processes on this node that got it.
+    here: BTreeSet<i32>,
+    is_handled: bool,
+}
+
+/// With a signal's number alone, this is a step that passes the signal on at another node of the job.
+pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
+    let unreadable = || Failure::new(Kind::Input, "only a job that resumes starts this");
+    let number =
+        |word: &OsString| word.to_str().and_then(|word| word.parse::<u16>().ok()).ok_or_else(unreadable);
+    if let [signal] = arguments {
+        return warn_other_node(number(signal)?.into());
+    }
+    let ([signal, lead, most, script], rest) = arguments.split_first_chunk().ok_or_else(unreadable)?;
+    let (signal, most) = (i32::from(number(signal)?), u32::from(number(most)?));
+    let lead = lead.to_string_lossy().parse::<Span>()?;
+    let (job, mut signals) = (job()?, Signals::catch(&[signal, libc::SIGTERM, libc::SIGCHLD])?);
+    let scratch = Scratch::new(job)?;
+    let script = (!script.is_empty()).then(|| unwrapped(script.as_ref(), &scratch)).transpose()?;
+    let words: Vec<OsString> = script.into_iter().chain(rest.iter().cloned()).collect();
+    let (program, rest) = words.split_first().ok_or_else(unreadable)?;
+
+    let (label, restarts) = (label(job), count("SLURM_RESTART_COUNT"));
+    output::aside(format!("{}\n", notes::attempt(&label, restarts, most, SystemTime::now().into())));
+    host::family::adopt_orphans();
+    let mut child =
+        Command::new(program).args(rest).spawn().or_cannot(|| format!("run {}", program.display()))?;
+    let (mut warned, mut is_cancelled) = (None, false);
+    loop {
+        match signals.wait(None, Some(LOOK_EVERY)) {
+            Woken::Signal(libc::SIGTERM) => is_cancelled = true,
+            Woken::Signal(caught) if caught == signal => warned = Some(warn(job, signal)),
+            _ => {}
+        }
+        let status = child.try_wait().or_cannot(|| "wait for the program")?;
+        // One that nothing told of the limit, and that ends before it, has simply finished.
+        warned = warned.filter(|warned| status.is_none() || warned.is_handled);
+        let is_over = |warned: &mut Warned| {
+            warned.at.elapsed() >= Duration::from(lead - BEFORE_LIMIT)
+                || (status.is_some() && warned.here.is_disjoint(&host::family::relatives(&mark(job))))
+        };
+        if let Some(warned) = warned.take_if(is_over).filter(|_| !is_cancelled) {
+            if !warned.is_handled {
+                report_unhandled(job, &label, signal);
+            }
+            if restarts < most {
+                output::say("rota", format_args!("job {label} is near its time limit, and is requeued"));
+                let mut scontrol = Command::new(real::find("scontrol").unwrap_or("scontrol".into()));
+                return scontrol.args(["requeue", &label]).status().map(code).or_cannot(|| "run scontrol");
+            }
+        }
+        if let Some(status) = status.filter(|_| warned.is_none()) {
+            return Ok(code(status));
+        }
+    }
+}
+
+/// An array's last task has the id of the whole array, so a task goes by its index.
+fn label(job: JobId) -> String {
+    let task = submit::variable("SLURM_ARRAY_JOB_ID").zip(submit::variable("SLURM_ARRAY_TASK_ID"));
+    task.map_or(job.to_string(), |(array, task)| format!("{array}_{task}"))
+}
+
+fn count(variable: &str) -> u32 {
+    submit::variable(variable).and_then(|count| count.parse().ok()).unwrap_or(0)
+}
+
+/// What each process of the job has among its variables. The tasks of its steps are no descendants of this process.
+fn mark(job: JobId) -> String {
+    format!("{}={job}", dialect::variables::JOB_ID)
+}
+
+/// Slurm's `srun` would pass the signal on to every process of its step, data workers included.
+fn warn(job: JobId, signal: i32) -> Warned {
+    let (at, here) = (Instant::now(), host::family::warn(signal, &mark(job)));
+    let nodes = count("SLURM_JOB_NUM_NODES");
+    let is_handled_elsewhere = nodes > 1
+        && warn_other_nodes(nodes, signal).inspect_err(|failure| output::failure("rota", failure))
+            == Ok(true);
+    Warned { at, is_handled: !here.is_empty() || is_handled_elsewhere, here }
+}
+
+/// Returns whether any process there got the signal.
+fn warn_other_nodes(nodes: u32, signal: i32) -> Result<bool, Failure> {
+    let mut srun = Command::new(real::find("srun").unwrap_or("srun".into()));
+    srun.args(["--overlap", "--quiet", "--job-name=warn", "--ntasks-per-node=1", "--cpus-per-task=1"])
+        .args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")])
+        .arg(api::own_program()?)
+        .args([wrap::RESUME_VERB, &signal.to_string()]);
+    let told = srun.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
+    Ok(!told.or_cannot(|| "pass the signal on to the job's other nodes")?.stdout.is_empty())
+}
+
+/// Prints the id of each process that got the signal.
+fn warn_other_node(signal: i32) -> Result<u8, Failure> {
+    // The first node is the one that runs the job's script.
+    if count("SLURM_NODEID") > 0 {
+        host::family::warn(signal, &mark(job()?)).iter().for_each(output::line);
+    }
+    Ok(0)
+}
+
+fn report_unhandled(_job: JobId, label: &str, signal: i32) {
+    output::say("rota", notes::unhandled_signal(label, signal));
+}
+
+/// The user's script, from the file that Slurm runs.
+fn unwrapped(wrapped: &Path, scratch: &Scratch) -> Result<OsString, Failure> {
+    let path = scratch.path().join("script");
+    let write = || {
+        let whole = fs::read(wrapped)?;
+        fs::write(&path, wrap::unwrapped(&whole))?;
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o700))
+    };
+    write().or_cannot(|| format!("write {}", path.display())).map(|()| path.into())
+}

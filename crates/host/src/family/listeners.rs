@@ -1,0 +1,163 @@
+//! Choosing the processes that get the signal of `--resume`: a trainer and its ranks, but never its workers.
+//!
+//! A data loader's worker has the trainer's handler too, by forking or by importing the trainer's script anew.
+//! It also has an old copy of the model, which it would save over the good checkpoint. Names prove little, since
+//! workers rename themselves, so this goes by executables and descent.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+
+use super::is_plumbing;
+use crate::machine::read;
+use crate::processes::{self, Status};
+
+/// A shell's handler is never inherited, so a shell is nobody's worker.
+const SHELLS: [&str; 8] = ["bash", "busybox", "dash", "fish", "ksh", "sh", "tcsh", "zsh"];
+/// These catch the signal only to pass it on, and the program under them would get it twice.
+const LAUNCHERS: [&str; 5] = ["pixi", "srun", "timeout", "tini", "uv"];
+const DATA_WORKER: &str = "pt_data_worker";
+/// How the threads of `torch.distributed` are named. A forked worker inherits no thread.
+const PROCESS_GROUP_THREADS: [&str; 3] = ["pt_nccl", "pt_gloo", "gloo_tcp"];
+const RANK_VARIABLES: [&str; 5] = ["RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
+
+/// A process that has a handler for the signal. Any other would just die of it.
+#[derive(Clone, Default)]
+struct Catcher {
+    pid: i32,
+    name: String,
+    executable: Option<PathBuf>,
+    /// Its ancestors among the job's processes, nearest first.
+    ancestors: Vec<i32>,
+    /// It was forked, and has run no program since.
+    is_forked: bool,
+    /// It was forked by a process that has ended since.
+    is_orphan: bool,
+    /// Python's `multiprocessing` started it, by "spawn" or by "forkserver".
+    is_from_multiprocessing: bool,
+    is_in_process_group: bool,
+    /// The value that it was started with for each of [`RANK_VARIABLES`].
+    ranks: [Option<Vec<u8>>; 5],
+}
+
+/// This reads the processes' memory, which can hang if one of them is stuck on a dead mount.
+pub(crate) fn among(candidates: BTreeSet<i32>, signal: i32) -> BTreeSet<i32> {
+    let all: BTreeMap<i32, Status> =
+        candidates.into_iter().filter_map(|pid| Some((pid, Status::of(pid)?))).collect();
+    let is_wanted = |status: &&Status| {
+        status.catches(signal) && !is_plumbing(status) && !LAUNCHERS.contains(&status.name.as_str())
+    };
+    let catchers: Vec<Catcher> =
+        all.values().filter(is_wanted).map(|status| Catcher::read(status, &all)).collect();
+    choose(&catchers)
+}
+
+fn choose(catchers: &[Catcher]) -> BTreeSet<i32> {
+    let is_listener = |catcher: &&Catcher| {
+        let relatives = || catchers.iter().filter(|other| other.executable == catcher.executable);
+        catcher.is_shell()
+            || catcher.is_in_process_group
+            || !(catcher.is_worker(relatives()) || catcher.is_launcher(relatives()))
+    };
+    catchers.iter().filter(is_listener).map(|catcher| catcher.pid).collect()
+}
+
+impl Catcher {
+    fn read(status: &Status, all: &BTreeMap<i32, Status>) -> Self {
+        let pid = status.pid;
+        let lineage = std::iter::successors(all.get(&status.parent), |ancestor| all.get(&ancestor.parent));
+        let (executable, is_forked) = (processes::executable(pid), processes::is_forked(pid));
+        let command = read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        let mut thread_names = threads.filter_map(|thread| read(thread.path().join("comm")));
+        Self {
+            pid,
+            name: status.name.clone(),
+            ancestors: lineage.take(all.len()).map(|ancestor| ancestor.pid).collect(),
+            is_forked,
+            is_orphan: is_forked && processes::executable(status.parent) != executable,
+            is_from_multiprocessing: command.contains("from multiprocessing."),
+            is_in_process_group: thread_names
+                .any(|name| PROCESS_GROUP_THREADS.iter().any(|start| name.starts_with(start))),
+            ranks: RANK_VARIABLES.map(|name| processes::variable(pid, name)),
+            executable,
+        }
+    }
+
+    fn is_shell(&self) -> bool {
+        let file = self.executable.as_ref().and_then(|path| path.file_name()?.to_str());
+        file.is_some_and(|file| SHELLS.contains(&file))
+    }
+
+    /// Whether it has its handler from one of its `relatives`, which are the catchers that run the same executable.
+    fn is_worker<'a>(&self, mut relatives: impl Iterator<Item = &'a Self> + Clone) -> bool {
+        let mut nearest_first = self.ancestors.iter();
+        match nearest_first.find_map(|pid| relatives.clone().find(|relative| relative.pid == *pid)) {
+            _ if self.name == DATA_WORKER => true,
+            Some(ancestor) => !self.has_own_rank(ancestor),
+            None => self.is_orphan && relatives.any(|relative| !relative.is_forked),
+        }
+    }
+
+    /// Whether `ancestor` started it as another rank, as Lightning's first rank does.
+    fn has_own_rank(&self, ancestor: &Self) -> bool {
+        // A first rank sets its own variables only after it has started, and its workers inherit them.
+        let unset = ancestor.is_in_process_group.then_some(&b"0"[..]);
+        let differs = |(own, other): (&Option<Vec<u8>>, &Option<Vec<u8>>)| {
+            own.is_some() && own.as_deref() != other.as_deref().or(unset)
+        };
+        !self.is_forked
+            && !self.is_from_multiprocessing
+            && self.ranks.iter().zip(&ancestor.ranks).any(differs)
+    }
+
+    /// Whether it only started the ranks, as with `torch.multiprocessing.spawn`. It has no trained model to save.
+    fn is_launcher<'a>(&self, mut relatives: impl Iterator<Item = &'a Self>) -> bool {
+        relatives.any(|relative| relative.is_in_process_group && relative.ancestors.contains(&self.pid))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn python(pid: i32, ancestors: &[i32]) -> Catcher {
+        let executable = Some("/usr/bin/python3.11".into());
+        Catcher { pid, executable, ancestors: ancestors.into(), ..Catcher::default() }
+    }
+
+    fn ranked(rank: &str, catcher: Catcher) -> Catcher {
+        Catcher { ranks: [None, Some(rank.into()), None, None, None], ..catcher }
+    }
+
+    fn in_group(catcher: Catcher) -> Catcher {
+        Catcher { is_in_process_group: true, ..catcher }
+    }
+
+    fn spawned(catcher: Catcher) -> Catcher {
+        Catcher { is_from_multiprocessing: true, ..catcher }
+    }
+
+    fn chosen(catchers: &[Catcher]) -> Vec<i32> {
+        choose(catchers).into_iter().collect()
+    }
+
+    #[test]
+    fn a_launcher_with_a_handler_is_passed_over_for_its_ranks() {
+        let rank = |pid| in_group(spawned(python(pid, &[1])));
+        assert_eq!(chosen(&[python(1, &[]), rank(2), rank(3), spawned(python(4, &[3, 1]))]), [2, 3]);
+    }
+
+    #[test]
+    fn a_first_rank_and_the_second_are_chosen_but_not_a_worker_with_the_first_ranks_variables() {
+        let (second, worker) = (ranked("1", python(2, &[1])), ranked("0", python(3, &[1])));
+        assert_eq!(chosen(&[in_group(python(1, &[])), second, worker]), [1, 2]);
+    }
+
+    #[test]
+    fn a_shell_hides_neither_another_shell_nor_a_trainer() {
+        let bash =
+            |pid, ancestors| Catcher { executable: Some("/usr/bin/bash".into()), ..python(pid, ancestors) };
+        assert_eq!(chosen(&[bash(1, &[]), bash(2, &[1]), python(3, &[2, 1])]), [1, 2, 3]);
+    }
+}

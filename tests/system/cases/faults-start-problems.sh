@@ -1,0 +1,33 @@
+# The machine can't start jobs. They keep their places, and the administrators are told once.
+# user: root
+# limit: 120
+# shellcheck source=tests/system/lib.sh
+. "$TESTS/system/lib.sh"
+mkdir tmp && mount -t tmpfs -o size=1M,nr_inodes=20,mode=1777 tmp tmp
+own_daemon <<<"node = { name = 'node1', cpus = 1, memory = '1G', gpus = [], tmp_dir = '$SCRATCH/tmp' }"
+trap 'scancel --state=all; await prints "" squeue -h; kill $OWN_DAEMON; wait $OWN_DAEMON; umount -l tmp' EXIT
+began() { echo "notices that a job began: $(as ada rota notices --json | grep -c '"subject".*began')"; }
+install -m 666 /dev/null ran
+
+echo "-- tmp_dir is full"
+touch tmp/{1..20} 2>/dev/null
+submit_as ada A --mail-type BEGIN -o /dev/null --wrap 'echo first >>ran'
+submit_as ada B --array 1-20 -o /dev/null --wrap 'echo later >>ran'
+start_problem "$B"
+await_reason "$A" ReqNodeNotAvail
+began
+rm tmp/*
+ended "$A" "$B" | uniq -c | xargs
+uniq ran
+began
+sacct -nPD -j "$A" -o JobName,State
+rota notices --json | jq -r '.[].subject'
+
+echo "-- the daemon can start no thread and no process"
+submit_as ada C --hold --array 1-3 -o /dev/null --wrap true
+strace -f -o /dev/null -p $OWN_DAEMON -e trace=clone,clone3,vfork -e inject=clone,clone3,vfork:error=EAGAIN 2>strace.log &
+await grep -q attached strace.log
+await scontrol release "$C"
+start_problem "$C" | grep -o "Resource temporarily unavailable"
+kill_children $!
+ended "$C" | uniq -c | xargs

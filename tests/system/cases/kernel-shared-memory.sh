@@ -1,0 +1,32 @@
+# A job's /dev/shm and System V objects are its own, are shared by its steps, and go when it ends.
+# user: root
+# limit: 120
+# shellcheck source=tests/system/lib.sh
+. "$TESTS/system/lib.sh"
+name=rota-test-$$
+touch "/dev/shm/$name.outside"
+trap 'rm -f /dev/shm/$name.*' EXIT
+objects() { ipcs -a | grep -c ' ada '; }
+submit_as ada A --mem 200M -o a.out --wrap "ls /dev/shm; head -c 50M /dev/zero >/dev/shm/$name.inside; ipcmk -M 1024 -S 1 -Q >/dev/null
+  srun ls /dev/shm; ./park a; ls /dev/shm"
+parked a
+echo "-- the machine and another job see none of it"
+ls /dev/shm/$name.* | sed "s/$name/NAME/"
+objects
+as ada rota run -- sh -c 'ls /dev/shm; ipcs -a | grep -c ada' 2>/dev/null
+echo "-- a shell in the job does"
+as ada rota shell "$A" -- sh -c 'ls /dev/shm; ipcs -a | grep -c ada; df -m --output=size /dev/shm | tail -n 1 | xargs' | sed "s/$name/NAME/"
+unpark a
+ended "$A"
+sed "s/$name/NAME/" a.out
+
+echo "-- a job that follows at once, with the same supervisor, finds none of it"
+submit_as ada B -c 8 -o /dev/null --wrap "touch /dev/shm/$name.first; ipcmk -Q; ./park b"
+submit_as ada C -c 8 -o c.out --wrap 'ls /dev/shm; ipcs -a | grep -c ada; true'
+unpark b
+ended "$C"
+cat c.out
+
+echo "-- it counts as the job's memory"
+submit_as ada D --mem 50M -o /dev/null --wrap "head -c 45M /dev/zero >/dev/shm/$name.big; perl -e '\$x = 1 x shift' 30000000"
+ended "$D" | cut -d'|' -f1
