@@ -29,7 +29,7 @@ pub struct StepRequest<'a> {
 }
 
 pub struct Finished {
-    /// The worst among the tasks.
+    /// The worst among the tasks, and a failure if some of their output was lost.
     pub exit: Exit,
     /// By rank.
     pub exits: BTreeMap<u32, Exit>,
@@ -86,7 +86,10 @@ impl Attached {
             finished,
         };
         let followed = running.follow(self, signals);
-        running.output.take().into_iter().for_each(Output::finish);
+        let is_whole = running.output.take().is_none_or(Output::finish);
+        if !is_whole && running.finished.exit == Exit::SUCCESS {
+            running.finished.exit = Exit::Code(1);
+        }
         followed.map(|()| running.finished)
     }
 
@@ -262,19 +265,18 @@ impl Running<'_> {
             let from = File::from(attached.attachment.take_descriptor()?);
             match end {
                 End::Input => self.inputs.push(from),
-                End::Output { to, label } => {
-                    self.flows.push(Outflow { from, to, label, unfinished: Vec::new() })
-                }
+                End::Output { to, label } => self.flows.push(Outflow::new(from, to, label)),
                 End::Terminal => {
                     let to = std::io::stdout().as_fd().try_clone_to_owned().or_cannot(action)?.into();
                     self.terminal = Some(Terminal::take_over(from.try_clone().or_cannot(action)?.into()));
                     self.inputs.push(from.try_clone().or_cannot(action)?);
-                    self.flows.push(Outflow { from, to, label: None, unfinished: Vec::new() });
+                    self.flows.push(Outflow::new(from, to, None));
                 }
             }
         }
         if task + 1 == self.step.tasks {
-            self.output = Some(Output::start(std::mem::take(&mut self.flows)).or_cannot(action)?);
+            self.output =
+                Some(Output::start(std::mem::take(&mut self.flows), self.request.speaker).or_cannot(action)?);
             start_input(std::mem::take(&mut self.inputs)).or_cannot(action)?;
         }
         Ok(())
