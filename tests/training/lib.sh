@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# For the cases that train. Each run has a folder, in which its program writes down what it does in `events`.
+cp "$TESTS"/training/*.py .
+# shellcheck disable=SC2034 # for await
+PATIENCE=600
+RUNS=()
+
+# train NAME COMMAND...: queues a run. Two fit on the machine at a time.
+train() {
+  install -d -o ada "$1"
+  env -C "$1" PATH="$PYTORCH/conda/bin:$PATH" OMP_NUM_THREADS=1 bash -c "$(declare -f as)"'; as ada "$@"' - \
+    rota run --detach --name "$1" --cpus 4 --mem 3G --resume --time 50s --signal USR1@20 -- "${@:2}" >"$1/id" 2>/dev/null ||
+    die "$1 was refused"
+  RUNS+=("$1")
+}
+
+# verdicts: waits for all runs, and says how each went.
+verdicts() {
+  local name
+  for name in "${RUNS[@]}"; do
+    settle "$(cat "$name/id")"
+    echo "-- $name: $(sacct -nPXD -j "$(cat "$name/id")" -o State | xargs)"
+    "$PYTORCH/conda/bin/python" judge.py "$name/events" || as ada rota logs -n 30 "$(cat "$name/id")"
+  done
+}
