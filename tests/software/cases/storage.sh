@@ -3,6 +3,7 @@
 # limit: 300
 # shellcheck source=tests/software/lib.sh
 . "$TESTS/software/lib.sh"
+chmod +t .
 homes=$PWD/homes was=$(dirname ~ada)
 mkdir homes scratch projects && install -d -g users -m 2770 projects/users
 truncate -s 400M disk && mkfs.btrfs -q disk >/dev/null && mount -o loop,user_subvol_rm_allowed disk homes && btrfs quota enable homes

@@ -17,7 +17,7 @@ await eval '! as cyd sbatch --hold --wrap true'
 try as cyd sbatch --hold --wrap true
 try as cyd rota book --cpus 1 --mem 100M --from 'in 3d' --for 1h
 squeue -h -u ada,bob -S i -o '%u %T'
-rota doctor --no-jobs --json 2>/dev/null | jq -r '.[] | select(.subject == "store") | .grade'
+rota doctor --no-jobs --json 2>/dev/null | jq -r '.[] | select(.subject == "store" and (.words | test("free"))) | .grade'
 unpark a
 await test -e a.done
 

@@ -48,7 +48,10 @@ impl Snapshot {
             return Err(Failure::new(Kind::NotFound, message).hint("submit it again with --snapshot"));
         }
         let project = fs::read(folder.join(OWN_FOLDER).join(PROJECT_FILE)).ok();
-        Ok(Some(Self { folder: folder.into(), project: project.map(|path| OsString::from_vec(path).into()) }))
+        Ok(Some(Self {
+            folder: folder.components().collect(),
+            project: project.map(|path| OsString::from_vec(path).into()),
+        }))
     }
 
     /// The folder which, on `PYTHONPATH`, makes Python import the copy.

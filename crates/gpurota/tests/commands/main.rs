@@ -11,6 +11,7 @@ mod long_runs;
 mod manual;
 mod own;
 mod releases;
+mod retry;
 mod serve;
 mod slurm;
 mod steps;

@@ -1,0 +1,112 @@
+# A snapshot imports its own copy of a project that real pip or uv has installed, and leaves the user's venv alone.
+# user: root
+# limit: 300
+# shellcheck source=tests/software/lib.sh
+. "$TESTS/software/lib.sh"
+wheel torch 2.5 && wheel torch 2.6 && cp "$INSTALLERS"/wheels/* wheels/
+mkdir tools && ln -s "$INSTALLERS/python/bin/uv" tools/
+PATH=$PWD/tools:$PATH
+export PIP_NO_INDEX=1 PIP_FIND_LINKS=$PWD/wheels UV_OFFLINE=1 UV_PYTHON=/usr/bin/python3
+site </dev/null
+pip() { quietly ada "$INSTALLERS/python/bin/pip" -q --python "$1/bin/python" "${@:2}"; }
+
+# project NAME PACKAGE-FOLDER BACK-END <SETTINGS: makes a project of ada's with the package pk, and enters it.
+project() {
+  local needs=${3%%[._]*}
+  [ "$needs" != uv ] || needs=uv_build
+  PACKAGE=$2
+  ada mkdir -p ~ada/"$1/$PACKAGE" && cd ~ada/"$1" || exit
+  ada tee pyproject.toml >/dev/null <<END
+project = { name = "pk", version = "1", dependencies = ["torch==2.5"], scripts = { pk = "pk:main" } }
+build-system = { requires = ["$needs"], build-backend = "$3" }
+[tool.uv]
+no-index = true
+find-links = ["$SCRATCH/wheels"]
+$(cat)
+END
+  write_code submitted
+}
+write_code() {
+  ada tee "$PACKAGE/__init__.py" >/dev/null <<END
+def main():
+    import torch
+    print("$1 code with torch", torch.version)
+END
+}
+
+# held_back OPTION... <COMMANDS: submits them with a snapshot, edits the code before they start, and shows their log.
+held_back() {
+  write_code submitted
+  remember J "$({ printf '#!/bin/sh\n#ROTA --snapshot %s\n' "$*"; cat; } | quietly ada sbatch --parsable --hold -o ~ada/job.log)"
+  write_code edited-later
+  scontrol release "$J" && finish "$J"
+  plain <~ada/job.log
+}
+# From another folder, so that only the install can lead Python to the package.
+main='cd / && python -c "import pk; pk.main()"'
+sums() { find "$1" -type f ! -name '*.pyc' ! -name .lock -exec sha256sum {} + | sort | sha256sum; }
+# untouched VENV: it is as it was when $before was taken, and still leads to the project.
+untouched() { prints "$before" sums "$1" && echo "the venv is as it was, and has: $(ada "$1/bin/pk")"; }
+
+echo "-- uv, with a src layout"
+project with-uv src/pk uv_build </dev/null
+quietly ada uv sync
+before=$(sums .venv)
+held_back <<<'uv run -q pk'
+held_back <<<'uv sync -q && .venv/bin/pk'
+held_back --venv .venv <<<"pk; uv run -q --active pk; PYTHONPATH=/nowhere; $main"
+held_back <<<". .venv/bin/activate; $main"
+held_back <<<'uv pip install -q --python .venv torch==2.6 && .venv/bin/pk'
+untouched .venv
+
+echo "-- what the user's venv has is not installed again, and is found where it is"
+held_back <<'END'
+uv run -q python -c 'import importlib.metadata as m, torch; print(torch.__file__, m.distribution("torch").locate_file("torch.py"), sep="\n")' |
+  sed 's/python3[.0-9]*/python/'
+END
+
+echo "-- a retry has the old copy, and says so"
+held_back --venv .venv <<<'uv run -q --active pk'
+said ada rota retry "$J" | grep warning | sed -E 's/[0-9]{8}-[0-9]{6}-[a-z]+/NAME/'
+await prints '' squeue -h
+cat ~ada/job.log
+untouched .venv
+
+echo "-- uv, with its venv elsewhere"
+export UV_PROJECT_ENVIRONMENT=~ada/venvs/uvs
+quietly ada uv sync
+before=$(sums "$UV_PROJECT_ENVIRONMENT")
+held_back <<<'uv run -q pk'
+untouched "$UV_PROJECT_ENVIRONMENT"
+unset UV_PROJECT_ENVIRONMENT
+
+# with_pip: installs the project into a new venv outside it, and says how the install finds the code.
+with_pip() {
+  venv=~ada/venvs/${PWD##*/}
+  ada python3 -m venv --without-pip "$venv" && pip "$venv" install -e .
+  if grep -qs '^import' "$venv"/lib/*/site-packages/*.pth; then echo "by a finder"; else echo "by a path"; fi
+  before=$(sums "$venv")
+  held_back --venv "$venv" <<<"pk; PYTHONPATH=/nowhere; $main"
+  held_back <<<". $venv/bin/activate; pk"
+}
+echo "-- pip and setuptools, with a src layout"
+project src-layout src/pk setuptools.build_meta </dev/null
+with_pip
+held_back --venv "$venv" <<<"$INSTALLERS/python/bin/pip -q --python \$VIRTUAL_ENV/bin/python install -e . 2>/dev/null && pk"
+untouched "$venv"
+
+echo "-- with a flat layout"
+project flat pk setuptools.build_meta </dev/null
+with_pip
+
+echo "-- with a folder that is not called as its package is"
+project renamed lib setuptools.build_meta <<<$'[tool.setuptools]\npackages = ["pk"]\npackage-dir = { pk = "lib" }'
+with_pip
+
+echo "-- pip and Hatch's own finder"
+project hatch pk hatchling.build <<<$'[tool.hatch.build]\ndev-mode-exact = true'
+with_pip
+
+echo "-- the machine's own sitecustomize still runs"
+ada mkdir ~ada/custom && ada tee ~ada/custom/sitecustomize.py >/dev/null <<<'print("customised")'
+PYTHONPATH=~ada/custom held_back <<<'python3 -c pass'

@@ -1,0 +1,45 @@
+# Logs that Rota names are their owner's alone, wherever they go. Others follow the umask. Hashes of variables are private too.
+# user: root
+# shellcheck source=tests/system/lib.sh
+. "$TESTS/system/lib.sh"
+cp "$TESTS/system/request.py" .
+mkdir -m 755 home closed && mkdir -m 1777 tmp && chown ada home
+at_home() { as ada env HOME="$SCRATCH/home" "$@"; }
+# modes COMMAND...: it submits a job and prints the id. Shows the modes of its log's folder and of its log.
+modes() {
+  local log
+  remember J "$("$@" 2>/dev/null)"
+  finish "$J"
+  log=$(scontrol show job "$J" | sed -n 's/^ *StdOut=//p')
+  echo "$(stat -c %a "${log%/*}" "$log" | xargs) $(cat "$log") in ${log%/*}" | mask | sed "s/-$(id -u ada)/-UID/"
+}
+
+echo "-- in a home that others can enter, whose folder of logs was open"
+at_home mkdir -p home/.local/state/rota/logs
+modes at_home rota run --detach -- sh -c umask
+echo umask | modes at_home rota run --batch-script
+
+echo "-- with a home that can't be written, and then a folder that can't either"
+modes as ada env HOME="$SCRATCH/closed" rota run --detach -- sh -c umask
+(cd closed && modes as ada env HOME="$SCRATCH/closed" TMPDIR="$SCRATCH/tmp" rota run --detach -- sh -c umask)
+
+echo "-- a retry makes the folder again"
+remember A "$(at_home rota run --detach -- sh -c umask 2>/dev/null)"
+finish "$A"
+rm -r home/.local/state/rota/logs
+modes at_home rota retry "$A"
+
+echo "-- logs that Rota doesn't name"
+modes at_home rota run --detach --output named/log -- sh -c umask
+modes at_home sbatch --parsable --wrap umask
+
+echo "-- who is given the hashes"
+for user in ada root; do as $user /usr/bin/python3 request.py "{\"program\": $A}" | jq '.program | has("variables")'; done
+
+echo "-- rota doctor"
+mode=$(stat -c %a ~ada)
+for new in 755 700; do
+  chmod $new ~ada
+  as ada rota doctor --no-jobs --json 2>/dev/null | jq -r '.[] | select(.subject == "homes") | "\(.grade): \(.words)"'
+done
+chmod "$mode" ~ada
