@@ -77,6 +77,13 @@ printf '#!/bin/sh\n#SBATCH --gres=gpu:1 --mem=200M\n%s\n' "$show" | program proj
   said ada rota run -- true
 )
 
+echo "-- removing"
+refuse 'is not yours' ada rota software remove base --yes
+ada touch ~ada/light/thesis.tex
+refuse 'holds more than an environment' ada rota software remove light --yes
+said ada rota software remove paper --yes
+ls ~ada/.local/share/jupyter/kernels
+
 echo "-- removing one that is in use"
 submit_as ada A --hold -o a.log <<<$'#!/bin/sh\n#ROTA --conda vision\npython3 -c "print(1)"'
 said ada rota software remove vision --yes | sed -E 's/job: [0-9]+/job: N/'
@@ -84,10 +91,3 @@ said ada rota software remove vision --force | sed -E 's/job: [0-9]+/job: N/'
 scontrol release "$A"
 ended "$A"
 plain <a.log
-
-echo "-- removing"
-refuse 'is not yours' ada rota software remove base --yes
-ada touch ~ada/light/thesis.tex
-refuse 'holds more than an environment' ada rota software remove light --yes
-said ada rota software remove paper --yes
-ls ~ada/.local/share/jupyter/kernels

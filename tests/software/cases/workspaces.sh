@@ -37,6 +37,14 @@ quietly ada rota run --workspace main -- python3 -c 'import torch; print(torch._
 WHOM=you batch /bin/bash <<<$'#ROTA --workspace main\npython3 -c "import torch; print(torch.version)"; echo $WHOM; exit 3'
 said ada rota run --workspace main -- nothing | grep -v gets
 
+echo "-- a snapshot imports its copy of a project that is installed in there"
+ada mkdir -p ~ada/workspace/project/src
+(
+  cd ~ada/workspace/project && ada touch src/mine.py || exit
+  quietly ada rota workspace shell -- sh -c 'echo "$PWD/src" >"$(echo /opt/env/lib/python*/site-packages)/mine.pth"'
+  quietly ada rota run --workspace main --snapshot -- python3 -c 'import mine; print("/snapshots/" in mine.__file__)'
+)
+
 echo "-- on a terminal"
 terminal 'setpriv --reuid=ada --regid=ada --init-groups env HOME='~ada' rota workspace shell' <<<'tty | cut -c1-8; echo "$PS1"; stty size >/dev/null && echo sized'
 

@@ -40,7 +40,7 @@ new_numbers
 integrity
 back_up
 good=$(sha256sum <backup.db)
-rota people suspend bob --reason 'a test' --yes >/dev/null 2>&1
+rota people suspend bob --reason 'a test' >/dev/null 2>&1
 portal "{\"revoke\": $(jq '.[0].id' <<<"$revoked")}"
 new_numbers
 access

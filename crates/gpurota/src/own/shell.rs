@@ -80,6 +80,8 @@ impl Shell {
         };
 
         let Submission { spec, process, .. } = submission;
+        // It may have waited long, and on Slurm no supervisor checks this.
+        spec.check_environments(&process.environment, std::path::Path::exists)?;
         if spec.software.has_environment() {
             options.export = Export { only: Some(Vec::new()), set: process.environment };
         }
