@@ -131,8 +131,9 @@ pub(super) fn run(
     podman.arg(format!("--umask={:04o}", api::own_process(&model::Export::default(), None).umask));
     // A supervisor gives its job a /dev/shm of its own, which the job's steps and shells share. Elsewhere the
     // container gets one. What that holds is charged to the job, whose limit is the one that counts.
+    // Podman's --ipc=host would fail on a machine that has no /dev/mqueue.
     let is_supervised = std::env::var_os(api::supervisor::VARIABLE).is_some();
-    podman.arg(if is_supervised { "--ipc=host" } else { "--shm-size=4096g" });
+    podman.arg(if is_supervised { "--volume=/dev/shm:/dev/shm" } else { "--shm-size=4096g" });
     podman.arg("--tmpfs=/run").args((!is_workspace).then_some("--read-only"));
     podman.args(streams()).args(devices(engine).iter().map(|device| format!("--device={device}")));
 
