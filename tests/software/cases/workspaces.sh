@@ -44,6 +44,7 @@ ada mkdir -p ~ada/workspace/project/src
   quietly ada rota workspace shell -- sh -c 'echo "$PWD/src" >"$(echo /opt/env/lib/python*/site-packages)/mine.pth"'
   quietly ada rota run --workspace main --snapshot -- python3 -c 'import mine; print("/snapshots/" in mine.__file__)'
 )
+rm -r ~ada/workspace/project
 
 echo "-- on a terminal"
 terminal 'setpriv --reuid=ada --regid=ada --init-groups env HOME='~ada' rota workspace shell' <<<'tty | cut -c1-8; echo "$PS1"; stty size >/dev/null && echo sized'
