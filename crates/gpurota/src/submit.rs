@@ -217,7 +217,9 @@ fn copy_code(
 }
 
 /// Submits, and passes on the daemon's notes.
-pub fn hand_in(client: &mut Client, submission: Submission, speaker: &str) -> Result<Receipt, Failure> {
+pub fn hand_in(client: &mut Client, mut submission: Submission, speaker: &str) -> Result<Receipt, Failure> {
+    // This comes last, so that it follows a snapshot's change to PYTHONPATH and is not among the hashed variables.
+    crate::resume::add_lightning_support(&mut submission);
     let receipt = client.submit(submission)?;
     output::warn(speaker, &receipt.notes);
     Ok(receipt)

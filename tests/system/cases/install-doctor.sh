@@ -18,6 +18,11 @@ echo "exit $?"
 show '^groups|mail|backup' <found
 cat group.before >/etc/group
 
+echo "-- a daemon that doesn't answer"
+kill -STOP "$OWN_DAEMON"
+timeout 20 rota doctor --json 2>/dev/null | show daemon | mask
+kill -CONT "$OWN_DAEMON"
+
 echo "-- no daemon"
 stop_guarded TERM
 rota doctor --json 2>/dev/null | show daemon | mask

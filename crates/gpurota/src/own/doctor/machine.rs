@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use model::text::{count, join};
-use model::{Cluster, Failure, Finding, Grade, GuardMode};
+use model::{Cluster, Failure, Finding, Grade, GuardMode, Kind};
 use server::{Settings, Source};
 
 /// Their members can start a container with any device, as root.
@@ -13,9 +13,9 @@ const DOCKER_SOCKET: &str = "/run/docker.sock";
 
 /// Also what a daemon would find, since that may be why there is none.
 pub(super) fn without_a_daemon(failure: &Failure) -> Vec<Finding> {
-    let mend = match api::socket::candidates().iter().any(|path| api::socket::connect(path).is_ok()) {
-        true => "`journalctl -u rota` may say why; `sudo systemctl restart rota` ends no job",
-        false => {
+    let mend = match failure.kind {
+        Kind::OutcomeUnknown => "`journalctl -u rota` may say why; `sudo systemctl restart rota` ends no job",
+        _ => {
             "start it with `sudo systemctl start rota` or `rota serve`; `journalctl -u rota` says why it ended"
         }
     };
