@@ -1,7 +1,8 @@
 """A mail server and a webhook receiver on loopback, both with TLS, that note what they get.
 
 It needs cert.pem and key.pem in its folder. It prints its three ports: STARTTLS, TLS, HTTPS.
-While a file `down` is there it asks everyone to try again later.
+While a file `down` is there it asks everyone to try again later. A file `refuse-MAIL`, `refuse-RCPT` or
+`refuse-DATA` holds the answer with which it refuses that command.
 """
 
 import asyncio
@@ -14,7 +15,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from aiosmtpd.smtp import SMTP, AuthResult
+from aiosmtpd.smtp import MISSING, SMTP, AuthResult
 
 TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 TLS.load_cert_chain("cert.pem", "key.pem")
@@ -30,8 +31,21 @@ def check_login(server, session, envelope, mechanism, given):
     return AuthResult(success=(given.login, given.password) == (b"rota", b"s3cret word"), handled=False)
 
 
+def refusal(command):
+    file = Path(f"refuse-{command}")
+    return file.read_text().strip() if file.exists() else None
+
+
 class Mailbox:
+    async def handle_MAIL(self, server, session, envelope, address, options):
+        return refusal("MAIL") or MISSING
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        return refusal("RCPT") or MISSING
+
     async def handle_DATA(self, server, session, envelope):
+        if answer := refusal("DATA"):
+            return answer
         if DOWN.exists():
             return "451 try again later"
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)

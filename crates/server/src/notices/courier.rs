@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use host::machine::now;
 use model::text::{count, printable};
-use model::{Failure, Span, Time, Uid};
+use model::{Failure, Notice, Span, Time, Topic, Uid};
 
-use super::{MAIL, Message, TERMINAL, Undelivered, WEBHOOK, mail, webhook};
+use super::{MAIL, Message, Once, TERMINAL, Undelivered, WEBHOOK, mail, webhook};
 use crate::config::Settings;
 use crate::store::{Parcel, Route, Store, Stored};
 use crate::sync::{Hub, lock, spawn};
@@ -19,14 +19,17 @@ const LISTED_IN_DIGEST: usize = 50;
 
 const FIRST_RETRY: Span = Span::seconds(2);
 const LONGEST_RETRY: Span = Span::minutes(30);
+/// For a webhook. Mail is tried for as long as its notice is kept.
 const GIVE_UP_AFTER: Span = Span::days(3);
+/// The administrators hear of mail that has waited so long, once a day.
+const REPORT_AFTER: Span = Span::minutes(10);
 
 pub(crate) fn start_couriers(hub: &Arc<Hub>, store: &Arc<Mutex<Store>>) -> Result<(), Failure> {
     [TERMINAL, MAIL, WEBHOOK].into_iter().try_for_each(|way| {
         let (hub, store, mut heard) = (hub.clone(), store.clone(), 0);
         spawn(way, move || {
             loop {
-                let next = deliver_next(way, &hub.settings(), &store).unwrap_or_else(|error| {
+                let next = deliver_next(way, &hub, &store).unwrap_or_else(|error| {
                     tracing::warn!("notices are held up: {}", error.failure().message);
                     now() + BETWEEN_DIGESTS
                 });
@@ -37,7 +40,8 @@ pub(crate) fn start_couriers(hub: &Arc<Hub>, store: &Arc<Mutex<Store>>) -> Resul
 }
 
 /// Returns when there is next something to do.
-fn deliver_next(way: &'static str, settings: &Settings, store: &Mutex<Store>) -> Stored<Time> {
+fn deliver_next(way: &'static str, hub: &Hub, store: &Mutex<Store>) -> Stored<Time> {
+    let settings = &*hub.settings();
     let (route, mut parcels, (sent, last_sent)) = {
         let store = lock(store);
         match store.next_route(way)? {
@@ -69,7 +73,12 @@ fn deliver_next(way: &'static str, settings: &Settings, store: &Mutex<Store>) ->
             tracing::warn!("cannot send a notice by {way} to {}: {error}", printable(&route.target));
         }
         for parcel in &parcels {
-            store.mark_failed(parcel, error, is_final || now() > parcel.notice.at + GIVE_UP_AFTER)?;
+            let is_too_old = way != MAIL && now() > parcel.notice.at + GIVE_UP_AFTER;
+            store.mark_failed(parcel, error, is_final || is_too_old)?;
+        }
+        if way == MAIL && !is_final && parcels.iter().any(|parcel| now() > parcel.notice.at + REPORT_AFTER) {
+            report_held_up_mail(store, settings, error)?;
+            hub.outbox.ring();
         }
         let tries = parcels.iter().map(|parcel| parcel.tries).max().unwrap_or(0);
         if is_final {
@@ -79,6 +88,14 @@ fn deliver_next(way: &'static str, settings: &Settings, store: &Mutex<Store>) ->
         }
     })?;
     Ok(now())
+}
+
+/// This reaches their terminals, the portal and the webhooks, even though its own mail waits.
+fn report_held_up_mail(store: &Store, settings: &Settings, error: &str) -> Stored<()> {
+    let body = format!("{error}\nRota keeps trying. `rota admin outbox` lists what waits.");
+    let notice =
+        Notice::new(now(), Topic::Health, [], "Mail can't be sent".into(), body).and_administrators();
+    super::post(store, settings, &notice, Some(Once { key: "mail is held up".into(), within: Span::days(1) }))
 }
 
 fn message(parcels: &[Parcel], settings: &Settings) -> Message {

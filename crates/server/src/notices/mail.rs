@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
+use lettre::Address;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
-use lettre::transport::smtp::authentication::Credentials;
-use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
-use lettre::transport::smtp::{Error, SmtpTransport};
-use lettre::{Address, Transport};
+use lettre::transport::smtp::Error;
+use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS};
+use lettre::transport::smtp::client::{Certificate, SmtpConnection, TlsParameters};
+use lettre::transport::smtp::commands::{Data, Mail, Rcpt};
+use lettre::transport::smtp::extension::{ClientId, Extension, MailBodyParameter, MailParameter};
 use model::text::{join, printable};
 
 use super::{Message, Undelivered};
 use crate::config::{MailSettings, Security};
 
 const PATIENCE: Duration = Duration::from_secs(20);
-/// The reply to a wrong password, which an administrator can put right.
-const BAD_LOGIN: &str = "535";
 
 pub(super) fn send(
     settings: &MailSettings,
@@ -26,7 +26,7 @@ pub(super) fn send(
     let to: Address = to.parse().map_err(|_| Undelivered::ForGood("that is not an e-mail address".into()))?;
     let mail = lettre::Message::builder()
         .from(settings.from.clone())
-        .to(to.into())
+        .to(to.clone().into())
         .subject(format!("[{site}] {}", printable(&message.subject)))
         .message_id(Some(format!("<rota.{}@{}>", message.id, settings.from.email.domain())))
         // Keeps out-of-office replies from coming back.
@@ -37,25 +37,69 @@ pub(super) fn send(
         .header(ContentType::TEXT_PLAIN)
         .body(join(message.body.lines().map(printable), "\n") + "\n")
         .map_err(|error| Undelivered::ForGood(error.to_string()))?;
-    transport(settings, authorities).and_then(|transport| transport.send(&mail)).map(drop).map_err(|error| {
-        let is_final =
-            error.is_permanent() && error.status().is_none_or(|code| code.to_string() != BAD_LOGIN);
-        let words = format!("{}:{}: {error}", settings.server, settings.port);
-        if is_final { Undelivered::ForGood(words) } else { Undelivered::ForNow(words) }
-    })
+    let words = |error: &Error| format!("{}:{}: {error}", settings.server, settings.port);
+    let for_now = |error: Error| Undelivered::ForNow(words(&error));
+
+    // The commands are sent one by one, since only the answer to RCPT can be about the recipient alone.
+    let (mut server, content) = (connect(settings, authorities).map_err(for_now)?, mail.formatted());
+    let mut parameters = Vec::new();
+    let addresses = format!("{to} {}", settings.from.email);
+    if !addresses.is_ascii() && server.server_info().supports_feature(Extension::SmtpUtfEight) {
+        parameters.push(MailParameter::SmtpUtfEight);
+    }
+    if !content.is_ascii() && server.server_info().supports_feature(Extension::EightBitMime) {
+        parameters.push(MailParameter::Body(MailBodyParameter::EightBitMime));
+    }
+    let refused = |error: Error, answers_rcpt| match error.is_permanent()
+        && is_about_the_recipient(&error.to_string(), answers_rcpt)
+    {
+        true => Undelivered::ForGood(words(&error)),
+        false => for_now(error),
+    };
+    let deliver = |server: &mut SmtpConnection| {
+        server.command(Mail::new(Some(settings.from.email.clone()), parameters)).map_err(for_now)?;
+        server.command(Rcpt::new(to, Vec::new())).map_err(|error| refused(error, true))?;
+        server.command(Data).and_then(|_| server.message(&content)).map_err(|error| refused(error, false))
+    };
+    let delivered = deliver(&mut server).map(drop);
+    server.abort();
+    delivered
+}
+
+/// Whether a permanent refusal says that the recipient's address or mailbox is at fault. Any other, such as of the
+/// login, the sender, relaying or a daily limit, can be put right or passes.
+fn is_about_the_recipient(reply: &str, answers_rcpt: bool) -> bool {
+    // RFC 3463: 5.1.x is about an address, of which 7 and 8 are the sender's, and 5.2.1 is a disabled mailbox.
+    match reply.split_whitespace().find_map(enhanced_status) {
+        Some((1, 7 | 8)) => false,
+        // Some servers say 5.1.0 of a sender that they refuse.
+        Some((1, 0)) => answers_rcpt && !reply.to_lowercase().contains("sender"),
+        Some((1, _) | (2, 1)) => true,
+        Some(_) => false,
+        None => {
+            let reply = reply.to_lowercase();
+            let is_about_us = ["relay", "sender", "auth"].iter().any(|word| reply.contains(word));
+            answers_rcpt && !is_about_us
+        }
+    }
+}
+
+/// The subject and the detail of a code such as `5.1.1`.
+fn enhanced_status(word: &str) -> Option<(u16, u16)> {
+    let (subject, detail) = word.strip_prefix("5.")?.split_once('.')?;
+    Some((subject.parse().ok()?, detail.parse().ok()?))
 }
 
 /// Connects and logs in, and sends nothing.
 pub(crate) fn try_mail_server(settings: &MailSettings, authorities: Option<&str>) -> Result<(), String> {
     let place = format!("{}:{}", settings.server, settings.port);
-    match transport(settings, authorities).and_then(|transport| transport.test_connection()) {
-        Ok(true) => Ok(()),
-        Ok(false) => Err(format!("{place} hung up")),
-        Err(error) => Err(format!("{place}: {error}")),
-    }
+    let mut server = connect(settings, authorities).map_err(|error| format!("{place}: {error}"))?;
+    let is_connected = server.test_connected();
+    server.abort();
+    if is_connected { Ok(()) } else { Err(format!("{place} hung up")) }
 }
 
-fn transport(settings: &MailSettings, authorities: Option<&str>) -> Result<SmtpTransport, Error> {
+fn connect(settings: &MailSettings, authorities: Option<&str>) -> Result<SmtpConnection, Error> {
     let tls = || {
         let mut parameters = TlsParameters::builder(settings.server.clone());
         if let Some(pem) = authorities {
@@ -63,15 +107,38 @@ fn transport(settings: &MailSettings, authorities: Option<&str>) -> Result<SmtpT
         }
         parameters.build_rustls()
     };
-    let builder =
-        SmtpTransport::builder_dangerous(&settings.server).port(settings.port).timeout(Some(PATIENCE));
-    let mut builder = builder.tls(match settings.security {
-        Security::Starttls => Tls::Required(tls()?),
-        Security::Tls => Tls::Wrapper(tls()?),
-        Security::None => Tls::None,
-    });
-    if let Some((user, password)) = &settings.login {
-        builder = builder.credentials(Credentials::new(user.clone(), password.0.clone()));
+    let (address, own_name) = ((settings.server.as_str(), settings.port), ClientId::default());
+    let wrapper = (settings.security == Security::Tls).then(tls).transpose()?;
+    let mut server = SmtpConnection::connect(address, Some(PATIENCE), &own_name, wrapper.as_ref(), None)?;
+    if settings.security == Security::Starttls {
+        server.starttls(&tls()?, &own_name)?;
     }
-    Ok(builder.build())
+    if let Some((user, password)) = &settings.login {
+        server.auth(DEFAULT_MECHANISMS, &Credentials::new(user.clone(), password.0.clone()))?;
+    }
+    Ok(server)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_about_the_recipient;
+
+    #[test]
+    fn only_a_refusal_of_the_recipient_is_final() {
+        for (reply, answers_rcpt, expected) in [
+            ("5.1.1 <x@example.org>: Recipient address rejected: User unknown", true, true),
+            ("5.1.10 RESOLVER.ADR.RecipientNotFound", false, true),
+            ("5.2.1 The account is disabled", true, true),
+            ("Unrouteable address", true, true),
+            ("5.1.8 <rota@example.org>: Sender address rejected: Domain not found", true, false),
+            ("5.1.0 <rota@example.org>: Sender address rejected: User unknown", true, false),
+            ("5.7.1 <x@example.org>: Relay access denied", true, false),
+            ("relay not permitted", true, false),
+            ("5.4.5 Daily user sending limit exceeded", false, false),
+            ("5.2.2 Mailbox full", true, false),
+            ("Message rejected", false, false),
+        ] {
+            assert_eq!(is_about_the_recipient(reply, answers_rcpt), expected, "{reply}");
+        }
+    }
 }
