@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Installs Debian 13's opkssh, which Debian 12 lacks, and names it in OPKSSH. Source this file.
 # shellcheck disable=SC2034 # for tests/suite
-PEOPLE_PACKAGES=(curl debian-archive-keyring iproute2 libnss-ldapd nslcd openssh-client openssh-server putty-tools slapd)
+PEOPLE_PACKAGES=(cron curl debian-archive-keyring iproute2 libnss-ldapd nslcd openssh-client openssh-server putty-tools slapd)
 OPKSSH=/var/tmp/rota-opkssh/usr/bin/opkssh
 export OPKSSH
 install_opkssh() (

@@ -39,13 +39,18 @@ pub enum Ask {
 }
 
 impl Ask {
-    /// Whether someone who is refused must be refused this too.
+    /// Whether someone who is refused must be refused this too. All are, but those listed here.
     pub fn needs_access(&self) -> bool {
-        match self {
-            Self::Enrol(_) | Self::Decide { .. } | Self::Provision { .. } => true,
-            Self::Keys(_, change) => matches!(change, KeyChange::Add(_)),
-            _ => false,
-        }
+        !matches!(
+            self,
+            Self::Ticket(_)
+                | Self::Apply(..)
+                | Self::AskForMoreTime
+                | Self::List
+                | Self::Keys(_, KeyChange::None | KeyChange::Remove(_))
+                | Self::Motd
+                | Self::Support { .. }
+        )
     }
 }
 
@@ -223,13 +228,17 @@ pub struct Keyring {
 pub struct Opkssh {
     pub issuer: String,
     pub client_id: String,
+    /// For a provider that demands one even of a public client, as Google does. Every user is shown it.
+    #[serde(default)]
+    pub client_secret: Option<String>,
     /// In opkssh's words, such as `24h`.
     pub expiry: String,
 }
 
 impl Opkssh {
     pub fn command(&self) -> String {
-        format!("opkssh login --provider={},{}", self.issuer, self.client_id)
+        let secret = self.client_secret.as_ref().map(|secret| format!(",{secret}")).unwrap_or_default();
+        format!("opkssh login --provider={},{}{secret}", self.issuer, self.client_id)
     }
 }
 

@@ -66,6 +66,24 @@ pub enum Ask {
     },
 }
 
+impl Ask {
+    /// Whether it is refused to someone without access. All are, but the steps of signing in, which the portal's own
+    /// user takes for visitors, and of signing out.
+    pub fn needs_access(&self) -> bool {
+        !matches!(
+            self,
+            Self::Describe
+                | Self::Assume(_)
+                | Self::Mail(_)
+                | Self::Redeem(_)
+                | Self::BeginOidc(_)
+                | Self::FinishOidc { .. }
+                | Self::Passes
+                | Self::Revoke(_)
+        )
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
@@ -130,6 +148,9 @@ pub struct Pass {
     pub label: String,
     pub made: Time,
     pub expires: Time,
+    /// The token that made it, with which it is revoked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_by: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -89,6 +89,8 @@ pub enum Request {
     Scratch,
     /// From an app: someone or something is at work in it.
     Active(JobId),
+    /// From a job of Slurm's that resumes: nothing in it handled its signal.
+    SignalUnhandled(JobId),
     /// The address of an app on another machine, once it answers there.
     App(JobId),
     /// Answered with the descriptor of a connection to that app.
@@ -136,17 +138,27 @@ impl Request {
         )
     }
 
-    /// Whether it is refused to someone whose access has ended. They can still look, let go of what they have,
-    /// and start steps in a job that was left to finish.
+    /// Whether it is refused to someone whose access has ended, as every request is unless it is listed here. They
+    /// can still look, let go of what they have, and start steps in a job that was left to finish.
     pub fn needs_access(&self) -> bool {
-        match self {
-            Self::Submit(_) | Self::Try(_) | Self::Book(_) | Self::Scratch => true,
-            Self::Port | Self::App(_) | Self::Reach(_) => true,
-            Self::Control(_, action) => !matches!(action, Action::Cancel | Action::Signal(..)),
-            Self::Amend(_, amendment) => !matches!(amendment, Amendment::Release { .. }),
-            Self::People(ask) => ask.needs_access(),
+        let is_open = match self {
+            _ if self.only_looks() => true,
+            Self::Watch(_) | Self::Program(_) | Self::OpenLog(..) | Self::Strays(..) | Self::Notices(_) => {
+                true
+            }
+            Self::Examine | Self::State => true,
+            Self::Tether(_) | Self::Untether | Self::Locate(_) => true,
+            // Jobs that run send these, also while the directory is down.
+            Self::Active(_) | Self::SignalUnhandled(_) => true,
+            Self::Control(_, Action::Cancel | Action::Signal(..)) => true,
+            Self::Amend(_, Amendment::Release { .. }) => true,
+            // Slurm's own user sends it, and has no access to lose.
+            Self::Mail { .. } => true,
+            Self::People(ask) => !ask.needs_access(),
+            Self::Portal(ask) => !ask.needs_access(),
             _ => false,
-        }
+        };
+        !is_open
     }
 
     /// Whether it only reads what every user of the machine can see.
@@ -304,4 +316,27 @@ pub enum Reply {
     Deliveries(Vec<Delivery>),
     People(Box<people::Answer>),
     Portal(portal::Answer),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn someone_without_access_can_only_look_and_let_go() {
+        let control = |action| Request::Control(Vec::new(), action);
+        let issue = portal::Ask::Issue { kind: portal::PassKind::Token, label: String::new(), days: 1 };
+        for closed in [control(Action::Release), Request::Port, Request::Reload, Request::Portal(issue)] {
+            assert!(closed.needs_access(), "{closed:?}");
+        }
+        let (sign_out, ask_for_time) = (portal::Ask::Revoke(1), people::Ask::AskForMoreTime);
+        for open in [
+            control(Action::Cancel),
+            Request::Cluster,
+            Request::Portal(sign_out),
+            Request::People(ask_for_time),
+        ] {
+            assert!(!open.needs_access(), "{open:?}");
+        }
+    }
 }

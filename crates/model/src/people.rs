@@ -65,6 +65,9 @@ pub struct Objection {
     pub by: String,
     pub at: Time,
     pub why: String,
+    /// Whoever decided was told that it ends the person's open logins and stops their cron.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ends_logins: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -208,6 +211,15 @@ impl Enrolment {
             Stage::Granted => Some(self.until),
             _ => None,
         }
+    }
+
+    /// When it was decided that their logins end and their cron stops, if that decision stands.
+    pub fn logins_ended_at(&self) -> Option<Time> {
+        let objection = match &self.stage {
+            Stage::Left(end) => Some(end),
+            _ => self.suspension.as_ref(),
+        };
+        objection.filter(|objection| objection.ends_logins).map(|objection| objection.at)
     }
 
     pub fn is_closed(&self, now: Time) -> bool {

@@ -4,15 +4,16 @@ use std::sync::{Arc, Mutex};
 
 use host::{machine, user};
 use model::text::{PLAIN_NAMES, excerpt, is_plain_name, suggest};
-use model::{Account, Failure, GpuId, Kind, LogEntry, Ruling, Site, Subject};
+use model::{Account, Failure, GpuId, Kind, Limit, LogEntry, Ruling, Site, Span, Subject, Time};
 
-use crate::config::{Settings, Source, Stock};
+use crate::config::{Settings, Source, Stock, is_known};
 use crate::engine::Engine;
 use crate::store::{Store, StoreError, Stored};
 use crate::sync::{Hub, lock};
 
 pub(crate) const STOCK: &str = "cards";
 const LONGEST_REASON: usize = 1024;
+const RETRY_NAMES_AFTER: Span = Span::seconds(5);
 
 pub(crate) struct Steward {
     source: Source,
@@ -75,9 +76,32 @@ impl Steward {
                 Failure::new(Kind::Input, "the engine can't change while the daemon runs").hint("restart it")
             );
         }
+        loaded.check_names(Some(&configured))?;
         *configured = loaded;
         configured.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         self.apply(&configured)
+    }
+
+    /// Reads the configuration again if a name in it that could not be looked up now can.
+    pub fn retry_names(&self) -> Result<(), Failure> {
+        // The directory may be slow, so it is first asked with no lock held.
+        let settings = self.hub.settings();
+        let Some(found) = settings.unknown_names.iter().find(|unknown| is_known(&unknown.name)) else {
+            return Ok(());
+        };
+        tracing::info!("{} can be looked up now, so the configuration's names are read again", found.name);
+        self.look_again(&[])
+    }
+
+    /// Never returns.
+    pub fn keep_retrying_names(&self) {
+        let mut heard = 0;
+        loop {
+            let is_whole = self.hub.settings().unknown_names.is_empty();
+            let next = if is_whole { Time::NEVER } else { machine::now() + RETRY_NAMES_AFTER };
+            self.hub.people.wait(&mut heard, next);
+            self.retry_names().unwrap_or_else(|failure| tracing::warn!("{failure}"));
+        }
     }
 
     /// Finds the cards anew, and drops those of `forget` that are not there.
@@ -122,6 +146,7 @@ impl Steward {
             )
             .hint("change them with its sacctmgr"));
         }
+        let ruling = with_canonical_user(ruling);
         check(&ruling, &settings.site)?;
         let until = ruling
             .until()
@@ -184,6 +209,19 @@ impl Steward {
         self.hub.reconfigure(settings.clone());
         self.engine.reconfigure(settings)
     }
+}
+
+/// Rulings are matched as text, so a user's name is kept as the directory spells it.
+fn with_canonical_user(mut ruling: Ruling) -> Ruling {
+    if let Ruling::Limit(Limit { subject: Subject::User(name), .. })
+    | Ruling::UserShares(name, _)
+    | Ruling::Join { user: name, .. }
+    | Ruling::Leave { user: name, .. } = &mut ruling
+        && let Some(member) = user::canonical_user(name)
+    {
+        *name = member.name;
+    }
+    ruling
 }
 
 /// Refuses one that names what isn't there.

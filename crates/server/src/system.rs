@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -41,7 +41,13 @@ pub(crate) fn replace(
     file.write_all(content)?;
     fchown(&file, owner.map(|uid| uid.0), group.map(|gid| gid.0))?;
     file.set_permissions(fs::Permissions::from_mode(mode)).and_then(|()| file.sync_all())?;
-    fs::rename(new, path)
+    fs::rename(new, path)?;
+    sync_folder_of(path)
+}
+
+/// A rename survives a power cut only once its folder is on the disk.
+pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
 pub(crate) fn diff(old: &str, new: &str) -> String {
@@ -56,15 +62,6 @@ pub(crate) fn diff(old: &str, new: &str) -> String {
 pub(crate) fn is_plain_path(path: &Path) -> bool {
     let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.+".contains(c));
     path.is_absolute() && path.to_str().is_some_and(is_plain)
-}
-
-/// Whether only root can change it, or any folder on the way to it.
-pub(crate) fn is_roots(path: &Path) -> bool {
-    let is_guarded = |path: &Path| {
-        path.metadata()
-            .is_ok_and(|found| found.uid() == 0 && (found.mode() & 0o022 == 0 || found.mode() & 0o1000 != 0))
-    };
-    path.canonicalize().is_ok_and(|real| real.ancestors().chain(path.ancestors()).all(is_guarded))
 }
 
 pub(crate) fn run(name: &str, arguments: &[&str], input: &str) -> Result<(), Failure> {

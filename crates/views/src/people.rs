@@ -139,13 +139,16 @@ pub fn keys(keyring: &Keyring) -> Value {
 /// For `~/.opk/config.yml`, which later releases of opkssh read.
 pub fn opkssh_config(opkssh: &Opkssh, site: &str) -> String {
     let [site, issuer, client_id] = [site, &opkssh.issuer, &opkssh.client_id].map(|text| json!(text));
+    let secret =
+        opkssh.client_secret.as_ref().map(|secret| format!("client_secret: {}\n    ", json!(secret)));
+    let secret = secret.unwrap_or_default();
     let addresses = join(
         [3000, 10001, 11110].map(|port| format!("      - http://localhost:{port}/login-callback\n")),
         "",
     );
     format!(
         "default_provider: {site}\nproviders:\n  - alias: {site}\n    issuer: {issuer}\n    client_id: {client_id}\n    \
-         scopes: openid profile email\n    redirect_uris:\n{addresses}"
+         {secret}scopes: openid profile email\n    redirect_uris:\n{addresses}"
     )
 }
 

@@ -31,13 +31,18 @@ dee rota book --gpus h100:1 --node node2 --for 1h | head -1
 
 echo "-- a suspension reaches Slurm's own sbatch, and a machine that was cut off"
 remember A "$(dee /usr/bin/sbatch --parsable --begin=now+1hour --wrap true)"
+for machine in node1 node3; do (on $machine setpriv --reuid=dee --regid=dee --clear-groups ./park $machine &) 2>/dev/null; done
+parked node1 node3
 stop_rota node3 TERM
 people suspend dee --reason 'a test'
+open_logins() { for machine in node1 node3; do echo "$machine: $(on $machine pgrep -c -u dee -x park)"; done | xargs; }
+open_logins
 dee /usr/bin/sbatch --wrap true
 await prints JobHeldAdmin on node1 squeue -h -j "$A" -o %r
 enter node3 hostname
 start_rota node3 node
 await eval 'enter node3 hostname | grep -v node3'
+await prints 'node1: 0 node3: 0' open_logins
 on cyd@node3 rota people restore dee 2>&1
 people restore dee
 await prints BeginTime on node1 squeue -h -j "$A" -o %r

@@ -81,9 +81,10 @@ people cyd suspend cyd --reason slip
 rota people suspend cyd --reason slip 2>&1
 people cyd add fay --email thief@uni.example
 post session/mail '{ "who": "fay" }' >/dev/null
-letter fay@lab.example 'Your link' | head -1
-
+await grep 'fay gets no link by mail' own.log
 rota people add fay --email fay@uni.example | dateless
+post session/mail '{ "who": "fay" }' >/dev/null
+letter fay@uni.example 'Your link' | head -1
 
 echo "== a manager gets no hold on another's people, and undoes no administrator's choice"
 apply "$(ticket s4)" '{ "user": "speech", "name": "S" }'

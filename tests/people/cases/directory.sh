@@ -3,29 +3,9 @@
 # limit: 180
 # shellcheck source=tests/people/lib.sh
 . "$TESTS/people/lib.sh"
-mkdir ldap /run/nslcd
-cat >slapd.conf <<END
-include /etc/ldap/schema/core.schema
-include /etc/ldap/schema/cosine.schema
-include /etc/ldap/schema/nis.schema
-moduleload back_mdb
-database mdb
-suffix dc=lab
-directory $PWD/ldap
-END
-{
-  printf 'dn: dc=lab\nobjectClass: domain\ndc: lab\n\ndn: cn=gpuv2,dc=lab\nobjectClass: posixGroup\ncn: gpuv2\ngidNumber: 41000\nmemberUid: member\n'
-  uid=41001
-  for user in member dee eve fay; do
-    printf '\ndn: uid=%s,dc=lab\nobjectClass: account\nobjectClass: posixAccount\ncn: %s\nuid: %s\n' $user $user $user
-    printf 'uidNumber: %s\ngidNumber: 100\nhomeDirectory: /home/%s\nloginShell: /bin/bash\nuserPassword: x\n' $((uid++)) $user
-  done
-} | slapadd -f slapd.conf
-(within daemon slapd -f slapd.conf -h ldap://127.0.0.1)
-printf 'uri ldap://127.0.0.1\nbase dc=lab\n' >/etc/nslcd.conf
-sed -i -E 's/^(passwd|group|shadow):.*/\1: files ldap/' /etc/nsswitch.conf
-(within daemon nslcd)
-await getent passwd dee
+# shellcheck source=tests/people/directory.sh
+. "$TESTS/people/directory.sh"
+start_directory member dee eve fay < <(ldap_group gpuv2 41000 member)
 site <<<'users = "directory"
 user_claim = "preferred_username"
 admit = ["@gpuv2", "ada"]'

@@ -42,7 +42,7 @@ echo "== logging in"
 log_in s1815 600
 laptop ssh dee@lab whoami
 laptop ssh ada@lab whoami
-people cyd suspend dee --reason 'a test' | head -1
+people cyd suspend dee --reason 'a test' | grep suspended
 laptop ssh dee@lab whoami
 people cyd restore dee | head -1
 laptop ssh dee@lab whoami

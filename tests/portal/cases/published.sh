@@ -11,6 +11,7 @@ define_files ada <<<"$FILES"
 as ada sh -c 'echo here >~/marker'
 export NODE_EXTRA_CA_CERTS=$SCRATCH/ca.pem
 NOTICES="ca_file = 'ca.pem'
+addresses = { ada = 'ada@lab.example' }
 $(mail_settings starttls "$STARTTLS_PORT")"
 
 echo "== with its own certificates"

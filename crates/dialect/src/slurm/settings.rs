@@ -25,6 +25,13 @@ pub struct Settings {
     pub has_accounting: bool,
     /// Users can't see each other's jobs.
     pub has_private_jobs: bool,
+    /// Likewise each other's usage, the reservations that they can't use, and the state of nodes.
+    #[serde(default)]
+    pub has_private_usage: bool,
+    #[serde(default)]
+    pub has_private_reservations: bool,
+    #[serde(default)]
+    pub has_private_nodes: bool,
     pub enforcement: Enforcement,
     /// What the accounting tracks, such as `gres/gpu:a100`.
     tracked: Vec<String>,
@@ -53,6 +60,7 @@ impl Settings {
         if !(licences.contains_key(FILTER_LICENCE) && value("JobSubmitPlugins").contains("lua")) {
             licences.clear();
         }
+        let is_private = |what| value("PrivateData").contains(what);
         let has_cgroups = value("TaskPlugin").contains("cgroup");
         let constrains = |key| has_cgroups && value(key) == "yes";
         Ok(Self {
@@ -72,7 +80,10 @@ impl Settings {
                 .and_then(|uid| uid.parse().ok())
                 .unwrap_or(0)),
             has_accounting: value("AccountingStorageType").contains("slurmdbd"),
-            has_private_jobs: value("PrivateData").contains("jobs"),
+            has_private_jobs: is_private("jobs"),
+            has_private_usage: is_private("usage"),
+            has_private_reservations: is_private("reservations"),
+            has_private_nodes: is_private("nodes"),
             enforcement: Enforcement {
                 means: has_cgroups.then(|| "Slurm's cgroups".into()),
                 gpus: constrains("ConstrainDevices"),

@@ -205,6 +205,10 @@ pub fn main(arguments: &[OsString], host: Option<String>) -> u8 {
         #[cfg(target_os = "linux")]
         (Some(api::people::GATE_VERB), Some(file)) => crate::gate::check(file),
         #[cfg(target_os = "linux")]
+        (Some(host::pam::VERB), Some(service)) if let Some(user) = word(3) => {
+            host::pam::answer(service, user, arguments.get(4).map(AsRef::as_ref))
+        }
+        #[cfg(target_os = "linux")]
         (Some(doctor::probe::VERB), _) => doctor::probe::run(&arguments[2..]),
         (Some(dialect::shell::HOOK_VERB), Some(name)) => software::print_hook(name),
         (Some(ssh::SSHD_VERB), None) => ssh::serve_in_job(),

@@ -37,6 +37,7 @@ impl Serve {
         let source = Source { file: self.config, demo: self.demo, guest: self.guest };
         if self.check {
             let settings = Settings::load(&source, Default::default())?;
+            settings.check_names(None)?;
             output::warn(SPEAKER, &settings.warnings);
             output::data(output::table(&findings(&settings)));
             return Ok(0);

@@ -1,4 +1,4 @@
-//! From the form to a script, which `sbatch` gets exactly as it was shown.
+//! From the form to a script, which is submitted exactly as it was shown.
 
 use std::io::Write;
 
@@ -114,7 +114,7 @@ pub(crate) fn submit(call: &mut Call) -> Answer {
         call.needed("script").or_else(|_| call.needed("commands")).and_then(|_| script(call, &lab))?;
     // Its refusals are more precise than a command's status.
     try_out(call, &lab, &script)?;
-    let mut errand = call.start(["sbatch", "--parsable"], true)?;
+    let mut errand = call.start(["run", "--batch-script"], true)?;
     // If the command has given up, it says why.
     let _ = errand.input.as_mut().map(|input| input.write_all(script.as_bytes()));
     let printed = String::from_utf8_lossy(&errand.finish(super::apps::TO_INSTALL)?).into_owned();

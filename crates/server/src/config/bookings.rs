@@ -4,11 +4,13 @@ use model::{Block, Failure, Kept, Node, Rules};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::Names;
 use super::file::{Document, Length, Limit, Size};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct BookingsConfig {
+    enabled: Option<bool>,
     blocks: Vec<Spanned<String>>,
     gpus_per_person: Option<u32>,
     cpus_per_person: Option<u32>,
@@ -35,11 +37,20 @@ struct KeptConfig {
     holders: Spanned<Vec<Spanned<String>>>,
 }
 
+impl BookingsConfig {
+    /// On a Slurm that Rota did not set up, a booking may close a whole node, so the site has to ask for them.
+    pub fn why_off(&self, is_foreign_slurm: bool) -> Option<String> {
+        let is_on = self.enabled.unwrap_or(!is_foreign_slurm);
+        let why = "bookings are switched off here; an administrator can set enabled = true under [bookings]";
+        (!is_on).then(|| why.into())
+    }
+}
+
 pub(super) fn rules(
     config: &BookingsConfig,
     (node, others): (&Node, &[Node]),
     accounts: &[model::Account],
-    document: &Document,
+    names: &Names,
     warnings: &mut Vec<String>,
 ) -> Result<Rules, Failure> {
     // Each default is what the machine allows that allows most.
@@ -56,7 +67,7 @@ pub(super) fn rules(
     );
     let limit = |given: Option<Limit>, usual| given.map_or(usual, |limit| limit.0);
     Ok(Rules {
-        blocks: blocks(&config.blocks, document)?,
+        blocks: blocks(&config.blocks, names.document)?,
         gpus_each: usual.gpus_each,
         cpus_each: config.cpus_per_person.unwrap_or(usual.cpus_each),
         memory_each: config.memory_per_person.map_or(usual.memory_each, |size| size.0),
@@ -68,7 +79,7 @@ pub(super) fn rules(
         kept: config
             .kept
             .iter()
-            .map(|given| kept(given, node, accounts, document, warnings))
+            .map(|given| kept(given, node, accounts, names, warnings))
             .collect::<Result<_, _>>()?,
         protect_after: config.protect_after.map_or(usual.protect_after, |length| length.0),
         lend_after: limit(config.lend_after, usual.lend_after),
@@ -106,9 +117,10 @@ fn kept(
     given: &KeptConfig,
     node: &Node,
     accounts: &[model::Account],
-    document: &Document,
+    names: &Names,
     warnings: &mut Vec<String>,
 ) -> Result<Kept, Failure> {
+    let document = names.document;
     if given.holders.get_ref().is_empty() {
         return Err(document.refuse(
             given.holders.span(),
@@ -118,6 +130,6 @@ fn kept(
     }
     Ok(Kept {
         gpus: super::node::numbers(&given.gpus, node, document, warnings),
-        holders: super::holders(given.holders.get_ref(), accounts, document)?,
+        holders: names.holders(given.holders.get_ref(), accounts),
     })
 }

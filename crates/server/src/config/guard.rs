@@ -8,6 +8,7 @@ use model::{Failure, GuardMode, Member, Span};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::Names;
 use super::file::{Document, Length, Limit, Size};
 
 #[derive(Default, Deserialize)]
@@ -73,7 +74,8 @@ impl GuardConfig {
         })
     }
 
-    pub fn settings(&self, document: &Document) -> Result<GuardSettings, Failure> {
+    pub fn settings(&self, names: &Names) -> Result<GuardSettings, Failure> {
+        let document = names.document;
         if let Some(given) = self.idle_below.as_ref().filter(|given| !(1..=100).contains(given.get_ref())) {
             return Err(document.refuse(
                 given.span(),
@@ -84,16 +86,16 @@ impl GuardConfig {
         if let Some(group) = self.exempt_users.iter().find(|name| name.get_ref().starts_with('@')) {
             return Err(document.refuse(group.span(), "a group can't be exempt", "name its users"));
         }
+        let exempt = names.people(&self.exempt_users).members;
+        // Nobody is evicted while an exempt user can't be looked up, since the process may be theirs.
+        let strictest =
+            if exempt.len() < self.exempt_users.len() { GuardMode::Fence } else { GuardMode::Evict };
         Ok(GuardSettings {
-            mode: self.mode,
+            mode: self.mode.min(strictest),
             scope: self.scope(document)?,
             // Someone who runs a queue for themselves alone is no stray on their own machine.
             open_unbooked: self.open_unbooked.unwrap_or(!host::user::is_root()),
-            exempt: super::people(&self.exempt_users, document)?
-                .users
-                .into_iter()
-                .map(host::user::member)
-                .collect(),
+            exempt,
             harmless: self.harmless.clone(),
             interval: self.interval.map_or(Span::seconds(5), |length| length.0.max(Span(100))),
             evict_after: self.evict_after.map_or(Span::minutes(10), |length| length.0),

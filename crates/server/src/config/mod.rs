@@ -6,6 +6,7 @@ mod cluster;
 mod file;
 mod guard;
 mod health;
+mod names;
 mod node;
 mod notices;
 mod partitions;
@@ -21,7 +22,7 @@ use host::guard::Scope;
 use host::user;
 use jiff::tz::TimeZone;
 use model::text::{PLAIN_NAMES, is_plain_name, nearest};
-use model::{Account, DeviceNumber, Failure, Gid, Member, Policy, Site, Span, TaskSet, Time, Uid, WallClock};
+use model::{Account, DeviceNumber, Failure, Policy, Site, Span, TaskSet, Time, WallClock};
 use toml::Spanned;
 
 pub use self::apps::PortSettings;
@@ -29,11 +30,15 @@ pub use self::cluster::{ClusterSettings, EngineName, Layout};
 use self::file::Document;
 pub use self::guard::{EvictWhen, GuardSettings};
 pub use self::health::HealthSettings;
+use self::names::Names;
+pub use self::names::People;
+pub(crate) use self::names::{UnknownName, is_known};
 pub use self::node::Stock;
 pub use self::notices::{Format, MailSettings, NoticeSettings, Security, Webhook};
 pub(crate) use self::people::LAST_UID;
 pub use self::people::{Mould, Origin, PeopleSettings, UserClaim};
 pub use self::portal::{OidcSettings, PortalSettings};
+use crate::access::Privacy;
 
 pub(crate) const SYSTEM_FILE: &str = "/etc/rota/rota.toml";
 const WARN_BEFORE: Span = Span::minutes(15);
@@ -61,10 +66,18 @@ pub struct Settings {
     pub file: Option<PathBuf>,
     /// What looks wrong but doesn't stop the daemon.
     pub warnings: Vec<String>,
+    /// The users and groups that could not be looked up. They grant nothing, and the daemon tries again.
+    pub(crate) unknown_names: Vec<UnknownName>,
+    /// Every user and group that must exist, as it was typed.
+    named: Vec<String>,
     /// Besides root, and whoever runs the daemon.
     pub administrators: People,
     /// Who may book for groups, besides the administrators.
     pub organisers: People,
+    /// Why people can make no new bookings, if the configuration says so.
+    pub(crate) no_bookings: Option<String>,
+    /// What users may not see of each other.
+    pub(crate) privacy: Privacy,
     /// How long before a booking ends its holder is told.
     pub warn_before: Span,
     pub ports: PortSettings,
@@ -83,26 +96,6 @@ pub struct Settings {
     pub(crate) guarded: Vec<DeviceNumber>,
     /// The devices of the cards that the configuration lists.
     pub(crate) listed: Vec<PathBuf>,
-}
-
-/// Users and groups that the configuration names.
-#[derive(Clone, Debug, Default)]
-pub struct People {
-    pub names: Vec<String>,
-    pub(crate) users: Vec<Uid>,
-    pub(crate) groups: Vec<Gid>,
-    /// All of them as they were when it was read, for notices.
-    pub(crate) members: Vec<Member>,
-}
-
-impl People {
-    pub(crate) fn add(&mut self, member: Member) {
-        if !self.users.contains(&member.uid) {
-            self.names.push(member.name.clone());
-            self.users.push(member.uid);
-            self.members.push(member);
-        }
-    }
 }
 
 impl Source {
@@ -134,6 +127,17 @@ impl Settings {
         )
     }
 
+    /// Refuses the first user or group that could not be looked up. One that the configuration `in_force` names
+    /// too is let through, so that an outage of the directory doesn't stop a reload.
+    pub fn check_names(&self, in_force: Option<&Self>) -> Result<(), Failure> {
+        let is_new = |unknown: &&UnknownName| !in_force.is_some_and(|old| old.named.contains(&unknown.name));
+        self.unknown_names
+            .iter()
+            .filter(is_new)
+            .find_map(|unknown| unknown.mistake.clone())
+            .map_or(Ok(()), Err)
+    }
+
     /// From the same text, whatever the file says by now, and the cards that are there.
     pub(crate) fn look_again(&self, stock: Stock) -> Result<Self, Failure> {
         Self::read(self.document.clone(), self.demo, stock, Some(self.engine))
@@ -161,7 +165,7 @@ impl Settings {
         engine: Option<EngineName>,
     ) -> Result<Self, Failure> {
         let config = document.parse()?;
-        let mut warnings = Vec::new();
+        let (mut warnings, names) = (Vec::new(), Names::new(&document));
         let node = node::node(&config.node, &document, demo, &mut stock, &mut warnings)?;
         let engine = engine.unwrap_or(config.engine);
         let (node, others) = cluster::machines(node, engine, &stock);
@@ -176,7 +180,7 @@ impl Settings {
         let account = |(account, config): (_, &file::AccountConfig)| {
             Ok(Account {
                 name: name(account, &document)?,
-                users: config.users.clone(),
+                users: config.users.iter().map(|user| names.future_user(user)).collect(),
                 shares: config.shares.map_or(1, Into::into),
             })
         };
@@ -185,16 +189,16 @@ impl Settings {
         accounts.sort_by_key(|(name, _)| name.span().start);
         let accounts: Vec<Account> = accounts.into_iter().map(account).collect::<Result<_, Failure>>()?;
         let (time_zone, zone) = time_zone(config.time_zone.as_ref(), &document)?;
-        let mut administrators = people(&config.administrators, &document)?;
+        let mut administrators = names.people(&config.administrators);
         administrators.members.push(user::member(api::socket::own_uid()));
         let mut site = Site {
             name: config
                 .name
                 .as_ref()
                 .map_or_else(|| Ok(node.name.clone()), |given| name(given, &document))?,
-            partitions: partitions::partitions(&config, (&node, &accounts), &document, &mut warnings)?,
+            partitions: partitions::partitions(&config, (&node, &accounts), &names, &mut warnings)?,
             any_partition: config.partitions.is_empty(),
-            rules: bookings::rules(&config.bookings, (&node, &others), &accounts, &document, &mut warnings)?,
+            rules: bookings::rules(&config.bookings, (&node, &others), &accounts, &names, &mut warnings)?,
             apps: config.apps.rules(&document),
             software: config.software.rules(&document),
             storage: config.storage.rules(&document)?,
@@ -208,7 +212,7 @@ impl Settings {
             node,
             others,
         };
-        site.policy = policy::policy(&config, &site, &document, &mut warnings)?;
+        site.policy = policy::policy(&config, &site, &names, &mut warnings)?;
         site.rules.kept.extend(partitions::kept(&site.partitions, &site.node));
         if engine == EngineName::Slurm {
             let Layout { settings, partitions, .. } = stock.slurm.clone().unwrap_or_default();
@@ -218,12 +222,18 @@ impl Settings {
             (site.partitions, site.any_partition) = (partitions, false);
             (site.kill_wait, site.max_array_size) = (settings.kill_wait, settings.max_array_size);
             site.policy = Policy { gpu_weights: site.policy.gpu_weights, ..Policy::default() };
-            warnings.extend(
-                (settings.has_private_jobs && user::is_root())
-                    .then(|| "Slurm hides jobs from other users, and Rota shows them to all".into()),
-            );
         }
+        let slurm =
+            stock.slurm.as_ref().filter(|_| engine == EngineName::Slurm).map(|layout| &layout.settings);
+        // Only `rota cluster apply` installs the submit filter.
+        let is_foreign_slurm = engine == EngineName::Slurm && !slurm.is_some_and(|slurm| slurm.has_filter());
         let portal = config.portal.settings(&document, &mut warnings)?;
+        let people = people::settings(&config, portal.oidc.as_ref(), &names)?;
+        let organisers = names.people(&config.bookings.organisers);
+        let guard = config.guard.settings(&names)?;
+        let notices = config.notices.settings(&names)?;
+        let (named, unknown_names) = names.finish();
+        warnings.extend(unknown_names.iter().filter_map(UnknownName::warning));
         Ok(Self {
             engine,
             cluster: config.cluster.settings(&site.node, &document)?,
@@ -238,13 +248,17 @@ impl Settings {
             guarded: host::gpus::guarded_devices(&site.node.gpus),
             site,
             health: config.health.settings(&document)?,
-            people: people::settings(&config, portal.oidc.as_ref(), &document)?,
+            people,
+            named,
+            unknown_names,
+            no_bookings: config.bookings.why_off(is_foreign_slurm),
+            privacy: slurm.map(Privacy::of).unwrap_or_default(),
             portal,
             administrators,
-            organisers: people(&config.bookings.organisers, &document)?,
+            organisers,
             warn_before: config.bookings.warn_before.map_or(WARN_BEFORE, |length| length.0),
-            guard: config.guard.settings(&document)?,
-            notices: config.notices.settings(&document)?,
+            guard,
+            notices,
             zone,
             tmp_dir: tmp_dir(config.node.tmp_dir.as_ref(), &document)?,
             max_processes: bounded(&config.queue.max_processes, MAX_PROCESSES, MOST_PROCESSES)?,
@@ -296,49 +310,6 @@ fn name(given: &Spanned<String>, document: &Document) -> Result<String, Failure>
     }
 }
 
-/// A name that nobody has is refused, since whoever got it later would get its rights.
-fn people(names: &[Spanned<String>], document: &Document) -> Result<People, Failure> {
-    let mut found =
-        People { names: names.iter().map(|name| name.get_ref().clone()).collect(), ..People::default() };
-    for given in names {
-        let unknown = |what: &str, name: &str, file: &str| {
-            let known = user::local_names(file);
-            let hint =
-                nearest(name, known.iter().map(String::as_str)).map(|best| format!("did you mean {best}?"));
-            document.refuse(
-                given.span(),
-                format!("there is no {what} called {name}"),
-                hint.unwrap_or("write a user's name, or @ and a group's".into()),
-            )
-        };
-        match given.get_ref().strip_prefix('@') {
-            Some(group) => found
-                .groups
-                .push(user::gid_named(group).ok_or_else(|| unknown("group", group, "/etc/group"))?),
-            None => found.users.push(
-                user::uid_named(given.get_ref())
-                    .ok_or_else(|| unknown("user", given.get_ref(), "/etc/passwd"))?,
-            ),
-        }
-    }
-    let groups = found.names.iter().filter_map(|name| user::members(name.strip_prefix('@')?));
-    found.members = found.users.iter().copied().map(user::member).chain(groups.flatten()).collect();
-    Ok(found)
-}
-
-/// Users, and groups or accounts after `@`.
-fn holders(
-    given: &[Spanned<String>],
-    accounts: &[Account],
-    document: &Document,
-) -> Result<Vec<String>, Failure> {
-    let is_account = |name: &&Spanned<String>| {
-        accounts.iter().any(|account| name.get_ref().strip_prefix('@') == Some(&account.name))
-    };
-    people(&given.iter().filter(|name| !is_account(name)).cloned().collect::<Vec<_>>(), document)?;
-    Ok(given.iter().map(|name| name.get_ref().clone()).collect())
-}
-
 fn tmp_dir(given: Option<&Spanned<PathBuf>>, document: &Document) -> Result<PathBuf, Failure> {
     let Some(given) = given else { return Ok("/tmp".into()) };
     let path = document.resolve(given.get_ref());
@@ -347,7 +318,7 @@ fn tmp_dir(given: Option<&Spanned<PathBuf>>, document: &Document) -> Result<Path
         false => Err(document.refuse(
             given.span(),
             format!("{} is not a folder in which only root can rename other people's files", path.display()),
-            "make it as root, with mode 1777 or 755",
+            "make it as root, with mode 1777 or 755, below folders that only root can change",
         )),
     }
 }
@@ -366,15 +337,34 @@ mod tests {
     }
 
     #[test]
+    fn an_unknown_name_grants_nothing_and_stops_only_a_check_or_the_reload_that_brings_it() {
+        let old = load("administrators = ['roott']\n[people]\nadmit = ['@rooot']").unwrap();
+        assert_eq!((old.administrators.users.len(), old.unknown_names.len()), (0, 2));
+        assert!(old.people.admitted.as_ref().is_some_and(|admitted| admitted.groups.is_empty()));
+        assert!(old.check_names(Some(&old)).is_ok());
+        let refusal = old.check_names(None).unwrap_err().to_string();
+        let expected =
+            "rota.toml:1: there is no user called roott\n  administrators = ['roott'] (did you mean root?)";
+        assert!(refusal.ends_with(expected), "{refusal}");
+
+        let new = load("administrators = ['roott']\n[people]\nadmit = ['@rooott']").unwrap();
+        let refusal = new.check_names(Some(&old)).unwrap_err().message;
+        assert!(refusal.contains("rota.toml:3: there is no group called rooott"), "{refusal}");
+    }
+
+    #[test]
+    fn bookings_are_off_on_a_slurm_that_rota_did_not_set_up() {
+        let are_on = |text: &str| load(text).unwrap().no_bookings.is_none();
+        assert!(are_on("") && are_on("engine = 'slurm'\n[bookings]\nenabled = true"));
+        assert!(!are_on("engine = 'slurm'") && !are_on("[bookings]\nenabled = false"));
+    }
+
+    #[test]
     fn a_mistake_is_refused_with_its_line_and_a_suggestion() {
         for (text, expected) in [
             (
                 "[queue]\nkill_wiat = \"2s\"",
                 "rota.toml:2: unknown key `kill_wiat`\n  kill_wiat = \"2s\" (did you mean kill_wait?)",
-            ),
-            (
-                "\n\nadministrators = [\"roott\"]",
-                "rota.toml:3: there is no user called roott\n  administrators = [\"roott\"] (did you mean root?)",
             ),
             (
                 "[limits.accounts]\nvisoin = { gpus = 2 }\n[accounts]\nvision = { users = [] }",
@@ -390,7 +380,7 @@ mod tests {
                 "[[storage.areas]]\nname = \"scratch\"\npath = \"/scratch\"",
                 "rota.toml:3: scratch must be a folder for each user",
             ),
-            ("[people]\nadmit = [\"@rooot\"]", "rota.toml:2: there is no group called rooot"),
+            ("[people]\nfirst_subordinate_id = 1000", "rota.toml:2: this must be between"),
             ("[people]\nfirst_uid = 5", "rota.toml:2: this must be between"),
             ("[people.opkssh]\nclient_id = \"a\"", "set that under [portal.oidc]"),
             ("name = “lab”", "U+201C"),

@@ -8,6 +8,7 @@ use model::{Failure, Topic};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::Names;
 use super::file::Document;
 
 #[derive(Default, Deserialize)]
@@ -105,23 +106,33 @@ pub struct Webhook {
 
 impl NoticeSettings {
     pub(crate) fn address(&self, user: &str) -> Option<String> {
-        self.addresses
-            .get(user)
-            .cloned()
-            .or_else(|| Some(format!("{user}@{}", self.mail.as_ref()?.domain.as_ref()?)))
+        self.addresses.get(user).cloned().or_else(|| self.default_address(user))
+    }
+
+    /// For someone who has no address of their own. A name with `@` is used whole, because its first part alone
+    /// may be another person's in the mail domain.
+    pub(crate) fn default_address(&self, user: &str) -> Option<String> {
+        let domain = self.mail.as_ref()?.domain.as_ref()?;
+        Some(if user.contains('@') { user.into() } else { format!("{user}@{domain}") })
     }
 
     /// The name of the user whose address this is, if it is anyone's.
     pub(crate) fn user_with<'a>(&'a self, address: &'a str) -> &'a str {
         let listed = self.addresses.iter().find(|(_, own)| own.eq_ignore_ascii_case(address));
-        listed.map_or(address.split('@').next().unwrap_or_default(), |(user, _)| user)
+        match (listed, address.split_once('@')) {
+            (Some((user, _)), _) => user,
+            (None, Some((first_part, _))) if host::user::uid_named(address).is_none() => first_part,
+            _ => address,
+        }
     }
 }
 
 impl NoticesConfig {
-    pub fn settings(&self, document: &Document) -> Result<NoticeSettings, Failure> {
-        let address =
-            |(user, given): (&String, _)| Ok((user.clone(), mailbox(given, document)?.email.to_string()));
+    pub fn settings(&self, names: &Names) -> Result<NoticeSettings, Failure> {
+        let document = names.document;
+        let address = |(user, given): (&String, _)| {
+            Ok((names.future_user(user), mailbox(given, document)?.email.to_string()))
+        };
         let authorities = self.ca_file.as_ref().map(|path| match contents(path, document)? {
             text if text.contains("BEGIN CERTIFICATE") => Ok(text),
             _ => {

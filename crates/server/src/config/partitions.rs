@@ -2,19 +2,20 @@
 
 use model::{Account, Failure, Kept, Node, Partition, Span};
 
-use super::file::{Config, Document, PartitionConfig};
-use super::{holders, name, node};
+use super::file::{Config, PartitionConfig};
+use super::{Names, name, node};
 
 pub(super) fn partitions(
     config: &Config,
     (node, accounts): (&Node, &[Account]),
-    document: &Document,
+    names: &Names,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Partition>, Failure> {
+    let document = names.document;
     let default_time = config.queue.default_time.map_or(Partition::DEFAULT_TIME, |length| length.0);
     let mut partitions: Vec<Partition> = Vec::new();
     for given in &config.partitions {
-        let partition = partition(given, default_time, (node, accounts), document, warnings)?;
+        let partition = partition(given, default_time, (node, accounts), names, warnings)?;
         if let Some(rival) = partitions
             .iter()
             .find(|other| other.name == partition.name || (other.is_default && partition.is_default))
@@ -52,9 +53,10 @@ fn partition(
     given: &PartitionConfig,
     default_time: Span,
     (node, accounts): (&Node, &[Account]),
-    document: &Document,
+    names: &Names,
     warnings: &mut Vec<String>,
 ) -> Result<Partition, Failure> {
+    let document = names.document;
     let max_time = given.max_time.map(|length| length.0);
     let most = max_time.unwrap_or(Span::LONGEST_JOB);
     if let Some(time) = given.default_time.as_ref().filter(|time| time.get_ref().0 > most) {
@@ -74,7 +76,7 @@ fn partition(
         whole_machine: given.whole_machine,
         gpu_types: given.gpu_types.iter().map(|kind| kind.get_ref().clone()).collect(),
         gpus: node::numbers(&given.gpus, node, document, warnings),
-        allowed: holders(&given.allowed, accounts, document)?,
+        allowed: names.holders(&given.allowed, accounts),
         preempts: given.preempts,
     })
 }

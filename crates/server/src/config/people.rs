@@ -10,11 +10,15 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::file::{Config, Document, Length};
-use super::{OidcSettings, People, name, people};
+use super::{Names, OidcSettings, People, name};
 
 const FIRST_UID: u32 = 30_000;
 /// Above this, systemd and the portal take ids.
 pub(crate) const LAST_UID: u32 = 59_999;
+/// SSSD maps Active Directory's users to ids of up to 2,000,200,000. This is the next multiple of 65,536.
+const FIRST_SUBORDINATE_ID: u32 = 2_000_224_256;
+const SUBORDINATE_IDS: std::ops::RangeInclusive<u32> = 100_000..=4_000_000_000;
+const LEAVER_GRACE: Span = Span::minutes(15);
 const EXPIRIES: [&str; 5] = ["12h", "24h", "48h", "1week", "oidc"];
 
 #[derive(Default, Deserialize)]
@@ -24,10 +28,13 @@ pub(super) struct PeopleConfig {
     users: Origin,
     user_claim: Option<Spanned<UserClaim>>,
     admit: Option<Vec<Spanned<String>>>,
+    leaver_grace: Option<Length>,
     help: Option<String>,
     guide: Option<String>,
     login_host: Option<Spanned<String>>,
     first_uid: Option<Spanned<u32>>,
+    first_subordinate_id: Option<Spanned<u32>>,
+    make_homes: Option<bool>,
     homes: Option<Spanned<PathBuf>>,
     shell: Option<Spanned<PathBuf>>,
     groups: Vec<Spanned<String>>,
@@ -50,6 +57,7 @@ struct UsualConfig {
 #[serde(deny_unknown_fields)]
 struct OpksshConfig {
     client_id: Spanned<String>,
+    client_secret: Option<Spanned<String>>,
     expiry: Option<Spanned<String>>,
 }
 
@@ -84,6 +92,9 @@ pub struct Mould {
     pub homes: PathBuf,
     pub shell: PathBuf,
     pub groups: Vec<String>,
+    /// The site makes homes itself, as at a first login.
+    #[serde(default)]
+    pub leaves_homes: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -93,10 +104,13 @@ pub struct PeopleSettings {
     pub user_claim: Option<UserClaim>,
     /// Who needs no grant. `None` for every user.
     pub admitted: Option<People>,
+    /// How long someone must be out of `admitted` before they lose their apps, waiting jobs and bookings.
+    pub leaver_grace: Span,
     pub help: Option<String>,
     pub guide: Option<String>,
     pub login_host: Option<String>,
     pub first_uid: u32,
+    pub first_subordinate_id: u32,
     pub mould: Mould,
     pub warn_before: Span,
     usual: [Usual; 3],
@@ -121,9 +135,9 @@ impl PeopleSettings {
 pub(super) fn settings(
     config: &Config,
     oidc: Option<&OidcSettings>,
-    document: &Document,
+    names: &Names,
 ) -> Result<PeopleSettings, Failure> {
-    let given = &config.people;
+    let (given, document) = (&config.people, names.document);
     let is_directory = given.users == Origin::Directory;
     if let Some(claim) = given.user_claim.as_ref().filter(|_| !is_directory || oidc.is_none()) {
         let hint = "it needs users = \"directory\" here, and [portal.oidc]";
@@ -134,6 +148,19 @@ pub(super) fn settings(
         let problem = format!("this must be between {} and {LAST_UID}", ids.start());
         return Err(document.refuse(first.span(), problem, format!("leave it out for {FIRST_UID}")));
     }
+    let first_subordinate_id = match &given.first_subordinate_id {
+        Some(first) if !SUBORDINATE_IDS.contains(first.get_ref()) => {
+            let problem =
+                format!("this must be between {} and {}", SUBORDINATE_IDS.start(), SUBORDINATE_IDS.end());
+            return Err(document.refuse(
+                first.span(),
+                problem,
+                format!("leave it out for {FIRST_SUBORDINATE_ID}"),
+            ));
+        }
+        Some(first) => *first.get_ref(),
+        None => FIRST_SUBORDINATE_ID,
+    };
     let path = |given: &Option<Spanned<PathBuf>>, usual: &str| match given {
         Some(path) if !crate::system::is_plain_path(path.get_ref()) => Err(document.refuse(
             path.span(),
@@ -143,12 +170,13 @@ pub(super) fn settings(
         given => Ok(given.as_ref().map_or(usual.into(), |path| path.get_ref().clone())),
     };
     let group = |group: &Spanned<String>| {
-        people(&[Spanned::new(group.span(), format!("@{}", group.get_ref()))], document)
-            .and(name(group, document))
+        name(group, document)?;
+        let spelling = names.one(&Spanned::new(group.span(), format!("@{}", group.get_ref())));
+        Ok::<_, Failure>(spelling.trim_start_matches('@').to_owned())
     };
     let mut managers = Vec::new();
     for (account, listed) in &config.accounts {
-        let members = people(&listed.managers, document)?.members;
+        let members = names.people(&listed.managers).members;
         managers.extend(members.into_iter().map(|member| (account.get_ref().clone(), member)));
     }
     // Otherwise all of a university's directory would be let in, and a grant would mean nothing.
@@ -157,12 +185,15 @@ pub(super) fn settings(
         takes_requests: given.requests,
         origin: given.users,
         user_claim: given.user_claim.as_ref().map(|claim| *claim.get_ref()),
-        admitted: admit.map(|names| people(names, document)).transpose()?,
+        admitted: admit.map(|listed| names.people(listed)),
+        leaver_grace: given.leaver_grace.map_or(LEAVER_GRACE, |length| length.0),
         help: given.help.clone(),
         guide: given.guide.clone(),
         login_host: given.login_host.as_ref().map(|host| name(host, document)).transpose()?,
         first_uid: given.first_uid.as_ref().map_or(FIRST_UID.max(*ids.start()), |first| *first.get_ref()),
+        first_subordinate_id,
         mould: Mould {
+            leaves_homes: given.make_homes == Some(false),
             homes: path(&given.homes, "/home")?,
             shell: path(&given.shell, "/bin/bash")?,
             groups: given.groups.iter().map(group).collect::<Result<_, _>>()?,
@@ -204,6 +235,11 @@ impl OpksshConfig {
         if !crate::provision::is_opkssh_word(self.client_id.get_ref()) {
             return refuse("opkssh can't read this", "a client's id has no spaces, quotes or commas");
         }
+        let is_unfit = |secret: &&Spanned<String>| !crate::provision::is_opkssh_word(secret.get_ref());
+        if let Some(secret) = self.client_secret.as_ref().filter(is_unfit) {
+            let hint = "a client's secret has no spaces, quotes or commas";
+            return Err(document.refuse(secret.span(), "opkssh can't read this", hint));
+        }
         if let Some(expiry) =
             self.expiry.as_ref().filter(|expiry| !EXPIRIES.contains(&expiry.get_ref().as_str()))
         {
@@ -213,6 +249,7 @@ impl OpksshConfig {
         Ok(Opkssh {
             issuer: issuer.clone(),
             client_id: self.client_id.get_ref().clone(),
+            client_secret: self.client_secret.as_ref().map(|secret| secret.get_ref().clone()),
             expiry: self.expiry.as_ref().map_or("24h".into(), |expiry| expiry.get_ref().clone()),
         })
     }

@@ -8,8 +8,8 @@ use model::{Cycle, Failure, Measure, Order, Policy, Site, Subject};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::file::{Config, Document, Length, Limit};
-use super::{name, people};
+use super::file::{Config, Length, Limit};
+use super::{Names, name};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -78,9 +78,10 @@ impl Allowance {
 pub(super) fn policy(
     config: &Config,
     site: &Site,
-    document: &Document,
+    names: &Names,
     warnings: &mut Vec<String>,
 ) -> Result<Policy, Failure> {
+    let document = names.document;
     let (PriorityConfig { order, half_life, gpu_weights, shares }, usual) =
         (&config.priority, Policy::default());
     let weight = |(kind, weight): (&Spanned<String>, &Spanned<f64>)| match *weight.get_ref() {
@@ -92,13 +93,13 @@ pub(super) fn policy(
         )),
     };
     super::node::note_missing_types(gpu_weights.keys(), &site.node, document, warnings);
-    let share = |(given, shares): (_, &NonZeroU32)| Ok((user(given, document)?, shares.get()));
+    let share = |(given, shares): (_, &NonZeroU32)| Ok((user(given, names)?, shares.get()));
     Ok(Policy {
         order: *order,
         half_life: half_life.map_or(usual.half_life, |length| length.0),
         gpu_weights: gpu_weights.iter().map(weight).collect::<Result<_, _>>()?,
         shares: shares.iter().map(share).collect::<Result<_, Failure>>()?,
-        limits: limits(&config.limits, site, document)?,
+        limits: limits(&config.limits, site, names)?,
         hours_per: config.limits.hours_per,
         interactive_gpus: super::node::numbers(
             &config.queue.interactive_gpus,
@@ -110,18 +111,19 @@ pub(super) fn policy(
     })
 }
 
-fn user(given: &Spanned<String>, document: &Document) -> Result<String, Failure> {
+fn user(given: &Spanned<String>, names: &Names) -> Result<String, Failure> {
     if given.get_ref().starts_with('@') {
-        return Err(document.refuse(
+        return Err(names.document.refuse(
             given.span(),
             "this must be one user",
             "give a group an account of its own",
         ));
     }
-    people(std::slice::from_ref(given), document).map(|_| given.get_ref().clone())
+    Ok(names.one(given))
 }
 
-fn limits(config: &LimitsConfig, site: &Site, document: &Document) -> Result<Vec<model::Limit>, Failure> {
+fn limits(config: &LimitsConfig, site: &Site, names: &Names) -> Result<Vec<model::Limit>, Failure> {
+    let document = names.document;
     let among = |given: &Spanned<String>, what: &str, known: Vec<&str>| match known
         .contains(&given.get_ref().as_str())
     {
@@ -134,7 +136,7 @@ fn limits(config: &LimitsConfig, site: &Site, document: &Document) -> Result<Vec
     };
     let mut limits: Vec<_> = config.each_user.limits(Subject::Everyone).collect();
     for (given, allowance) in &config.users {
-        limits.extend(allowance.limits(Subject::User(user(given, document)?)));
+        limits.extend(allowance.limits(Subject::User(user(given, names)?)));
     }
     for (given, allowance) in &config.accounts {
         limits.extend(allowance.limits(Subject::Account(among(given, "account", site.account_names())?)));

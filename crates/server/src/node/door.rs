@@ -44,7 +44,7 @@ impl Shared {
         spawn("listener", move || {
             loop {
                 match listener.accept() {
-                    Ok((stream, _)) => drop(spawn("client", {
+                    Ok((stream, _)) => drop(crate::sync::spawn_for_request("client", {
                         let shared = shared.clone();
                         move || shared.vouch(stream)
                     })),

@@ -105,6 +105,7 @@ impl Agent {
             state,
             socket,
         });
+        shared.people.limit_to(&shared.settings().guard.scope);
         if std::fs::read_dir(shared.state.jobs()).is_ok_and(|mut jobs| jobs.next().is_some()) {
             shared.ground()?;
         }
@@ -244,7 +245,10 @@ impl Shared {
         let brief = self.enforce(None).0;
         let loaded = (!brief.let_go).then(|| load(&self.source, name, &lock(&self.store)));
         match loaded {
-            Some(Ok(settings)) => *lock(&self.settings) = settings,
+            Some(Ok(settings)) => {
+                self.people.limit_to(&settings.guard.scope);
+                *lock(&self.settings) = settings;
+            }
             Some(Err(failure)) => tracing::error!("the old configuration stays in force: {failure}"),
             None => {}
         }

@@ -85,7 +85,7 @@ fn routes(settings: &Settings, notice: &Notice, readers: &BTreeSet<&Member>) -> 
         let named = notice
             .addresses
             .iter()
-            .filter_map(|name| if name.contains('@') { Some(name.clone()) } else { settings.address(name) });
+            .filter_map(|name| settings.address(name).or_else(|| name.contains('@').then(|| name.clone())));
         // With addresses of their own for this, administrators aren't written to one by one.
         let personal =
             readers.iter().filter(|member| mail.administrators.is_empty() || notice.to.contains(member));

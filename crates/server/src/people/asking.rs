@@ -209,13 +209,16 @@ impl Sitting<'_> {
     ) -> Result<Enrolment, Failure> {
         self.obstacle(earlier.as_ref())?;
         let Application { affiliation, account, sponsor, .. } = application;
+        // An address that was only derived from their user name must not count as one that was set for them.
+        let derived = self.settings.notices.default_address(&ticket.known.user);
+        let is_derived = ticket.uid.is_some() && derived.as_ref() == Some(&ticket.known.email);
         let mut person = Enrolment {
             uid: ticket.uid,
             identity: ticket.identity,
             affiliation: *affiliation,
             accounts: Vec::new(),
             sponsor: None,
-            is_email_theirs: true,
+            is_email_theirs: !is_derived,
             is_email_unproven: ticket.known.email.is_empty(),
             stage: if affiliation.needs_sponsor() { Stage::Asked } else { Stage::Confirmed },
             ..earlier.unwrap_or_default()

@@ -51,8 +51,13 @@ impl Sitting<'_> {
         actor: &Actor,
     ) -> Result<String, Failure> {
         let (now, title, by) = (self.wall.now, person.title(), self.by.clone());
-        let objection =
-            |why: &str| Objection { by: by.clone(), at: now, why: people::names::one_line(why, 500) };
+        let ends_logins = matches!(decision, Decision::Suspend { .. } | Decision::Remove(_));
+        let objection = |why: &str| Objection {
+            by: by.clone(),
+            at: now,
+            why: people::names::one_line(why, 500),
+            ends_logins,
+        };
         let (what, why) = match decision {
             Decision::Approve(terms) => return self.approve(person, terms, actor),
             Decision::Confirm | Decision::Decline(_) if !person.is_asking() => {

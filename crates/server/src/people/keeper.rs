@@ -5,7 +5,7 @@ use api::people::Outcome;
 use api::socket::{Peer, own_uid};
 use api::{Action, Query};
 use host::{machine, user};
-use model::{Enrolment, Failure, Gid, Job, JobRef, Mode, Span, Stage, Time, Uid};
+use model::{Booking, Enrolment, Failure, Gid, Job, JobRef, Mode, Span, Stage, Time, Uid};
 
 use super::standing::is_shut_out;
 use super::{Progress, Registry, Sitting};
@@ -73,6 +73,7 @@ impl Registry {
         let must_look = self.office.engine.abilities().scheduler.is_some();
         let edges = |person: &Enrolment| match &person.stage {
             _ if person.held.is_some() => Vec::from_iter(must_look.then(|| after + RETRY_AFTER)),
+            Stage::Granted if has_just_run_out(person) && person.until <= after => vec![after + RETRY_AFTER],
             Stage::Granted => {
                 warnings(settings.people.warn_before).map(|before| person.until - before).into()
             }
@@ -82,7 +83,7 @@ impl Registry {
         settings.people.roll.iter().flat_map(edges).filter(|edge| *edge > after).min().unwrap_or(Time::NEVER)
     }
 
-    fn control(&self, jobs: Vec<JobRef>, action: &Action) -> Result<(), Failure> {
+    pub(super) fn control(&self, jobs: Vec<JobRef>, action: &Action) -> Result<(), Failure> {
         let daemon = Caller::new(Peer { uid: own_uid(), gid: Gid(0), pid: 0 }, &self.office.hub.settings());
         let failures =
             if jobs.is_empty() { Vec::new() } else { self.office.engine.control(&daemon, jobs, action)? };
@@ -107,7 +108,9 @@ impl Registry {
         let _turn = lock(&self.closing);
         let settings = self.office.hub.settings();
         let is_refused = |person: &&Enrolment| is_shut_out(&settings, person);
-        let (closed, open): (Vec<_>, Vec<_>) = settings.people.roll.iter().partition(is_refused);
+        let (mut closed, open): (Vec<_>, Vec<_>) = settings.people.roll.iter().partition(is_refused);
+        // While the directory is down, one of the configuration's administrators can't be told from anyone else.
+        closed.retain(|person| !has_just_run_out(person) || person.uid.and_then(user::name_of).is_some());
         if closed.iter().any(|person| person.held.is_none()) {
             self.office.engine.catch_up();
         }
@@ -125,8 +128,7 @@ impl Registry {
     /// Shells and apps are ways in, and end. A batch job that runs may finish, but is held like those that wait,
     /// so that it doesn't start again.
     fn close<'a>(&self, person: &Enrolment, jobs: impl Iterator<Item = &'a Job>) -> Result<(), Failure> {
-        let (batch, ways_in): (Vec<&Job>, _) =
-            jobs.partition(|job| job.spec.mode == Mode::Batch && job.spec.purpose.is_none());
+        let (batch, ways_in): (Vec<&Job>, _) = jobs.partition(|job| is_batch_work(job));
         let mut held = person.held.clone().unwrap_or_default();
         let is_loose =
             |job: &&Job| job.hold.is_none() && (job.is_pending() || !held.contains(&job.reference()));
@@ -139,19 +141,24 @@ impl Registry {
             self.control(loose, &Action::Hold { releasable: false })?;
         }
         self.control(ways_in.into_iter().map(Job::reference).collect(), &Action::Cancel)?;
-        let is_theirs =
-            |booking: &&model::Booking| booking.holder.person().map(|member| member.uid) == person.uid;
-        if person.held.is_none()
-            || self.office.engine.outlook().bookings.iter().any(|booking| is_theirs(&booking))
-        {
-            self.office.engine.change_diary(None, &mut |diary, scene| {
-                let own = diary.all().filter(is_theirs).filter(|booking| !booking.is_over(scene.now()));
-                for id in Vec::from_iter(own.map(|booking| booking.id)) {
-                    let _ = diary.release(id, scene.now());
-                }
-            })?;
-            self.office.guard.update_fence();
+        let is_theirs = |booking: &Booking| booking.holder.person().map(|member| member.uid) == person.uid;
+        if person.held.is_none() || self.office.engine.outlook().bookings.iter().any(is_theirs) {
+            person.uid.map_or(Ok(()), |uid| self.release_bookings(uid))?;
         }
+        Ok(())
+    }
+
+    /// Also those on the waiting list.
+    pub(super) fn release_bookings(&self, holder: Uid) -> Result<(), Failure> {
+        let is_theirs =
+            |booking: &&Booking| booking.holder.person().is_some_and(|member| member.uid == holder);
+        self.office.engine.change_diary(None, &mut |diary, scene| {
+            let own = diary.all().filter(is_theirs).filter(|booking| !booking.is_over(scene.now()));
+            for id in Vec::from_iter(own.map(|booking| booking.id)) {
+                let _ = diary.release(id, scene.now());
+            }
+        })?;
+        self.office.guard.update_fence();
         Ok(())
     }
 
@@ -170,6 +177,17 @@ impl Registry {
         };
         self.sit("rota", false, note).map(drop)
     }
+}
+
+/// Whether their grant has ended, and the queue has not been closed to them yet.
+fn has_just_run_out(person: &Enrolment) -> bool {
+    let has_run_out = person.stage == Stage::Granted && person.until <= machine::now();
+    has_run_out && person.suspension.is_none() && person.held.is_none()
+}
+
+/// As opposed to an app or a shell, which is a way into the machine.
+pub(super) fn is_batch_work(job: &Job) -> bool {
+    job.spec.mode == Mode::Batch && job.spec.purpose.is_none()
 }
 
 /// How long before the end, the latest first.

@@ -124,6 +124,7 @@ impl Registry {
             }
             nodes.retain(|name| !machines.in_step.contains(name));
         }
+        here.limit_to(&settings.guard.scope);
         let calls = fleet.call_all(nodes, &Call::Provision(roster.clone().into(), manner));
         let Report { mut steps, mut problems, unready } =
             here.run(&roster, &settings.site.node.name, manner, progress);
@@ -176,6 +177,9 @@ impl Registry {
                 (person.name.clone(), person.is_made, person.subordinates);
             Some(Wanted { member: person.member().filter(is_open)?, full_name, is_made, subordinates })
         };
+        let suspended = |person: &Enrolment| {
+            Some((person.member().filter(|member| !is_open(member))?, person.logins_ended_at()?))
+        };
         let brought = granted().filter_map(|person| Some((person.member()?, person.identity.clone()?)));
         let subjects = |issuer: &String| {
             let own = linked
@@ -191,6 +195,7 @@ impl Registry {
             scratch: settings.site.storage.scratch().map(String::from),
             keys: keys.into_iter().map(|kept| (kept.owner, kept.key)).collect(),
             opkssh: people.opkssh.as_ref().map(|opkssh| (opkssh.clone(), subjects(&opkssh.issuer))),
+            suspended: people.roll.iter().filter_map(suspended).collect(),
             closed: closed.clone(),
             ssh,
             announcements: settings.site.announcements.clone(),

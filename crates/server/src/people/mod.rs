@@ -9,6 +9,7 @@ mod decisions;
 mod intake;
 mod keeper;
 mod keys;
+mod leavers;
 mod letters;
 mod machines;
 mod sitting;
@@ -78,7 +79,10 @@ impl Registry {
             keeping: Mutex::default(),
             machines: Mutex::default(),
         });
-        let keeper = registry.clone();
+        let (keeper, reviewer, steward) =
+            (registry.clone(), registry.clone(), registry.office.steward.clone());
+        crate::sync::spawn("names", move || steward.keep_retrying_names())?;
+        crate::sync::spawn("leavers", move || reviewer.watch_for_leavers())?;
         crate::sync::spawn("people", move || keeper.keep()).map(|()| registry)
     }
 

@@ -17,9 +17,6 @@ use crate::provision::{Names, SUBORDINATES};
 use crate::store::{KeptKey, Store, StoreError, Stored};
 use crate::sync::lock;
 
-/// Above those that `useradd` gives out.
-const FIRST_SUBORDINATE: u32 = 700_000_000;
-
 pub(super) struct Sitting<'a> {
     pub office: &'a Office,
     pub settings: Arc<Settings>,
@@ -188,6 +185,8 @@ impl<'a> Sitting<'a> {
             || self.roll.iter().any(|other| other.id != person.id && other.user == *name && !other.is_void())
             || settings.people.mould.homes.join(name).symlink_metadata().is_ok()
             || scratch.is_some_and(|path| Path::new(&path).symlink_metadata().is_ok())
+            // The new user, or their group, would get the rights that the configuration gives to that name.
+            || settings.unknown_names.iter().any(|unknown| unknown.mistake.is_some() && unknown.name.trim_start_matches('@').eq_ignore_ascii_case(name))
             || self.elsewhere().names.contains(name);
         let is_promised =
             settings.site.accounts_of(name).next().is_some() || settings.notices.addresses.contains_key(name);
@@ -206,10 +205,7 @@ impl<'a> Sitting<'a> {
             return Err(Failure::new(Kind::Input, message).hint("give it a later end"));
         }
         let uid = person.uid.map_or_else(|| self.unused_id(), Ok)?;
-        let last = self.roll.iter().filter_map(|other| other.subordinates).max();
-        person.subordinates = person
-            .subordinates
-            .or(last.map_or(Some(FIRST_SUBORDINATE), |last| last.checked_add(SUBORDINATES)));
+        person.subordinates = person.subordinates.or_else(|| self.unused_subordinates());
         (person.is_made, person.uid) = (person.is_made || person.uid.is_none(), Some(uid));
         (person.stage, person.since, person.awaits_welcome) = (Stage::Granted, self.wall.now, true);
         let owner = Member { uid, name: person.user.clone() };
@@ -217,6 +213,14 @@ impl<'a> Sitting<'a> {
         self.keep_keys(&owner, std::mem::take(&mut person.keys));
         self.put(person.clone());
         Ok(person)
+    }
+
+    /// The start of a range that nobody on the roll has. Ranges that were given out before stay where they are.
+    fn unused_subordinates(&self) -> Option<u32> {
+        let first = self.settings.people.first_subordinate_id;
+        let ends =
+            self.roll.iter().filter_map(|other| Some(other.subordinates?.saturating_add(SUBORDINATES)));
+        Some(ends.fold(first, u32::max)).filter(|start| start.checked_add(SUBORDINATES).is_some())
     }
 
     /// No machine has it for a user or a group, and it was never anyone's, whose files may still be there.

@@ -4,7 +4,7 @@ use host::{machine, user};
 use model::{Enrolment, Failure, Gate, Kind, Member, Passport, Ruling, Stage, Uid, WallClock};
 
 use super::help;
-use crate::config::Settings;
+use crate::config::{Settings, UnknownName};
 
 /// For settings that have the rulings, but not yet any people.
 pub(crate) fn overlay(settings: &mut Settings, roll: Vec<Enrolment>) {
@@ -26,8 +26,11 @@ pub(crate) fn overlay(settings: &mut Settings, roll: Vec<Enrolment>) {
             .people
             .managers
             .extend(person.manages.iter().map(|account| (account.clone(), member.clone())));
-        if person.is_administrator && user::uid_named(&member.name) == Some(member.uid) {
-            settings.administrators.add(member);
+        match person.is_administrator.then(|| user::uid_named(&member.name)) {
+            Some(Some(uid)) if uid == member.uid => settings.administrators.add(member),
+            // They get their role once the directory is back.
+            Some(None) => settings.unknown_names.push(UnknownName { name: member.name, mistake: None }),
+            _ => {}
         }
     }
     settings.people.gate = gate(settings, &roll, always).into();

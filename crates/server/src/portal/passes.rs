@@ -28,6 +28,15 @@ fn hashed(kind: PassKind, secret: &str) -> Vec<u8> {
     digest(&SHA256, format!("{kind:?} {secret}").as_bytes()).as_ref().into()
 }
 
+fn new_pass(kind: PassKind, label: &str, lasts: Span) -> Pass {
+    let (made, label) = (machine::now(), model::text::printable(label.trim()).chars().take(100).collect());
+    Pass { id: 0, kind, label, made, expires: made + lasts, made_by: None }
+}
+
+fn unknown_credential() -> Failure {
+    Failure::new(Kind::Denied, "that session or token is unknown, revoked or expired").hint("sign in again")
+}
+
 impl Passes {
     /// Root, and the accounts of services, are never let in. A daemon without root has only its own user.
     pub fn check_person(person: &Person) -> Result<(), Failure> {
@@ -42,23 +51,32 @@ impl Passes {
         }
     }
 
-    /// Someone whose access has ended is told why.
+    /// Rota's own rules, and then the machine's. Someone who is refused is told why, and keeps their sessions and
+    /// tokens, since a refusal may come from an outage.
     pub fn check(&self, person: &Person) -> Result<(), Failure> {
+        self.check_access(person)?;
+        if user::is_root() { host::pam::check_account(&person.name) } else { Ok(()) }
+    }
+
+    /// Rota's own rules alone.
+    pub fn check_access(&self, person: &Person) -> Result<(), Failure> {
         Self::check_person(person).and_then(|()| crate::people::admit(&self.hub.settings(), person.uid, None))
     }
 
     fn keep(
         &self,
         owner: &Person,
-        (kind, secret): (PassKind, &str),
-        label: &str,
-        lasts: Span,
+        secret: &str,
+        pass: Pass,
         (key, identity): (Option<&str>, Option<OutsideIdentity>),
     ) -> Result<Pass, Failure> {
-        self.check(owner)?;
-        let (made, label) =
-            (machine::now(), model::text::printable(label.trim()).chars().take(100).collect());
-        let pass = Pass { id: 0, kind, label, made, expires: made + lasts };
+        let Pass { kind, made, .. } = pass;
+        // A linked identity lets nobody in by itself, and a passing refusal must not lose it.
+        if kind == PassKind::Identity {
+            self.check_access(owner)?
+        } else {
+            self.check(owner)?
+        }
         let kept = Kept {
             pass: pass.clone(),
             owner: owner.clone(),
@@ -66,33 +84,46 @@ impl Passes {
             identity,
         };
         let saved = lock(&self.store).atomically(|store| {
-            let alike: Vec<Kept> =
-                store.passes(owner.uid, made)?.into_iter().filter(|other| other.pass.kind == kind).collect();
+            let own = store.passes(owner.uid, made)?;
+            if pass.made_by.is_some_and(|maker| own.iter().all(|other| other.pass.id != maker)) {
+                return Ok(Err(unknown_credential()));
+            }
+            let alike = Vec::from_iter(own.iter().filter(|other| other.pass.kind == kind));
             match alike.first().filter(|_| alike.len() >= MOST_EACH) {
                 Some(oldest) if matches!(kind, PassKind::Link | PassKind::Session) => {
                     store.revoke(owner.uid, oldest.pass.id)?;
                 }
-                Some(_) => return Ok(None),
+                Some(_) => {
+                    let message = format!("you have {MOST_EACH} of those, which is the limit");
+                    return Ok(Err(Failure::new(Kind::Input, message).hint("revoke some first")));
+                }
                 None => {}
             }
-            store.save_pass(&hashed(kind, secret), &kept).map(Some)
+            store.save_pass(&hashed(kind, secret), &kept).map(Ok)
         });
-        let too_many = || {
-            Failure::new(Kind::Input, format!("you have {MOST_EACH} of those, which is the limit"))
-                .hint("revoke some first")
-        };
-        Ok(Pass { id: saved.map_err(StoreError::failure)?.ok_or_else(too_many)?, ..pass })
+        Ok(Pass { id: saved.map_err(StoreError::failure)??, ..pass })
     }
 
     fn find(&self, kind: PassKind, secret: &str) -> Result<Option<Kept>, Failure> {
         let kept =
             lock(&self.store).pass(&hashed(kind, secret), machine::now()).map_err(StoreError::failure)?;
-        Ok(kept.filter(|kept| Self::check_person(&kept.owner).is_ok()))
+        let Some(kept) = kept else { return Ok(None) };
+        if Self::check_person(&kept.owner).is_ok() {
+            return Ok(Some(kept));
+        }
+        // The secret is right, so the visitor must not be told to throw it away while the directory is down.
+        if kind != PassKind::Identity && user::is_root() && user::name_of(kept.owner.uid).is_none() {
+            let message = format!("the user {} can't be looked up", kept.owner.name);
+            return Err(
+                Failure::new(Kind::Busy, message).hint("the user directory may be down; try again later")
+            );
+        }
+        Ok(None)
     }
 
     pub fn link(&self, owner: &Person, url: &str, lasts: Span) -> Result<String, Failure> {
         let token = secret()?;
-        self.keep(owner, (PassKind::Link, &token), "", lasts, (None, None))
+        self.keep(owner, &token, new_pass(PassKind::Link, "", lasts), (None, None))
             .map(|_| format!("{url}/signin/link?token={token}"))
     }
 
@@ -102,6 +133,8 @@ impl Passes {
                 .hint("get a new one, with `rota portal` or by e-mail")
         };
         let kept = self.find(PassKind::Link, token)?.ok_or_else(spent)?;
+        // A refusal must not use the link up.
+        self.check(&kept.owner)?;
         // Of two who bring it at once, only one removes it.
         self.revoke(kept.owner.uid, kept.pass.id).map_err(|_| spent())?;
         self.open_session(&kept.owner, "signed in by a link")
@@ -109,11 +142,19 @@ impl Passes {
 
     pub fn open_session(&self, owner: &Person, how: &str) -> Result<Answer, Failure> {
         let (cookie, key) = (secret()?, secret()?);
-        self.keep(owner, (PassKind::Session, &cookie), how, SESSION_LASTS, (Some(&key), None))?;
+        self.keep(owner, &cookie, new_pass(PassKind::Session, how, SESSION_LASTS), (Some(&key), None))?;
         Ok(Answer::Session { cookie, key })
     }
 
-    pub fn issue(&self, owner: &Person, kind: PassKind, label: &str, days: u32) -> Result<Answer, Failure> {
+    /// What a token makes ends when that `maker` does, at the latest.
+    pub fn issue(
+        &self,
+        owner: &Person,
+        kind: PassKind,
+        label: &str,
+        days: u32,
+        maker: Option<&Pass>,
+    ) -> Result<Answer, Failure> {
         if !matches!(kind, PassKind::Token | PassKind::Feed) || !(1..=LONGEST_TOKEN).contains(&days) {
             return Err(Failure::new(
                 Kind::Input,
@@ -121,8 +162,11 @@ impl Passes {
             ));
         }
         let token = format!("rota_{}", secret()?);
-        self.keep(owner, (kind, &token), label, Span::days(days.into()), (None, None))
-            .map(|pass| Answer::Issued(pass, token))
+        let mut pass = new_pass(kind, label, Span::days(days.into()));
+        if let Some(maker) = maker {
+            (pass.expires, pass.made_by) = (pass.expires.min(maker.expires), Some(maker.id));
+        }
+        self.keep(owner, &token, pass, (None, None)).map(|pass| Answer::Issued(pass, token))
     }
 
     /// Whose it is, and whether it lets them act.
@@ -138,10 +182,7 @@ impl Passes {
             Credential::Feed(token) => self.find(PassKind::Feed, token)?.map(|kept| (kept, false)),
         };
         found.iter().try_for_each(|(kept, _)| self.check(&kept.owner))?;
-        found.ok_or_else(|| {
-            Failure::new(Kind::Denied, "that session or token is unknown, revoked or expired")
-                .hint("sign in again")
-        })
+        found.ok_or_else(unknown_credential)
     }
 
     pub fn identify(&self, owner: &Person, outside: &OutsideIdentity) -> Result<(), Failure> {
@@ -152,15 +193,12 @@ impl Passes {
                 Err(Failure::new(Kind::Denied, format!("that identity is {}'s", other.owner.name))
                     .hint("they can unlink it on their account's page"))
             }
-            None => self
-                .keep(
-                    owner,
-                    (PassKind::Identity, &identity),
-                    &format!("{subject} at {issuer}"),
-                    Time::NEVER.since(Time(0)),
-                    (None, Some(outside.clone())),
-                )
-                .map(|_| self.hub.people.ring()),
+            None => {
+                let label = format!("{subject} at {issuer}");
+                let pass = new_pass(PassKind::Identity, &label, Time::NEVER.since(Time(0)));
+                self.keep(owner, &identity, pass, (None, Some(outside.clone())))
+                    .map(|_| self.hub.people.ring())
+            }
         }
     }
 
@@ -180,10 +218,22 @@ impl Passes {
             .collect())
     }
 
+    /// With all that it has made, if it is a token.
     pub fn revoke(&self, owner: Uid, id: u32) -> Result<(), Failure> {
         let is_identity =
             self.list(owner)?.iter().any(|pass| pass.id == id && pass.kind == PassKind::Identity);
-        let had = lock(&self.store).revoke(owner, id).map_err(StoreError::failure)?;
+        let had = lock(&self.store).atomically(|store| {
+            // A pass comes after its maker in the list.
+            let mut revoked = vec![id];
+            for Kept { pass, .. } in store.passes(owner, machine::now())? {
+                if pass.made_by.is_some_and(|maker| revoked.contains(&maker)) {
+                    store.revoke(owner, pass.id)?;
+                    revoked.push(pass.id);
+                }
+            }
+            store.revoke(owner, id)
+        });
+        let had = had.map_err(StoreError::failure)?;
         if is_identity {
             self.hub.people.ring();
         }

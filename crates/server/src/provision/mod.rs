@@ -7,9 +7,12 @@
 //! - `keys/USER` has a person's keys.
 //! - `announcements` is for the login message.
 //! - `queue` says who may not use all of Slurm, for its filter.
+//! - `suspended/USER` notes that their cron is stopped here, and when their logins were ended.
 
 mod opkssh;
 mod ssh;
+mod subordinates;
+mod suspension;
 mod users;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,13 +21,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use api::people::{Opkssh, Step};
+use host::guard::Scope;
 use host::user;
 use model::text::printable;
 use model::{Failure, Gate, Gid, Kind, Member, OrFail, SshKey, Time, Uid};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::opkssh::is_opkssh_word;
-pub(crate) use self::users::{Names, SUBORDINATES, Wanted};
+pub(crate) use self::subordinates::SUBORDINATES;
+pub(crate) use self::users::{Names, Wanted};
 use crate::config::Mould;
 use crate::state::StateDir;
 use crate::sync::lock;
@@ -43,6 +48,9 @@ pub(crate) struct Roster {
     pub keys: Vec<(Member, SshKey)>,
     /// Those whose access has ended, or is suspended.
     pub closed: BTreeSet<Uid>,
+    /// Those of them whose logins are to end and whose cron is to stop, with the time of that decision.
+    #[serde(default)]
+    pub suspended: Vec<(Member, Time)>,
     /// With each person's subject at the provider.
     pub opkssh: Option<(Opkssh, Vec<(Member, String)>)>,
     /// Whether sshd goes by Rota. Until root has said, its files are left alone.
@@ -73,6 +81,8 @@ pub(crate) struct Provisioner {
     /// The users that were found whole. Locked for all of a run.
     whole: Mutex<BTreeSet<Member>>,
     gate_turn: Mutex<()>,
+    /// Where it may end processes. Until it has been told, nowhere.
+    scope: Mutex<Option<Scope>>,
 }
 
 /// One run, which does each step or only notes it.
@@ -136,7 +146,18 @@ impl Work<'_> {
 impl Provisioner {
     pub fn new(state: &StateDir) -> Self {
         let rota = state.commands().join("rota");
-        Self { folder: state.people(), rota, whole: Mutex::default(), gate_turn: Mutex::default() }
+        Self {
+            folder: state.people(),
+            rota,
+            whole: Mutex::default(),
+            gate_turn: Mutex::default(),
+            scope: Mutex::default(),
+        }
+    }
+
+    /// A suspension ends processes only in the part of the machine that the guard has.
+    pub fn limit_to(&self, scope: &Scope) {
+        *lock(&self.scope) = Some(scope.clone());
     }
 
     pub fn folder(&self) -> &Path {
@@ -179,6 +200,7 @@ impl Provisioner {
             work.note(written.map(drop));
         }
         work.report.steps.clear();
+        suspension::ensure(self, roster, &mut work);
         for wanted in &roster.users {
             if manner == Manner::Usual && whole.contains(&wanted.member) {
                 continue;

@@ -1,7 +1,7 @@
 //! opkssh's list of providers, and of who is who. Rota has a part of each, and leaves the site's lines alone.
 
 use std::fs;
-use std::path::Path;
+use std::io::ErrorKind;
 
 use api::people::Opkssh;
 use host::user;
@@ -24,7 +24,8 @@ pub(crate) fn is_opkssh_word(word: &str) -> bool {
 }
 
 pub(super) fn ensure(roster: &Roster, is_wanted: bool, work: &mut Work) -> Result<(), Failure> {
-    let Some((Opkssh { issuer, client_id, expiry }, subjects)) = roster.opkssh.as_ref().filter(|_| is_wanted)
+    let Some((Opkssh { issuer, client_id, expiry, .. }, subjects)) =
+        roster.opkssh.as_ref().filter(|_| is_wanted)
     else {
         return [IDENTITIES, PROVIDERS].into_iter().try_for_each(|file| ensure_part(file, None, work));
     };
@@ -33,7 +34,20 @@ pub(super) fn ensure(roster: &Roster, is_wanted: bool, work: &mut Work) -> Resul
             ["--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin", USER];
         work.step(format!("make the user {USER}"), || system::run("useradd", &arguments, ""))?;
     }
-    ensure_part(PROVIDERS, Some(format!("{issuer} {client_id} {expiry}\n")), work)?;
+    // With two lines for one issuer, opkssh refuses every login on the machine.
+    let (before, after) = sites_parts(PROVIDERS)?;
+    match client_of(issuer, &format!("{before}\n{after}")) {
+        None => ensure_part(PROVIDERS, Some(format!("{issuer} {client_id} {expiry}\n")), work)?,
+        Some(theirs) if theirs == *client_id => ensure_part(PROVIDERS, None, work)?,
+        Some(theirs) => {
+            [IDENTITIES, PROVIDERS].into_iter().try_for_each(|file| ensure_part(file, None, work))?;
+            let message = format!(
+                "{PROVIDERS} has {issuer} already, with the client {theirs}, and can have it only once"
+            );
+            let hint = "take that line out, or set that client_id under [people.opkssh]";
+            return Err(Failure::new(Kind::Clash, message).hint(hint));
+        }
+    }
     let old = fs::read_to_string(IDENTITIES).unwrap_or_default();
     let subjects = subjects.iter().filter(|(member, subject)| {
         let was_listed = old.contains(&format!("\n{} {subject} ", member.name));
@@ -50,17 +64,33 @@ pub(super) fn ensure(roster: &Roster, is_wanted: bool, work: &mut Work) -> Resul
     })
 }
 
-fn ensure_part(file: &str, lines: Option<String>, work: &mut Work) -> Result<(), Failure> {
-    let old = match fs::read_to_string(file) {
-        Ok(old) if lines.is_some() || old.contains(BEGIN) => old,
-        Err(error) if lines.is_some() && Path::new(file).exists() => {
-            return Err(error).or_cannot(|| format!("read {file}"));
-        }
-        Err(_) if lines.is_some() => String::new(),
-        _ => return Ok(()),
+/// The client that these lines of the providers' file have for the issuer.
+fn client_of(issuer: &str, lines: &str) -> Option<String> {
+    lines.lines().find_map(|line| {
+        let mut words = line.split('#').next()?.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
+        (words.next()? == issuer).then(|| words.next().unwrap_or_default().into())
+    })
+}
+
+/// What comes before Rota's part of the file, and what after it.
+fn sites_parts(file: &str) -> Result<(String, String), Failure> {
+    let text = match fs::read_to_string(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        read => read.or_cannot(|| format!("read {file}"))?,
     };
-    let (before, rest) = old.split_once(BEGIN).unwrap_or((&old, ""));
-    let after = rest.split_once(END).map_or("", |(_, after)| after);
+    let Some((before, rest)) = text.split_once(BEGIN) else { return Ok((text, String::new())) };
+    let (_, after) = rest.split_once(END).ok_or_else(|| {
+        Failure::new(Kind::Input, format!("Rota's part of {file} has no end"))
+            .hint(format!("put the line `{}` after it", END.trim_end()))
+    })?;
+    Ok((before.into(), after.into()))
+}
+
+fn ensure_part(file: &str, lines: Option<String>, work: &mut Work) -> Result<(), Failure> {
+    if lines.is_none() && !fs::read_to_string(file).is_ok_and(|old| old.contains(BEGIN)) {
+        return Ok(());
+    }
+    let (before, after) = sites_parts(file)?;
     let gap = if before.is_empty() || before.ends_with('\n') { "" } else { "\n" };
     let part = lines.map(|lines| format!("{BEGIN}{lines}{END}")).unwrap_or_default();
     let new = format!("{before}{gap}{part}{after}");

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use api::people::{GATE_VERB, REFUSED};
-use host::{machine, program};
+use host::{machine, program, trust};
 use model::{Failure, Kind, OrFail};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -37,10 +36,15 @@ pub(super) fn ensure(
     if !is_wanted {
         ensure_pam(None, work)?;
         work.system_file(PROFILE.as_ref(), None, READABLE)?;
-        return ensure_drop_in(None, work);
+        return ensure_drop_in(None, |_| Ok(()), work);
     }
     check_places(own)?;
     let (rota, folder) = (own.rota.display(), own.folder.display());
+    let (keys, before) = (format!("{folder}/{KEYS_FOLDER}/%u"), effective()?);
+    check_understood(&before, has_opkssh)?;
+    // This file comes first, so that nothing else has been changed if it has to be taken back.
+    let check = |after: &Effective| check_change(&before, after, &keys);
+    ensure_drop_in(Some(drop_in(&before, &keys, has_opkssh)), check, work)?;
     // Any other status lets the login pass, so removing Rota locks nobody out.
     let gate = format!(
         "account requisite pam_exec.so quiet stdout /bin/sh -c \
@@ -51,22 +55,20 @@ pub(super) fn ensure(
         "{HEADING}case $- in *i*) [ ! -x {rota} ] || {rota} motd --login {folder}/{ANNOUNCEMENTS_FILE} ;; esac\n"
     );
     work.system_file(PROFILE.as_ref(), Some(&profile), READABLE)?;
-    let keys = format!("{folder}/{KEYS_FOLDER}/%u");
-    ensure_drop_in(Some(drop_in(&keys, has_opkssh)?), work)?;
     if work.applies { check_effect(&keys, has_opkssh) } else { Ok(()) }
 }
 
 /// PAM runs the program as root, and sshd ignores keys below a folder that others can write in.
 fn check_places(Provisioner { rota, folder, .. }: &Provisioner) -> Result<(), Failure> {
-    let is_closed =
-        |path: &Path| path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0);
-    if !system::is_plain_path(folder) || !folder.ancestors().all(is_closed) {
+    // In a dry run the folder may not have been made yet.
+    let present = folder.ancestors().find(|path| path.exists());
+    if !system::is_plain_path(folder) || !present.is_some_and(trust::only_root_can_write_below) {
         let message = format!("sshd would not trust {}", folder.display());
         let hint =
             "keep the state where only root can write, with no space in its path, such as /var/lib/rota";
         return Err(Failure::new(Kind::Unsupported, message).hint(hint));
     }
-    system::is_roots(rota).then_some(()).ok_or_else(|| {
+    trust::only_root_can_change(rota).then_some(()).ok_or_else(|| {
         Failure::new(Kind::Unsupported, "PAM can't run this rota, since others than root can change it")
             .hint("install it in /usr/local/bin")
     })
@@ -88,41 +90,100 @@ fn ensure_pam(line: Option<String>, work: &mut Work) -> Result<(), Failure> {
 }
 
 /// What sshd would go by, by each setting's name in small letters.
-fn effective() -> Result<HashMap<String, String>, Failure> {
+type Effective = HashMap<String, String>;
+
+fn effective() -> Result<Effective, Failure> {
     // Where a socket starts sshd, this is missing between logins, and sshd then checks nothing.
     let _ = crate::state::make_folders("/run/sshd".as_ref());
     let text = system::output("sshd", &["-T"], "")?;
-    Ok(text
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .map(|(name, value)| (name.into(), value.into()))
-        .collect())
+    // OpenSSH prints the names in small letters up to 10.3, and in mixed case from 10.4.
+    let settings = text.lines().filter_map(|line| line.trim().split_once(' '));
+    Ok(settings.map(|(name, value)| (name.to_lowercase(), value.trim().into())).collect())
 }
 
-fn drop_in(keys: &str, has_opkssh: bool) -> Result<String, Failure> {
-    let (effective, is_ours) =
-        (effective()?, fs::read_to_string(DROP_IN).is_ok_and(|old| old.contains(opkssh::USER)));
-    let value = |name: &str| effective.get(name).map_or("none", String::as_str);
-    let files = value("authorizedkeysfile").split(' ').filter(|file| !["none", keys].contains(file));
+/// Rota's file repeats the site's settings, so a setting that was misread would be switched off.
+fn check_understood(effective: &Effective, has_opkssh: bool) -> Result<(), Failure> {
+    let refuse = |message: String, hint: &str| {
+        Err(Failure::new(Kind::Unsupported, format!("{message}, so Rota leaves sshd's files as they are"))
+            .hint(hint))
+    };
+    let needed = ["AuthorizedKeysFile"].into_iter().chain(has_opkssh.then_some("AuthorizedKeysCommand"));
+    for name in needed {
+        if !effective.contains_key(&name.to_lowercase()) {
+            return refuse(format!("`sshd -T` does not show {name}"), "this OpenSSH may need a later Rota");
+        }
+    }
+    // `sshd -T` leaves the quotes out, and one such path then looks like two.
+    let has_space = |own: String| {
+        own.contains("\\ ") || own.split(['"', '\'']).skip(1).step_by(2).any(|quoted| quoted.contains(' '))
+    };
+    if sites_own("AuthorizedKeysFile").is_some_and(has_space) {
+        return refuse("a path in AuthorizedKeysFile has a space in it".into(), "use a path without one");
+    }
+    if effective.get("usepam").is_none_or(|value| value != "yes") {
+        let message = "sshd doesn't use PAM, and would let suspended people in with their own keys";
+        return refuse(message.into(), "set UsePAM yes");
+    }
+    Ok(())
+}
+
+/// Whether sshd now reads Rota's keys, and still has every way in that it had.
+fn check_change(before: &Effective, after: &Effective, keys: &str) -> Result<(), Failure> {
+    let files = key_files(after);
+    if !files.contains(&keys) {
+        return Err(keys_are_unread());
+    }
+    let sites_command =
+        before.get("authorizedkeyscommand").filter(|own| *own != "none" && !own.contains("opkssh"));
+    let keeps_command = sites_command.is_none_or(|own| after.get("authorizedkeyscommand") == Some(own));
+    if keeps_command && key_files(before).iter().all(|file| files.contains(file)) {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Kind::Unsupported,
+        "with Rota's file, sshd would no longer read all the keys that it does",
+    )
+    .hint("compare `sshd -T` with what `rota people setup --dry-run` would write"))
+}
+
+fn keys_are_unread() -> Failure {
+    Failure::new(Kind::Unsupported, "sshd doesn't read Rota's keys")
+        .hint(format!("put `Include {DROP_IN}` at the top of sshd_config"))
+}
+
+fn key_files(effective: &Effective) -> Vec<&str> {
+    let files = effective.get("authorizedkeysfile").into_iter().flat_map(|files| files.split_whitespace());
+    files.filter(|file| *file != "none").collect()
+}
+
+fn drop_in(effective: &Effective, keys: &str, has_opkssh: bool) -> String {
+    let is_ours = fs::read_to_string(DROP_IN).is_ok_and(|old| old.contains(opkssh::USER));
+    let files = key_files(effective).into_iter().filter(|file| *file != keys);
     let mut text = format!("{HEADING}AuthorizedKeysFile {}\n", model::text::join(files.chain([keys]), " "));
     // There can be only one such command, and the site's own stays.
-    let is_free = is_ours || value("authorizedkeyscommand") == "none";
+    let is_free = is_ours || effective.get("authorizedkeyscommand").is_some_and(|command| command == "none");
     if let Some(program) = program::find("opkssh").filter(|_| has_opkssh && is_free) {
         let (program, user) = (program.display(), opkssh::USER);
         text +=
             &format!("AuthorizedKeysCommand {program} verify %u %k %t\nAuthorizedKeysCommandUser {user}\n");
     }
-    Ok(text)
+    text
 }
 
-fn ensure_drop_in(content: Option<String>, work: &mut Work) -> Result<(), Failure> {
+/// A change that sshd refuses, or that fails `check`, is taken back before sshd is told of it.
+fn ensure_drop_in(
+    content: Option<String>,
+    check: impl FnOnce(&Effective) -> Result<(), Failure>,
+    work: &mut Work,
+) -> Result<(), Failure> {
     let (path, old) = (Path::new(DROP_IN), fs::read_to_string(DROP_IN).ok());
     let is_change = work.system_file(path, content.as_deref(), READABLE)?;
     if is_change
         && work.applies
-        && let Err(refusal) = effective()
+        && let Err(refusal) = effective().and_then(|after| check(&after))
     {
-        return work.file(path, old.as_deref(), READABLE).and(Err(refusal));
+        work.file(path, old.as_deref(), READABLE)?;
+        return Err(refusal.at(format_args!("the change to {DROP_IN} was taken back")));
     }
     // A run that was cut short may have written the file and no more, so it is the mark that counts.
     let mark = Path::new("/run/rota-sshd-has-read");
@@ -176,10 +237,8 @@ fn check_effect(keys: &str, has_opkssh: bool) -> Result<(), Failure> {
             own != in_force && (own != "none" || (name.ends_with("File") && !in_force.is_empty()))
         })
     };
-    let (message, hint) = if !has("usepam", "yes") {
-        ("sshd doesn't use PAM, so suspended people's own keys still let them in", "set UsePAM yes".into())
-    } else if !has("authorizedkeysfile", keys) {
-        ("sshd doesn't read Rota's keys", format!("put `Include {DROP_IN}` at the top of sshd_config"))
+    let (message, hint) = if !has("authorizedkeysfile", keys) {
+        return Err(keys_are_unread());
     } else if let Some(name) = ["AuthorizedKeysFile", "AuthorizedKeysCommand"].into_iter().find(is_hidden) {
         let hint = format!(
             "Rota's file hides its {name}; run `rota people setup --undo`, and then `rota people setup`"

@@ -1,9 +1,9 @@
-//! Unix users, their homes, and their subordinate ids. Nothing here changes a user that it didn't make, or deletes.
+//! Unix users and their homes. Nothing here changes a user that it didn't make, or deletes.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, lchown};
+use std::fs::{self, DirBuilder};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 
 use host::program::Program;
@@ -11,12 +11,10 @@ use host::user::{self, Identity};
 use model::{Failure, Gid, Kind, Member, OrFail, Person};
 use serde::{Deserialize, Serialize};
 
-use super::{Roster, Work};
+use super::{Roster, Work, subordinates};
 use crate::config::Mould;
 use crate::system;
 
-/// How many each person gets, which is what a container's image needs.
-pub(crate) const SUBORDINATES: u32 = 65_536;
 const SKELETON: &str = "/etc/skel";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -66,7 +64,9 @@ impl Wanted {
             }
         };
         for file in ["/etc/subuid", "/etc/subgid"] {
-            let ids = self.subordinates.map_or(Ok(()), |first| self.ensure_subordinates(file, first, work));
+            let ids = self.subordinates.map_or(Ok(()), |first| {
+                subordinates::ensure(file.as_ref(), (&self.member, first), roster, work)
+            });
             work.note(ids);
         }
         if let Some(pattern) = &roster.scratch {
@@ -142,27 +142,17 @@ impl Wanted {
                     .hint("move it away, and run `rota people provision`"))
             }
             Ok(_) => Ok(()),
-            Err(_) => work.step(format!("make {}", home.display()), || make_home(identity?)),
+            Err(_) if mould.leaves_homes => Ok(()),
+            Err(_) => match work.step(format!("make {}", home.display()), || make_home(identity?)) {
+                // A directory's homes are often on a server that refuses root, or are made at the first login.
+                Err(failure) if !self.is_made => {
+                    let hint = "if the site makes homes itself, set make_homes = false under [people]";
+                    work.note(Err(failure.hint(hint)));
+                    Ok(())
+                }
+                made => made,
+            },
         }
-    }
-
-    fn ensure_subordinates(&self, file: &str, first: u32, work: &mut Work) -> Result<(), Failure> {
-        let (Member { name, uid }, text) = (&self.member, fs::read_to_string(file).unwrap_or_default());
-        let ranges = user::Subordinates::of_text(&text);
-        if ranges.of(&self.member).next().is_some() {
-            return Ok(());
-        }
-        if let Some(other) = ranges.overlapping(first..=first.saturating_add(SUBORDINATES - 1)) {
-            return clash(format!("in {file}, {other} has ids that are meant for {name}, uid {uid}"));
-        }
-        // usermod does this only for local users.
-        let line = format!(
-            "{}{name}:{first}:{SUBORDINATES}\n",
-            if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }
-        );
-        let append =
-            || File::options().append(true).create(true).mode(0o644).open(file)?.write_all(line.as_bytes());
-        work.step(format!("give {name} a range in {file}"), || append().or_cannot(|| format!("write {file}")))
     }
 }
 
@@ -170,6 +160,10 @@ impl Wanted {
 fn make_home(owner: Identity) -> Result<(), Failure> {
     let (home, new) = (owner.home.clone(), PathBuf::from(format!("{}.rota-new", owner.home.display())));
     let (parent, action) = (home.parent().unwrap_or(Path::new("/")), || format!("make {}", home.display()));
+    // Such as /home/DOMAIN, before the first of that domain's users.
+    if !parent.exists() && parent.parent().is_some_and(user::is_safe_for_private_folders) {
+        crate::state::make_folders(parent).or_cannot(action)?;
+    }
     if !user::is_safe_for_private_folders(parent) {
         let message = format!("cannot {}: {} is missing, or is not root's alone", action(), parent.display());
         return Err(Failure::new(Kind::System, message).hint("make it as root, with mode 755"));
@@ -198,9 +192,8 @@ fn make_home(owner: Identity) -> Result<(), Failure> {
     };
     // Where homes are shared, another machine may have been quicker.
     let filled = fill();
-    if filled.is_err() && home.is_dir() {
+    if filled.is_err() {
         let _ = fs::remove_dir(&new);
-        return Ok(());
     }
-    filled
+    filled.or_else(|failure| if home.is_dir() { Ok(()) } else { Err(failure) })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use api::{Amendment, BookingAsk, BookingOrder, Whom};
 use host::user;
 use model::text::{excerpt, nearest};
-use model::{Booking, BookingId, Failure, Holder, Kind, Member, Wish};
+use model::{Booking, BookingId, Failure, Holder, Kind, Member, Period, Wish};
 use planner::{Diary, Draft, Scene};
 
 use super::connection::Connection;
@@ -25,7 +25,10 @@ impl Connection<'_> {
                 format!("the limit is {} bookings at once", BookingOrder::MOST_ASKS),
             ));
         }
-        if let Some(why) = self.service.engine.abilities().no_bookings {
+        let is_maintenance = order.asks.iter().all(|ask| matches!(ask.whom, Whom::Maintenance));
+        let abilities =
+            if is_maintenance { self.service.engine.abilities() } else { self.service.abilities() };
+        if let Some(why) = abilities.no_bookings {
             return Err(Failure::new(Kind::Unsupported, why));
         }
         let (me, mut holders, settings) = (self.member()?, BTreeMap::new(), self.service.hub.settings());
@@ -63,6 +66,7 @@ impl Connection<'_> {
                     .map(|last| last.id);
                 match draft.and_then(|draft| {
                     book_for_holder(&settings, &mut trial, scene, Draft { repeats, ..draft })
+                        .map_err(|failure| self.caller.redact_clash(failure))
                 }) {
                     Err(failure) if order.is_series => {
                         return Err(failure.at(scene.wall.say_period(ask.period)));
@@ -108,6 +112,7 @@ impl Connection<'_> {
             is_administrative = self.is_administrative(&booking) && !matches!(amendment, Amendment::Reclaim);
             let one = match (amendment.clone(), heir) {
                 (Amendment::Change { period, wish, note, force }, _) => {
+                    check_takes_no_more(&settings, &booking, period, &wish)?;
                     let change = (period, checked_wish(wish)?, checked_note(note)?);
                     within_access(&settings, diary, |diary| diary.change(scene, id, change, force))
                 }
@@ -135,7 +140,7 @@ impl Connection<'_> {
                 (Amendment::Release { .. }, _) => diary.release(id, now),
                 _ => diary.reclaim(id, now),
             };
-            one.map(|booking| vec![booking])
+            one.map(|booking| vec![booking]).map_err(|failure| self.caller.redact_clash(failure))
         })?;
         self.add_guarantees(changed.iter_mut());
         if is_administrative {
@@ -208,6 +213,22 @@ impl Connection<'_> {
                 })
             }
         }
+    }
+}
+
+/// Where bookings are off, those that exist can be shortened but not enlarged.
+fn check_takes_no_more(
+    settings: &Settings,
+    booking: &Booking,
+    period: Period,
+    wish: &Wish,
+) -> Result<(), Failure> {
+    let is_within = booking.period.from <= period.from && period.until <= booking.period.until;
+    match &settings.no_bookings {
+        Some(why) if booking.holder != Holder::Maintenance && !(is_within && *wish == booking.wish) => {
+            Err(Failure::new(Kind::Unsupported, why))
+        }
+        _ => Ok(()),
     }
 }
 

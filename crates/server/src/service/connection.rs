@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use api::{Action, Envelope, Log, PROTOCOL, Reply, Request, Wire};
+use api::portal::Pass;
+use api::{Action, Envelope, Log, PROTOCOL, Query, Reply, Request, Wire};
 use host::helper::Helper;
 use host::user::Identity;
-use model::{Failure, Job, JobId, Kind, Mode, Notice, Submission, Topic};
+use model::{Abilities, Failure, Job, JobId, Kind, Mode, Notice, Span, Submission, Topic};
 
 use super::Service;
 use super::rations::{SMALL_REQUEST, Turn};
@@ -17,7 +18,9 @@ use crate::access::{Caller, Deed};
 use crate::config::Settings;
 use crate::people;
 use crate::store::StoreError;
-use crate::sync::lock;
+use crate::sync::{lock, within};
+
+const SCRATCH_PATIENCE: Span = Span::seconds(10);
 
 pub(super) struct Connection<'a> {
     pub service: &'a Arc<Service>,
@@ -27,6 +30,8 @@ pub(super) struct Connection<'a> {
     /// The node that it came through.
     machine: Option<String>,
     pub wire: Wire,
+    /// The portal's token that the caller brought, if it was one.
+    pub token: Option<Pass>,
     has_caught_up: bool,
     /// The daemon starts anew once this request is answered.
     pub restarts: bool,
@@ -75,6 +80,7 @@ impl<'a> Connection<'a> {
             settings,
             machine,
             wire,
+            token: None,
             has_caught_up: false,
             restarts: false,
             tethered: None,
@@ -153,17 +159,8 @@ impl<'a> Connection<'a> {
             Request::Cluster => {
                 let mut cluster = service.cluster()?;
                 cluster.here = self.machine.clone().unwrap_or(cluster.here);
-                let guards = cluster
-                    .machines
-                    .values_mut()
-                    .map(|machine| &mut machine.guard)
-                    .chain([&mut cluster.guard]);
-                let processes = guards
-                    .flat_map(|guard| &mut guard.readings)
-                    .flat_map(|reading| &mut reading.processes)
-                    .flatten();
-                processes.for_each(|process| caller.redact_process(process));
-                cluster.running.iter_mut().for_each(|view| caller.redact(view));
+                cluster.abilities = self.abilities();
+                caller.redact_cluster(&mut cluster, || self.own_waiting())?;
                 Reply::Cluster(cluster.into())
             }
             Request::Submit(mut submission) => {
@@ -208,9 +205,13 @@ impl<'a> Connection<'a> {
                 };
                 let program =
                     service.history.program(record.submission())?.filter(|_| record.spec.mode == Mode::Batch);
-                Reply::Program(program.ok_or_else(|| Failure::new(Kind::Input, format!("job {job} {why}")))?)
+                let mut program =
+                    program.ok_or_else(|| Failure::new(Kind::Input, format!("job {job} {why}")))?;
+                // A short value can be guessed from its hash, and nobody is shown another's environment.
+                program.variables = program.variables.filter(|_| record.owner.uid == caller.uid);
+                Reply::Program(program)
             }
-            Request::Abilities => Reply::Abilities(engine.abilities()),
+            Request::Abilities => Reply::Abilities(self.abilities()),
             Request::Locate(job) => Reply::Path(self.locate(&self.own_job(job)?)?),
             Request::App(job) => Reply::App(service.bridges.address(&self.app(job)?)?),
             Request::Reach(job) => {
@@ -230,9 +231,12 @@ impl<'a> Connection<'a> {
             Request::Portal(ask) => Reply::Portal(self.portal(ask)?),
             Request::Scratch => {
                 let (settings, person) = (service.hub.settings(), caller.person()?);
-                let make =
-                    |pattern| host::disks::make_scratch(pattern, &person.name, (person.uid, person.gid));
-                settings.site.storage.scratch().map(make).transpose().map(|_| Reply::Done)?
+                if let Some(pattern) = settings.site.storage.scratch().map(String::from) {
+                    let make =
+                        move || host::disks::make_scratch(&pattern, &person.name, (person.uid, person.gid));
+                    within(SCRATCH_PATIENCE, "make the scratch folder", make)?;
+                }
+                Reply::Done
             }
             Request::Examine => Reply::Examined(self.examine()),
             Request::State => Reply::Path(service.places.state.clone()),
@@ -244,7 +248,8 @@ impl<'a> Connection<'a> {
             }
             Request::Profile(job) => Reply::Profile(service.guard.profile(&self.record(job)?)?),
             Request::Tally { periods, by_job } => {
-                Reply::Tallies(super::usage::tallies(service, &periods, by_job)?)
+                let only_of = caller.hidden().usage.then(|| self.member()).transpose()?;
+                Reply::Tallies(super::usage::tallies(service, &periods, by_job, only_of.as_ref())?)
             }
             Request::Rule(ruling, why) => {
                 Reply::Log(vec![service.steward.rule(&self.administrator()?.name, ruling, &why)?])
@@ -257,10 +262,16 @@ impl<'a> Connection<'a> {
             Request::Resume { cards, forget } => self.resume(&cards, forget).map(|()| Reply::Done)?,
             Request::Book(order) => Reply::Booked(self.book(order)?),
             Request::Amend(booking, amendment) => Reply::Bookings(self.amend(booking, amendment)?),
-            Request::Bookings(within) => Reply::Bookings(service.history.bookings(within)?),
+            Request::Bookings(period) => {
+                let mut bookings = service.history.bookings(period)?;
+                bookings.iter_mut().for_each(|booking| caller.redact_booking(booking));
+                Reply::Bookings(bookings)
+            }
             Request::Strays(of, since) => {
                 caller.check(of.map_or(Deed::Administer, Deed::Investigate))?;
-                Reply::Strays(service.history.strays(of, since)?)
+                let mut strays = service.history.strays(of, since)?;
+                strays.iter_mut().for_each(|stray| caller.redact_stray(stray));
+                Reply::Strays(strays)
             }
             Request::Notices(most) => Reply::Notices(service.history.notices(caller.uid, most)?),
             Request::Deliveries => {
@@ -277,6 +288,11 @@ impl<'a> Connection<'a> {
             Request::Active(job) => {
                 service.guard.note_activity(self.own_job(job)?.id);
                 Reply::Done
+            }
+            Request::SignalUnhandled(job) => {
+                let (notice, once) =
+                    crate::embedded::unhandled_signal(&self.own_job(job)?, host::machine::now());
+                service.guard.post(&notice, once).map(|()| Reply::Done)?
             }
             Request::TestNotices => {
                 caller.check(Deed::Administer)?;
@@ -321,9 +337,21 @@ impl<'a> Connection<'a> {
         }
     }
 
+    /// The record with this very id, if the caller may know of it.
     fn record(&self, id: JobId) -> Result<Job, Stopped> {
-        let job = self.service.history.jobs(&[id])?.pop();
-        Ok(job.ok_or_else(|| Failure::new(Kind::NoSuchJob, format!("there is no job {id}")))?)
+        let job = self.service.history.jobs(&[id])?.pop().filter(|job| self.caller.sees(job));
+        Ok(job.ok_or_else(|| no_such_job(id))?)
+    }
+
+    /// As this caller meets them. Without other people's jobs, no view may call a card free.
+    fn abilities(&self) -> Abilities {
+        let abilities = self.service.abilities();
+        Abilities { only_own_jobs: abilities.only_own_jobs || self.caller.hidden().jobs, ..abilities }
+    }
+
+    fn own_waiting(&self) -> Result<u64, Failure> {
+        let own = self.service.engine.list(&Query { users: vec![self.caller.uid], ..Query::default() })?;
+        Ok(own.filter(|view| view.job.is_pending()).map(|view| u64::from(view.job.count())).sum())
     }
 
     /// The record with this very id, if the caller may look inside it.
@@ -375,9 +403,8 @@ impl<'a> Connection<'a> {
         self.caller.check(Deed::SpeakFor(
             settings.stock.slurm.as_ref().map_or(model::Uid::ROOT, |layout| layout.settings.user),
         ))?;
-        let (job, plain) = (self.record(id)?, |text: &str| {
-            model::text::printable(text).chars().take(320).collect::<String>()
-        });
+        let job = self.service.history.jobs(&[id])?.pop().ok_or_else(|| no_such_job(id))?;
+        let plain = |text: &str| model::text::printable(text).chars().take(320).collect::<String>();
         let body = format!("Folder: {}\nOutput: rota logs {}", job.spec.work_dir, job.label());
         let notice =
             Notice::new(host::machine::now(), Topic::Jobs, [(&job.owner).into()], plain(subject), body);
@@ -386,6 +413,10 @@ impl<'a> Connection<'a> {
             .guard
             .post(&Notice { addresses: to.split(',').take(5).map(plain).collect(), ..notice }, None)?)
     }
+}
+
+fn no_such_job(id: JobId) -> Failure {
+    Failure::new(Kind::NoSuchJob, format!("there is no job {id}"))
 }
 
 fn read(envelope: &Unread) -> Result<Request, Failure> {

@@ -12,12 +12,22 @@ pub(super) const PAGE: usize = 100;
 
 impl Connection<'_> {
     pub fn list(&mut self, query: &Query) -> Result<(), Stopped> {
-        pages(self.service, query, |page| self.send_page(page))?;
+        let (me, mut query) = (self.caller.uid, query.clone());
+        if self.caller.hidden().jobs {
+            if !query.users.is_empty() && !query.users.contains(&me) {
+                return self.send_views(Vec::new());
+            }
+            query.users = vec![me];
+        }
+        pages(self.service, &query, |page| self.send_page(page))?;
         self.send_views(Vec::new())
     }
 
     pub fn search(&mut self, search: &Search) -> Result<(), Stopped> {
-        self.send_views(self.service.history.search(search)?.into_iter().map(JobView::of).collect())
+        // A search for someone else's hidden jobs finds them, but they are not sent.
+        let user = search.user.or(self.caller.hidden().jobs.then_some(self.caller.uid));
+        let search = Search { user, ..search.clone() };
+        self.send_views(self.service.history.search(&search)?.into_iter().map(JobView::of).collect())
     }
 
     /// Sends the last of a list.
@@ -28,6 +38,7 @@ impl Connection<'_> {
 
     /// In halves if it is too large for a message, so that nobody's jobs can spoil everyone's listings.
     fn send_page(&mut self, mut page: Vec<JobView>) -> Result<(), Stopped> {
+        page.retain(|view| self.caller.sees(&view.job));
         if page.is_empty() {
             return Ok(());
         }

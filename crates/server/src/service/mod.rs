@@ -26,7 +26,7 @@ use std::time::Duration;
 use api::Action;
 use api::socket::Peer;
 use host::machine;
-use model::{Cluster, Failure, JobId, Mode, Time};
+use model::{Abilities, Cluster, Failure, JobId, Mode, Time};
 
 pub(crate) use self::bookings::{members, unknown};
 use self::rations::Rations;
@@ -143,12 +143,21 @@ impl Service {
         })
     }
 
+    /// What the engine can do, less what the configuration has switched off.
+    pub fn abilities(&self) -> Abilities {
+        let abilities = self.engine.abilities();
+        Abilities {
+            no_bookings: abilities.no_bookings.or(self.hub.settings().no_bookings.clone()),
+            ..abilities
+        }
+    }
+
     pub fn cluster(&self) -> Result<Cluster, Failure> {
         let settings = self.hub.settings();
         let mut cluster = Cluster {
             site: settings.site.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            abilities: self.engine.abilities(),
+            abilities: self.abilities(),
             here: settings.site.node.name.clone(),
             administrators: settings.administrators.names.clone(),
             daemon: api::socket::own_uid(),

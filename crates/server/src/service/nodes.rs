@@ -15,7 +15,7 @@ use super::Service;
 use super::reception::Origin;
 use crate::fleet::protocol::{Inventory, Opening, PROTOCOL, Report};
 use crate::guard::Brief;
-use crate::sync::spawn;
+use crate::sync::spawn_for_request;
 
 const OPENING_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -27,7 +27,7 @@ impl Service {
         };
         self.fleet.listen(address, move |name, key, link| {
             let service = service.clone();
-            spawn("node", move || service.attend_node((&name, key), &Arc::new(link)))
+            spawn_for_request("node", move || service.attend_node((&name, key), &Arc::new(link)))
                 .unwrap_or_else(|failure| tracing::warn!("{failure}"));
         })
     }
@@ -41,7 +41,7 @@ impl Service {
                 silent.close();
             }
         };
-        if spawn("node", dismiss).is_err() {
+        if spawn_for_request("node", dismiss).is_err() {
             return;
         }
         while let Some(stream) = link.accept() {
@@ -51,7 +51,7 @@ impl Service {
                     .answer_node((&name, key), &link, stream)
                     .unwrap_or_else(|failure| tracing::debug!("{name}: {failure}"))
             };
-            spawn("node", answer).unwrap_or_else(|failure| tracing::warn!("{failure}"));
+            spawn_for_request("node", answer).unwrap_or_else(|failure| tracing::warn!("{failure}"));
         }
     }
 

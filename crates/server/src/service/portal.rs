@@ -4,7 +4,7 @@ use std::io::pipe;
 use std::time::Duration;
 
 use api::Reply;
-use api::portal::{Answer, Ask, Description, Visitor};
+use api::portal::{Answer, Ask, Description, PassKind, Visitor};
 use api::socket::Peer;
 use host::errand::Errand;
 use host::helper::Helper;
@@ -37,6 +37,7 @@ impl Connection<'_> {
                     pid: 0,
                 });
                 self.caller = caller.through_portal(may_act);
+                self.token = Some(kept.pass.clone()).filter(|pass| pass.kind == PassKind::Token);
                 Answer::Visitor(Visitor {
                     uid: caller.uid,
                     name: kept.owner.name,
@@ -47,6 +48,7 @@ impl Connection<'_> {
             }
             Ask::Invite(None) => {
                 self.caller.check(Deed::SignIn)?;
+                self.refuse_token("make a link that signs in")?;
                 Answer::Link(passes.link(&self.caller.person()?, &service.portal.url()?, LINK_LASTS)?)
             }
             Ask::Invite(Some(name)) => {
@@ -61,6 +63,7 @@ impl Connection<'_> {
             Ask::Mail(whom) => self.mail_link(whom.trim()).map(|()| Answer::Done)?,
             Ask::Redeem(token) => passes.redeem(&token)?,
             Ask::BeginOidc(back) => {
+                self.refuse_token("link an account at the provider")?;
                 let linking = self.caller.is_through_portal.then(|| self.caller.person()).transpose()?;
                 service
                     .oidc
@@ -89,12 +92,23 @@ impl Connection<'_> {
             }
             Ask::Issue { kind, label, days } => {
                 self.caller.check(Deed::SignIn)?;
-                passes.issue(&self.caller.person()?, kind, &label, days)?
+                passes.issue(&self.caller.person()?, kind, &label, days, self.token.as_ref())?
             }
             Ask::Passes => Answer::Passes(passes.list(self.caller.uid)?),
             Ask::Revoke(id) => passes.revoke(self.caller.uid, id).map(|()| Answer::Done)?,
             Ask::Errand { arguments, login } => Answer::Exited(self.errand(arguments, login)?),
         })
+    }
+
+    /// For a way in that would outlive the token.
+    fn refuse_token(&self, deed: &str) -> Result<(), Failure> {
+        match self.token {
+            Some(_) => {
+                Err(Failure::new(Kind::Denied, format!("a token can't {deed}"))
+                    .hint("sign in with a browser"))
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn someone_else(&self, name: &str) -> Result<Person, Failure> {

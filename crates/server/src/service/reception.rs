@@ -15,7 +15,7 @@ use model::{Failure, Kind, Uid};
 use super::Service;
 use super::connection::Connection;
 use crate::access::Deed;
-use crate::sync::{lock, spawn};
+use crate::sync::{lock, spawn_for_request};
 
 /// So that no one user can take all the daemon's threads.
 const MOST_CONNECTIONS_EACH: usize = 1024;
@@ -65,7 +65,7 @@ impl Reception {
 
     fn add_thread(self: &Arc<Self>) -> Result<(), Failure> {
         let reception = self.clone();
-        spawn("client", move || reception.work())
+        spawn_for_request("client", move || reception.work())
     }
 
     fn work(self: Arc<Self>) {

@@ -58,7 +58,7 @@ impl Connection<'_> {
         let (service, url) = (self.service.clone(), self.service.portal.url()?);
         let whom: String = whom.chars().take(320).collect();
         let turn = self.service.rations.await_turn(self.caller.uid);
-        crate::sync::spawn("sign-in mail", move || drop((service.mail_link(&whom, &url), turn)))
+        crate::sync::spawn_for_request("sign-in mail", move || drop((service.mail_link(&whom, &url), turn)))
     }
 }
 
@@ -67,7 +67,7 @@ impl Service {
     fn is_a_newcomer(&self, person: &Person) -> bool {
         let people = &self.hub.settings().people;
         let was_granted = people.of(person.uid).is_some_and(|own| own.closes_at().is_some());
-        people.takes_requests && !was_granted && self.passes.check(person).is_err()
+        people.takes_requests && !was_granted && self.passes.check_access(person).is_err()
     }
 
     /// The directory's user whom the provider names. Its word is not enough for someone who has a role, who is
@@ -81,18 +81,34 @@ impl Service {
         let brought = settings.people.of(person.uid).and_then(|own| own.identity.as_ref());
         let is_others = self.passes.list(person.uid).ok()?.iter().any(|pass| pass.kind == PassKind::Identity)
             || brought.is_some_and(|brought| *brought != outcome.identity);
-        let has_role = self.caller(Peer { uid: person.uid, gid: person.gid, pid: 0 }).has_role();
-        let is_local = user::local_names("/etc/passwd").contains(&person.name);
-        (!is_others && !has_role && !is_local).then_some(person)
+        (!is_others && self.is_known_by_name_alone(&person)).then_some(person)
+    }
+
+    /// Whether the same name at the provider, or in the mail domain, may be taken for this person. A local user's name
+    /// may be someone else's there, and for someone with a role the risk is too great.
+    fn is_known_by_name_alone(&self, person: &Person) -> bool {
+        // Right after an outage, the name that gives them their role may still be unknown.
+        self.steward.retry_names().is_ok()
+            && !self.caller(Peer { uid: person.uid, gid: person.gid, pid: 0 }).is_privileged()
+            && !user::is_local(&person.name)
     }
 
     fn mail_link(&self, whom: &str, url: &str) -> Option<()> {
         let settings = self.hub.settings();
-        let person = user::able_to_log_in(settings.notices.user_with(&whom.to_lowercase()))?;
-        let address = settings
-            .notices
-            .address(&person.name)
-            .filter(|own| !whom.contains('@') || own.eq_ignore_ascii_case(whom))?;
+        let user_for = |typed: &str| user::able_to_log_in(settings.notices.user_with(typed));
+        let person = user_for(whom).or_else(|| user_for(&whom.to_lowercase()))?;
+        let address = match settings.notices.addresses.get(&person.name) {
+            Some(own) => own.clone(),
+            None if self.is_known_by_name_alone(&person) => settings.notices.default_address(&person.name)?,
+            None => {
+                tracing::info!("{} gets no link by mail, since no address was set for them", person.name);
+                return None;
+            }
+        };
+        let is_theirs = [&address, &person.name].iter().any(|own| own.eq_ignore_ascii_case(whom));
+        if whom.contains('@') && !is_theirs {
+            return None;
+        }
         if let Err(refusal) = self.passes.check(&person) {
             let mut body = format!("{}.", refusal);
             if self.is_a_newcomer(&person) {

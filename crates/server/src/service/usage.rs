@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use api::{MOST_PERIODS, Query, Scope};
-use model::{Account, Booking, Cycle, Failure, Kind, Period, Site, Tally, TallyKey, Time};
+use model::{Account, Booking, Cycle, Failure, Kind, Member, Period, Site, Tally, TallyKey, Time};
 
 use super::Service;
 use super::connection::Stopped;
@@ -16,11 +16,12 @@ use crate::store::SLOT;
 /// So that a reply fits into one message.
 const MOST_ROWS: usize = 50_000;
 
-/// One list for each period.
+/// One list for each period, with the rows of everyone or `only_of` one user.
 pub(super) fn tallies(
     service: &Service,
     periods: &[Period],
     by_job: bool,
+    only_of: Option<&Member>,
 ) -> Result<Vec<Vec<(TallyKey, Tally)>>, Stopped> {
     let (Some(first), Some(last)) = (periods.first(), periods.last()) else { return Ok(Vec::new()) };
     if periods.len() > MOST_PERIODS || !periods.is_sorted_by(|a, b| a.until <= b.from) {
@@ -60,7 +61,10 @@ pub(super) fn tallies(
         }
     }
     let scope = if is_stored { Scope::Queue } else { Scope::Between(whole.from, whole.until) };
-    pages(service, &Query { scope, attempts: !is_stored, ..Query::default() }, |page| {
+    let is_shown = |key: &TallyKey| only_of.is_none_or(|member| member.name == key.user);
+    sheets.iter_mut().for_each(|sheet| sheet.retain(|key, _| is_shown(key)));
+    let users = Vec::from_iter(only_of.map(|member| member.uid));
+    pages(service, &Query { scope, users, attempts: !is_stored, ..Query::default() }, |page| {
         for (period, sheet) in periods.iter().zip(&mut sheets) {
             for (key, tally) in
                 page.iter().flat_map(|view| view.job.tallies(&settings.site.node, *period, now))

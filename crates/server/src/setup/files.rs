@@ -97,7 +97,7 @@ impl Wanted {
 
 /// What Slurm runs before each job and each task, and to send mail. None fails a job if Rota is gone.
 pub(super) fn hooks(rota: &Path, scratch: Option<&str>) -> Result<[Wanted; 3], Failure> {
-    if !system::is_roots(rota) {
+    if !host::trust::only_root_can_change(rota) {
         return Err(Failure::new(
             Kind::Unsupported,
             format!("it has no {} that only root can change", rota.display()),

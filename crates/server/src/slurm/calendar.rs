@@ -118,7 +118,7 @@ impl Shared {
     pub(super) fn tend(&self, has_answered: bool) -> Result<(), Failure> {
         let mut keeper = lock(&self.keeper);
         let closed = lock(&self.health).closed.clone();
-        let (diary, blocked) = self.in_scene(None, |diary, scene, _, _| {
+        let (diary, blocked) = self.in_scene(None, |diary, scene, _, settings| {
             let blocked = diary.follow_jobs(scene, |node| closed.contains_key(&node.name));
             diary.observe(scene);
             // Without Slurm's word, its cards only seem unused or free.
@@ -128,9 +128,8 @@ impl Shared {
             }
             let said = |job: &model::Job| {
                 format!(
-                    "{}'s job {} is in its way until {}",
-                    job.owner.name,
-                    job.label(),
+                    "{} is in its way until {}",
+                    settings.privacy.name_job(job),
                     scene.wall.say(job.ends_at().unwrap_or_default())
                 )
             };

@@ -19,8 +19,9 @@ impl Shared {
         let nodes = || settings.site.nodes().filter(|node| node.is_in(&job.demand.partition));
         let suits = |gpu: &&Gpu| job.demand.gpus.iter().any(|need| need.accepts(gpu));
         let cards: Vec<&Gpu> = nodes().flat_map(|node| &node.gpus).filter(suits).collect();
-        // A guest sees nobody else's jobs.
-        if view.place.is_some() && !cards.is_empty() && host::user::is_root() {
+        // A guest sees nobody else's jobs, and nor do users where Slurm hides them.
+        let privacy = settings.privacy;
+        if view.place.is_some() && !cards.is_empty() && host::user::is_root() && !privacy.jobs {
             let mut jobs: Vec<&Job> = cards.iter().filter_map(|gpu| outlook.job_on(gpu)).collect();
             lines.push(format!(
                 "Of the {} that would do, {} in use.",
@@ -50,7 +51,7 @@ impl Shared {
                     "Booking {} keeps {} for {}, {}.",
                     booking.id,
                     count(booking.cards.len(), "GPU"),
-                    booking.holder,
+                    if privacy.bookings { "someone else".into() } else { booking.holder.to_string() },
                     wall.say_period(booking.period)
                 )
             }));
@@ -59,7 +60,7 @@ impl Shared {
         let closed: Vec<String> = nodes()
             .filter_map(|node| Some(format!("{} {}", node.name, health.closed.get(&node.name)?.0)))
             .collect();
-        if view.place.is_some() && !closed.is_empty() {
+        if view.place.is_some() && !closed.is_empty() && !privacy.machines {
             lines.push(format!(
                 "Its partition has {} out: {}.",
                 count(closed.len(), "node"),

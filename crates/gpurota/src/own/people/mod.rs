@@ -3,6 +3,7 @@
 mod flags;
 mod outcome;
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use api::Client;
@@ -120,7 +121,7 @@ enum Verb {
         #[command(flatten)]
         terms: TermFlags,
     },
-    /// Close SSH, the portal and the queue to someone, and release their bookings. No file is deleted
+    /// Close SSH, the portal and the queue to someone, end their logins, stop their cron, and release their bookings. No file is deleted
     Suspend {
         #[command(flatten)]
         whom: Whom,
@@ -129,15 +130,19 @@ enum Verb {
         /// Cancel their batch jobs, rather than let them finish or hold them
         #[arg(long)]
         cancel_jobs: bool,
+        #[arg(long, short = 'y', help = "Don't ask first")]
+        yes: bool,
     },
-    /// End a suspension
+    /// End a suspension, and start their cron again
     Restore(Whom),
-    /// End the access of someone who has left, with their keys and tokens; or drop an invitation. No file is deleted
+    /// End the access of someone who has left, with their logins, cron, keys and tokens; or drop an invitation. No file is deleted
     Remove {
         #[command(flatten)]
         whom: Whom,
         #[arg(long, help = "Which they are told", default_value = "", hide_default_value = true)]
         reason: String,
+        #[arg(long, short = 'y', help = "Don't ask first")]
+        yes: bool,
     },
     /// Make someone an account's manager, or an administrator
     Role {
@@ -173,7 +178,10 @@ impl People {
     }
 
     pub fn may_ask(&self) -> bool {
-        matches!(self.verb, Some(Verb::Import { .. } | Verb::Setup { .. }))
+        matches!(
+            self.verb,
+            Some(Verb::Import { .. } | Verb::Setup { .. } | Verb::Suspend { .. } | Verb::Remove { .. })
+        )
     }
 }
 
@@ -242,11 +250,15 @@ impl Verb {
             Self::Approve { whom, terms } => (whom, Decision::Approve(terms.read(&wall)?)),
             Self::Decline { whom, reason } => (whom, Decision::Decline(reason)),
             Self::Change { whom, terms } => (whom, Decision::Change(terms.read(&wall)?)),
-            Self::Suspend { whom, reason, cancel_jobs } => {
+            Self::Suspend { whom, reason, cancel_jobs, yes } => {
+                warn_of_ending_logins("suspending", &whom.manner, yes)?;
                 (whom, Decision::Suspend { why: reason, cancels_jobs: cancel_jobs })
             }
             Self::Restore(whom) => (whom, Decision::Restore),
-            Self::Remove { whom, reason } => (whom, Decision::Remove(reason)),
+            Self::Remove { whom, reason, yes } => {
+                warn_of_ending_logins("removing", &whom.manner, yes)?;
+                (whom, Decision::Remove(reason))
+            }
             Self::Role { who, role, account, remove } => {
                 let role = match role {
                     RoleName::Manager => Role::Manager(account.unwrap_or_default()),
@@ -265,6 +277,18 @@ impl Verb {
         };
         Ok(who.into_iter().map(decide).fold(0, u8::max))
     }
+}
+
+/// It asks only on a terminal, so that no script fails to shut someone out.
+fn warn_of_ending_logins(deed: &str, manner: &Manner, yes: bool) -> Result<(), Failure> {
+    if manner.dry_run {
+        return Ok(());
+    }
+    output::say(
+        SPEAKER,
+        format_args!("{deed} a user ends their open logins on every machine, and stops their cron"),
+    );
+    output::confirm(yes || !std::io::stdin().is_terminal(), "Go on?")
 }
 
 fn send(client: &mut Client, ask: Ask) -> Result<api::people::Outcome, Failure> {

@@ -56,8 +56,10 @@ pub fn serve() -> Status {
     );
     let (setup, listener) = (line.receive().or_cannot(action)?, line.take_descriptor().or_cannot(action)?);
     if user::is_root() {
-        let id = user::unused_id()
-            .ok_or_else(|| Failure::new(Kind::System, "no user id is free for the portal"))?;
+        let id = user::unused_id().ok_or_else(|| {
+            Failure::new(Kind::System, "no user id is known to be free for the portal")
+                .hint("if the user directory is down, the portal starts once it is back")
+        })?;
         Identity {
             uid: Uid(id),
             gid: Gid(id),

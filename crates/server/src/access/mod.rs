@@ -1,14 +1,15 @@
 //! Who may do what. Every request goes through [`Caller::check`].
 
+mod privacy;
+
 use std::cell::LazyCell;
 
 use api::people::Decision;
 use api::socket::{Peer, own_uid};
 use api::{Action, Amendment};
-use model::{
-    Booking, Edit, Failure, Gid, GpuProcess, Hold, Holder, Job, JobView, Kind, Person, Spec, TimeAsk, Uid,
-};
+use model::{Booking, Edit, Failure, Gid, Hold, Holder, Job, Kind, Person, Spec, TimeAsk, Uid};
 
+pub(crate) use self::privacy::Privacy;
 use crate::config::{People, Settings};
 use crate::people::admit;
 
@@ -26,6 +27,7 @@ pub(crate) struct Caller {
     is_vouched_for: bool,
     /// They brought a cookie alone, or a feed's address, and get only what any user of the machine sees.
     pub only_looks: bool,
+    privacy: Privacy,
 }
 
 /// What the caller is to someone whose access is to be decided on.
@@ -89,6 +91,7 @@ impl Caller {
             is_demoted: false,
             is_vouched_for: false,
             only_looks: false,
+            privacy: settings.privacy,
         };
         let groups = LazyCell::new(|| {
             caller
@@ -117,6 +120,11 @@ impl Caller {
 
     pub fn has_role(&self) -> bool {
         self.is_administrator || self.is_manager
+    }
+
+    /// Whether they may do anything that other users may not.
+    pub fn is_privileged(&self) -> bool {
+        self.has_role() || self.is_organiser
     }
 
     /// For a person whose credential the daemon has verified.
@@ -193,10 +201,14 @@ impl Caller {
             Deed::Amend(booking, amendment) => match (&booking.holder, amendment) {
                 (Holder::Person(..), _) | (_, Amendment::Reclaim) if booking.holder.includes(self.uid) => Ok(()),
                 (Holder::Group(..), _) if booking.made_by.uid == self.uid => Ok(()),
+                _ if self.hidden().bookings && !booking.holder.includes(self.uid) => deny(format!("booking {} is not yours", booking.id)),
                 (Holder::Group(..), _) => deny(format!("booking {} was made by {}, who alone can change it", booking.id, booking.made_by.name)),
                 (holder, _) => deny(format!("booking {} is {holder}'s", booking.id)),
             },
             Deed::Submit(spec) if spec.nice < 0 => reserved("use a negative --nice"),
+            Deed::Inspect(job) | Deed::Control(job, _) if !self.sees(job) => {
+                Err(Failure::new(Kind::NoSuchJob, format!("there is no job {}", job.label())))
+            }
             Deed::Inspect(job) | Deed::Control(job, _) if job.owner.uid != self.uid => {
                 deny(format!("job {} is {}'s", job.label(), job.owner.name))
             }
@@ -213,19 +225,6 @@ impl Caller {
                 _ => Ok(()),
             }),
             Deed::Act | Deed::SignIn | Deed::Grant { .. } | Deed::Invite | Deed::Submit(_) | Deed::Inspect(_) | Deed::Control(..) => Ok(()),
-        }
-    }
-
-    pub fn redact_process(&self, process: &mut GpuProcess) {
-        if self.check(Deed::Investigate(process.owner.uid)).is_err() {
-            process.command.clone_from(&process.program);
-        }
-    }
-
-    /// Takes out of a listing what only the job's owner may see.
-    pub fn redact(&self, view: &mut JobView) {
-        if self.check(Deed::Inspect(&view.job)).is_err() {
-            view.job.spec_mut().submit_line.clear();
         }
     }
 }

@@ -1,15 +1,26 @@
 //! Unix users: looking them up, and becoming one.
 
-use std::ffi::CString;
-use std::ops::RangeInclusive;
-use std::os::unix::fs::MetadataExt;
+mod groups;
+mod lately;
+mod subordinates;
+
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use model::{Failure, Gid, Kind, Member, OrFail, Person, Uid};
 use nix::unistd::{self, Group, User};
 use serde::{Deserialize, Serialize};
+
+pub use self::groups::{
+    canonical_group, gid_named, group_name, group_names, groups, members, rightful_group,
+};
+pub(crate) use self::lately::Lately;
+pub use self::subordinates::Subordinates;
+use crate::trust;
+
+/// How long an answer from the user directory is used again.
+const FRESH_FOR: Duration = Duration::from_secs(5);
 
 /// Everything needed to act as someone, looked up beforehand because a forked child must not.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,7 +50,7 @@ impl Identity {
     /// - [`Kind::NotFound`]: their uid has no entry. They were deleted, or the directory is down.
     /// - [`Kind::System`]: the lookup itself failed.
     pub fn lately(person: &Person) -> Result<Self, Failure> {
-        static KNOWN: Lately<Person, Identity> = Lately(Mutex::new(Vec::new()));
+        static KNOWN: Lately<Person, Identity> = Lately::new(FRESH_FOR);
         KNOWN.get(person, || {
             if person.uid == api::socket::own_uid() {
                 return Self::of(person);
@@ -74,27 +85,6 @@ impl Identity {
     }
 }
 
-/// Answers that are used again, since a lookup asks every directory that the machine has. A change to the local
-/// files counts at once, and any other within seconds.
-struct Lately<K, V>(Mutex<Vec<(Instant, Versions, K, V)>>);
-
-type Versions = [Option<(u64, SystemTime)>; 2];
-
-impl<K: Clone + PartialEq, V: Clone> Lately<K, V> {
-    fn get(&self, key: &K, look_up: impl FnOnce() -> Result<V, Failure>) -> Result<V, Failure> {
-        const FRESH_FOR: Duration = Duration::from_secs(5);
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let version =
-            |file| std::fs::metadata(file).ok().and_then(|found| Some((found.ino(), found.modified().ok()?)));
-        let versions = ["/etc/passwd", "/etc/group"].map(version);
-        known().retain(|(at, seen, ..)| at.elapsed() < FRESH_FOR && *seen == versions);
-        if let Some((.., value)) = known().iter().find(|(.., known, _)| known == key) {
-            return Ok(value.clone());
-        }
-        look_up().inspect(|value| known().push((Instant::now(), versions, key.clone(), value.clone())))
-    }
-}
-
 pub fn is_root() -> bool {
     api::socket::own_uid() == Uid::ROOT
 }
@@ -118,7 +108,7 @@ pub fn person(uid: Uid, gid: Gid) -> Result<Person, Failure> {
 
 /// As [`person`], for someone who may be submitting many jobs.
 pub fn person_lately(uid: Uid, gid: Gid) -> Result<Person, Failure> {
-    static KNOWN: Lately<(Uid, Gid), Person> = Lately(Mutex::new(Vec::new()));
+    static KNOWN: Lately<(Uid, Gid), Person> = Lately::new(FRESH_FOR);
     KNOWN.get(&(uid, gid), || person(uid, gid))
 }
 
@@ -140,8 +130,15 @@ pub fn name_of(uid: Uid) -> Option<String> {
     Some(User::from_uid(uid.0.into()).ok()??.name)
 }
 
-pub fn group_name(gid: Gid) -> Option<String> {
-    Some(Group::from_gid(gid.0.into()).ok()??.name)
+/// The user's name as the directory spells it. A directory may ignore case, or add its domain to a short name.
+pub fn canonical_user(name: &str) -> Option<Member> {
+    let uid = uid_named(name)?;
+    Some(Member { uid, name: name_of(uid)? })
+}
+
+/// Whether the user is in this machine's own `/etc/passwd`, and so not from a directory.
+pub fn is_local(name: &str) -> bool {
+    local_names("/etc/passwd").iter().any(|local| local == name)
 }
 
 /// The user of this name, if `path` is in their home.
@@ -177,83 +174,6 @@ pub fn unused_id() -> Option<u32> {
     })
 }
 
-/// The ranges of ids that users have for their rootless containers, by name or number.
-#[derive(Default)]
-pub struct Subordinates(Vec<(String, RangeInclusive<u32>)>);
-
-impl Subordinates {
-    pub fn read() -> Self {
-        Self::of_text(&crate::machine::read("/etc/subuid").unwrap_or_default())
-    }
-
-    pub fn of_text(text: &str) -> Self {
-        let range = |line: &str| {
-            let [user, first, count] = line.trim().split(':').collect::<Vec<_>>()[..] else { return None };
-            let (first, count) = (first.parse::<u32>().ok()?, count.parse::<u32>().ok()?);
-            Some((user.into(), first..=first.checked_add(count.checked_sub(1)?)?))
-        };
-        Self(text.lines().filter_map(range).collect())
-    }
-
-    /// Someone who has one of these ids.
-    pub fn overlapping(&self, ids: RangeInclusive<u32>) -> Option<&str> {
-        let (user, _) =
-            self.0.iter().find(|(_, own)| own.start() <= ids.end() && ids.start() <= own.end())?;
-        Some(user)
-    }
-
-    pub fn of(&self, member: &Member) -> impl Iterator<Item = RangeInclusive<u32>> {
-        self.0
-            .iter()
-            .filter(|(user, _)| *user == member.name || user.parse() == Ok(member.uid.0))
-            .map(|(_, range)| range.clone())
-    }
-
-    pub fn owner(&self, uid: Uid) -> Option<Uid> {
-        let (user, _) = self.0.iter().find(|(_, range)| range.contains(&uid.0))?;
-        user.parse().map(Uid).ok().or_else(|| uid_named(user))
-    }
-}
-
-/// The names of all the user's groups.
-pub fn group_names(member: &Member) -> Vec<String> {
-    let primary = entry(member.uid).ok().flatten().map(|user| Gid(user.gid.as_raw()));
-    let gids = primary.and_then(|gid| groups(&member.name, gid).ok()).unwrap_or_default();
-    gids.into_iter().filter_map(group_name).collect()
-}
-
-/// The group that the person comes with, or their own if they are not in that.
-pub fn rightful_group(person: &Person) -> Gid {
-    let own = entry(person.uid).ok().flatten().map_or(person.gid, |user| Gid(user.gid.as_raw()));
-    let is_theirs = own == person.gid || groups(&person.name, own).is_ok_and(|all| all.contains(&person.gid));
-    if is_theirs { person.gid } else { own }
-}
-
-/// Those whom the group lists, and the local users whose own group it is.
-pub fn members(group: &str) -> Option<Vec<Member>> {
-    let group = Group::from_name(group).ok()??;
-    let named = |name: &String| User::from_name(name).ok().flatten();
-    let local = local_names("/etc/passwd");
-    let users = local
-        .iter()
-        .filter_map(named)
-        .filter(|user| user.gid == group.gid)
-        .chain(group.mem.iter().filter_map(named));
-    Some(users.map(|user| Member { uid: Uid(user.uid.as_raw()), name: user.name }).collect())
-}
-
-pub fn gid_named(name: &str) -> Option<Gid> {
-    Some(Gid(Group::from_name(name).ok()??.gid.as_raw()))
-}
-
-/// `primary`, and every group that lists the user.
-pub fn groups(user: &str, primary: Gid) -> Result<Vec<Gid>, Failure> {
-    let action = || format!("look up the groups of {user}");
-    let groups =
-        unistd::getgrouplist(&CString::new(user).or_cannot(action)?, primary.0.into()).or_cannot(action)?;
-    Ok(groups.into_iter().map(|gid| Gid(gid.as_raw())).collect())
-}
-
 /// The names in a file shaped like `/etc/passwd` or `/etc/group`, for suggestions.
 pub fn local_names(file: &str) -> Vec<String> {
     let text = crate::machine::read(file).unwrap_or_default();
@@ -262,8 +182,5 @@ pub fn local_names(file: &str) -> Vec<String> {
 
 /// Whether a folder made in `path` can be handed to a user without another user swapping it first.
 pub fn is_safe_for_private_folders(path: &Path) -> bool {
-    let is_guarded = |found: &std::fs::Metadata| {
-        found.uid() == 0 && (found.mode() & 0o022 == 0 || found.mode() & 0o1000 != 0)
-    };
-    std::fs::metadata(path).is_ok_and(|found| found.is_dir() && (!is_root() || is_guarded(&found)))
+    path.is_dir() && (!is_root() || trust::only_root_can_change(path))
 }

@@ -1,0 +1,67 @@
+//! Asking PAM whether the machine's own account rules let a user in.
+//!
+//! A PAM module can hang, crash or leak, so the daemon never loads one. It starts a child for each question, and
+//! the child loads the library.
+
+mod library;
+mod stack;
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use model::text::excerpt;
+use model::{Failure, Kind};
+
+use self::stack::Stack;
+use crate::program::Program;
+use crate::user::Lately;
+
+/// The hidden verb that runs [`answer`].
+pub const VERB: &str = "check-account";
+/// The status with which the child says that the rules refuse the user.
+const REFUSED: u8 = 77;
+const PATIENCE: Duration = Duration::from_secs(10);
+/// An open page of the portal asks every two seconds.
+const FRESH_FOR: Duration = Duration::from_secs(10);
+
+/// Fails with [`Kind::NoAccess`] if the rules refuse the user, and with [`Kind::Busy`] if there is no answer.
+pub fn check_account(user: &str) -> Result<(), Failure> {
+    // Callers who come while the child runs wait for the same answer.
+    type Answer = Arc<OnceLock<Result<(), Failure>>>;
+    static ANSWERS: Lately<String, Answer> = Lately::new(FRESH_FOR);
+    ANSWERS.get(&user.to_owned(), || Ok(Answer::default()))?.get_or_init(|| ask_child(user)).clone()
+}
+
+fn ask_child(user: &str) -> Result<(), Failure> {
+    let run_child = |stack: Stack| {
+        let mut arguments = vec![OsStr::new(VERB), OsStr::new(stack.service), OsStr::new(user)];
+        arguments.extend(stack.folder().map(Path::as_os_str));
+        Program::new("/proc/self/exe".as_ref(), arguments).output(None, b"", PATIENCE)
+    };
+    // A machine without PAM, such as a small container, has no rules to honour.
+    let Some(stack) = Stack::of_this_machine().transpose() else { return Ok(()) };
+    let why = match stack.and_then(run_child).map(|output| (output.status, output.errors)) {
+        Ok((Some(0), _)) => return Ok(()),
+        Ok((Some(REFUSED), _)) => {
+            let hint = "the account may have expired or be disabled, or the user directory may be down; \
+                        ask an administrator";
+            let message = format!("this machine's account rules refuse {user}");
+            return Err(Failure::new(Kind::NoAccess, message).hint(hint));
+        }
+        Ok((None, _)) => format!("PAM did not answer within {} seconds", PATIENCE.as_secs()),
+        Ok((Some(_), errors)) => match errors.lines().last() {
+            Some(line) => excerpt(line.trim_start_matches("rota: error: ")).to_string(),
+            None => "a PAM module crashed".into(),
+        },
+        Err(failure) => failure.message,
+    };
+    Err(Failure::new(Kind::Busy, format!("the account of {user} can't be checked just now: {why}"))
+        .hint("try again later, and tell an administrator if it lasts"))
+}
+
+/// The child's work. Returns the status to exit with.
+pub fn answer(service: &str, user: &str, folder: Option<&Path>) -> Result<u8, Failure> {
+    Ok(if library::is_account_valid(service, folder, user)? { 0 } else { REFUSED })
+}

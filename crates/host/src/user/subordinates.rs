@@ -1,0 +1,62 @@
+//! Subordinate ids, as `/etc/subuid` and `/etc/subgid` list them.
+
+use std::ops::RangeInclusive;
+
+use model::{Member, Uid};
+
+use super::{name_of, uid_named};
+
+/// The ranges of ids that users have for their rootless containers, by name or number.
+#[derive(Default)]
+pub struct Subordinates(Vec<(String, RangeInclusive<u32>)>);
+
+impl Subordinates {
+    pub fn read() -> Self {
+        Self::of_text(&crate::machine::read("/etc/subuid").unwrap_or_default())
+    }
+
+    pub fn of_text(text: &str) -> Self {
+        let range = |line: &str| {
+            let [user, first, count] = line.trim().split(':').collect::<Vec<_>>()[..] else { return None };
+            let (first, count) = (first.parse::<u32>().ok()?, count.parse::<u32>().ok()?);
+            Some((user.into(), first..=first.checked_add(count.checked_sub(1)?)?))
+        };
+        Self(text.lines().filter_map(range).collect())
+    }
+
+    /// Someone who has one of these ids.
+    pub fn overlapping(&self, ids: RangeInclusive<u32>) -> Option<&str> {
+        let (user, _) =
+            self.0.iter().find(|(_, own)| own.start() <= ids.end() && ids.start() <= own.end())?;
+        Some(user)
+    }
+
+    pub fn of(&self, member: &Member) -> impl Iterator<Item = RangeInclusive<u32>> {
+        self.0
+            .iter()
+            .filter(|(user, _)| *user == member.name || user.parse() == Ok(member.uid.0))
+            .map(|(_, range)| range.clone())
+    }
+
+    /// Whose containers use this id. `None` for the id of a real user, which may lie in someone's range:
+    /// `useradd` gives ranges out without asking the directory.
+    pub fn owner(&self, uid: Uid) -> Option<Uid> {
+        let (user, _) = self.0.iter().find(|(_, range)| range.contains(&uid.0))?;
+        if name_of(uid).is_some() {
+            return None;
+        }
+        user.parse().map(Uid).ok().or_else(|| uid_named(user))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_real_user_inside_a_range_does_not_belong_to_its_owner() {
+        let ranges = Subordinates::of_text("4242:0:1\n4242:3999000000:65536\n");
+        assert_eq!(ranges.owner(Uid(3_999_000_005)), Some(Uid(4242)));
+        assert_eq!(ranges.owner(Uid::ROOT), None);
+    }
+}

@@ -1,0 +1,88 @@
+# Names are matched as the directory matches them. Leaving a group in it costs apps and waiting jobs; its outage costs nothing.
+# user: root
+# limit: 180
+# shellcheck source=tests/people/lib.sh
+. "$TESTS/people/lib.sh"
+# shellcheck source=tests/people/directory.sh
+. "$TESTS/people/directory.sh"
+HOMES=/home/ad start_directory dee eve fay gus@ad.example < <(
+  ldap_group gpu-users 41000 dee eve gus@ad.example
+  ldap_group bosses 40999 fay
+)
+configure < <(settings <<<$'admit = ["@GPU-Users", "ada"]\nleaver_grace = "1s"' | sed 's/^name = "study"/&\nfor = ["@GPU-USERS"]/')
+sed -i 's/^administrators = .*/administrators = ["cyd", "@Bosses"]/' own.toml
+start_guarded
+queue() { squeue -h -o '%U %j %T %r' -S i; }
+holders() { rota bookings --json | jq -c 'map(select(.state != "over").holder)'; }
+# work USER: a job that runs, one that waits, a shell and a booking.
+work() {
+  as "$1" sbatch --quiet -J runs -t 10 --wrap "./park $1" && parked "$1"
+  as "$1" sbatch --quiet -J waits -p study --begin=now+1hour --wrap true
+  as "$1" salloc --no-shell -t 10 -J shell 2>/dev/null
+  as "$1" rota book --gpus 1 --from +1h --for 1h >/dev/null 2>&1
+}
+
+echo "== any spelling of a name will do"
+work dee
+work eve
+queue
+as fay rota admin log >/dev/null 2>&1 && echo "fay administers"
+as ada sbatch -p study --wrap true 2>&1 | head -1
+rota admin limit --user DEE --gpus 2 2>&1
+
+echo "== a link is mailed to a local user or a role holder only at an address that was set for them"
+as bob rota people ask --as employee >/dev/null
+people cyd approve bob >/dev/null
+letter bob@lab.example Welcome >/dev/null
+await outbox_is_empty
+: >mail
+for who in ada bob cyd fay DEE gus@ad.example; do post session/mail "{ \"who\": \"$who\" }" >/dev/null; done
+await prints 4 grep -c 'gets no link by mail' own.log
+mails 2 | sort
+
+echo "== the daemon starts during an outage, which lets nobody in and costs nothing"
+before=$(queue; holders)
+stop_slapd
+stop_guarded TERM
+rota serve --config own.toml --check 2>&1 | head -1 | mask
+start_guarded
+scontrol reconfigure 2>&1
+useradd --no-log-init stranger
+as stranger sbatch --wrap true 2>&1 | grep -o 'you have no access.*'
+people cyd add bosses --dry-run | head -1
+# Nothing is to happen, so this has to outlast the grace.
+await passed $(($(date +%s) + 2))
+start_slapd
+await as fay rota admin log
+[ "$(queue; holders)" = "$before" ] && echo "all is as it was"
+
+echo "== a new typo is refused"
+sed -i 's/"cyd"/"cyd", "cid"/' own.toml
+scontrol reconfigure 2>&1 | head -1 | mask
+sed -i 's/, "cid"//; s/leaver_grace = .*/leaver_grace = "1h"/' own.toml
+
+echo "== within the grace a leaver's jobs are held, and coming back releases them"
+members() { stop_slapd && set_members gpu-users "$@" && start_slapd && scontrol reconfigure 2>/dev/null; }
+members dee
+await eval 'queue | grep JobHeldAdmin'
+queue
+members dee eve
+await eval '! queue | grep JobHeldAdmin'
+[ "$(queue; holders)" = "$before" ] && echo "all is as it was"
+
+echo "== after it they are gone, but a running batch job may finish"
+sed -i 's/leaver_grace = .*/leaver_grace = "1s"/' own.toml
+members dee
+await prints '["dee"]' holders
+await prints 4 eval 'queue | wc -l'
+queue
+told eve | grep 'no longer has' | uniq
+
+echo "== a missing parent of homes is made, and a home that root can't make holds nobody up"
+people cyd add eve
+stat -c '%U %a %n' /home/ad /home/ad/eve
+mount -t tmpfs -o ro,mode=755 squashed /home/ad
+people cyd add gus@ad.example
+letter gus@ad.example Welcome | sed -n 2p
+sed -i 's/^leaver_grace/make_homes = false\n&/' own.toml && scontrol reconfigure 2>/dev/null
+rota people provision 2>&1
