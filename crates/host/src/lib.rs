@@ -20,6 +20,7 @@ mod processes;
 pub mod program;
 pub mod script;
 pub mod slurm;
+pub mod sshd;
 pub mod supervisor;
 pub mod terminals;
 pub mod trust;

@@ -30,7 +30,7 @@ signal_rota node1 HUP
 await as bob rota book --gpus a100:1 --from +5h --for 1h
 
 echo "-- no view shows bob what is ada's"
-run ada E --name secret-ended -- true
+run ada E --name secret-ended --time 5m -- true
 await_job "$E" COMPLETED
 run ada A --name secret-running --gpus h100:3 --time 10m -- ./park a
 parked a
@@ -40,15 +40,13 @@ as bob squeue -h -o %j
 while read -r command; do
   # shellcheck disable=SC2086 # its words
   shown() { as "$1" rota $command 2>&1 | grep -cw -e ada -e 'secret.*' | sed 's/^[1-9].*/shown/; s/^0/hidden/'; }
-  echo "${command//[0-9]/}: $(shown bob) from bob, $(shown cyd) to the administrator"
-done <<END | sed -E 's/ +/ /g'
+  echo "rota $command: $(shown bob) from bob, $(shown cyd) to the administrator"
+done <<END | sed -E "s/ $A / A /; s/ $E / E /"
 status
 status --json
 jobs --all
 jobs $A --json
 jobs $E --json
-why $A
-why $E
 report $E --json
 usage --json
 metrics
@@ -56,8 +54,8 @@ bookings
 bookings --json
 book --gpus h100:1 --node node2 --for 1h --dry-run
 END
-as bob rota why "$B" 2>&1 | grep -c ada
-for verb in cancel logs; do as bob rota $verb "$A" 2>&1 | head -1 | mask; done
+echo "lines about ada in why bob waits: $(as bob rota why "$B" 2>&1 | grep -c ada)"
+for verb in cancel logs why; do as bob rota $verb "$A" 2>&1 | head -1 | mask; done
 as bob rota jobs --json | jq -c 'map(select(.state == "PENDING").name)'
 as bob rota bookings --json | jq -c 'map(select(.state != "over").holder) | sort'
 as ada rota jobs "$A" --json | jq -r '.[].name'

@@ -39,6 +39,12 @@ echo '-:bob:ALL' >>/etc/security/access.conf
 await eval 'visit "$bobs" | grep refuse'
 visit "$adas"
 
+echo "== sshd's own list of groups"
+echo 'AllowGroups ada' >/etc/ssh/sshd_config.d/lab.conf && rule ''
+visit "$bobs"
+visit "$adas"
+rm /etc/ssh/sshd_config.d/lab.conf
+
 echo "== a module that crashes, and one that hangs"
 program crash <<<$'#!/bin/sh\nkill -SEGV $PPID'
 rule "account required pam_exec.so $PWD/crash"

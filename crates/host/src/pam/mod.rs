@@ -16,6 +16,7 @@ use model::{Failure, Kind};
 
 use self::stack::Stack;
 use crate::program::Program;
+use crate::sshd;
 use crate::user::Lately;
 
 /// The hidden verb that runs [`answer`].
@@ -31,34 +32,45 @@ pub fn check_account(user: &str) -> Result<(), Failure> {
     // Callers who come while the child runs wait for the same answer.
     type Answer = Arc<OnceLock<Result<(), Failure>>>;
     static ANSWERS: Lately<String, Answer> = Lately::new(FRESH_FOR);
-    ANSWERS.get(&user.to_owned(), || Ok(Answer::default()))?.get_or_init(|| ask_child(user)).clone()
+    ANSWERS.get(&user.to_owned(), || Ok(Answer::default()))?.get_or_init(|| ask(user)).clone()
 }
 
-fn ask_child(user: &str) -> Result<(), Failure> {
-    let run_child = |stack: Stack| {
-        let mut arguments = vec![OsStr::new(VERB), OsStr::new(stack.service), OsStr::new(user)];
-        arguments.extend(stack.folder().map(Path::as_os_str));
-        Program::new("/proc/self/exe".as_ref(), arguments).output(None, b"", PATIENCE)
-    };
-    // A machine without PAM, such as a small container, has no rules to honour.
-    let Some(stack) = Stack::of_this_machine().transpose() else { return Ok(()) };
-    let why = match stack.and_then(run_child).map(|output| (output.status, output.errors)) {
-        Ok((Some(0), _)) => return Ok(()),
-        Ok((Some(REFUSED), _)) => {
+fn ask(user: &str) -> Result<(), Failure> {
+    match is_let_in(user) {
+        Ok(true) => Ok(()),
+        Ok(false) => {
             let hint = "the account may have expired or be disabled, or the user directory may be down; \
                         ask an administrator";
-            let message = format!("this machine's account rules refuse {user}");
-            return Err(Failure::new(Kind::NoAccess, message).hint(hint));
+            Err(Failure::new(Kind::NoAccess, format!("this machine's account rules refuse {user}"))
+                .hint(hint))
         }
-        Ok((None, _)) => format!("PAM did not answer within {} seconds", PATIENCE.as_secs()),
-        Ok((Some(_), errors)) => match errors.lines().last() {
-            Some(line) => excerpt(line.trim_start_matches("rota: error: ")).to_string(),
-            None => "a PAM module crashed".into(),
-        },
-        Err(failure) => failure.message,
+        Err(failure) => {
+            let message = format!("the account of {user} can't be checked just now: {}", failure.message);
+            Err(Failure::new(Kind::Busy, message)
+                .hint("try again later, and tell an administrator if it lasts"))
+        }
+    }
+}
+
+fn is_let_in(user: &str) -> Result<bool, Failure> {
+    // A machine without PAM, such as a small container, has no rules to honour.
+    let Some(stack) = Stack::of_this_machine()? else { return Ok(true) };
+    // Many sites keep a part of sshd's rules outside PAM.
+    Ok(ask_child(&stack, user)? && (stack.service != "sshd" || sshd::lists_admit(user)?))
+}
+
+fn ask_child(stack: &Stack, user: &str) -> Result<bool, Failure> {
+    let mut arguments = vec![OsStr::new(VERB), OsStr::new(stack.service), OsStr::new(user)];
+    arguments.extend(stack.folder().map(Path::as_os_str));
+    let output = Program::new("/proc/self/exe".as_ref(), arguments).output(None, b"", PATIENCE)?;
+    let why = match (output.status, output.errors.lines().last()) {
+        (Some(0), _) => return Ok(true),
+        (Some(REFUSED), _) => return Ok(false),
+        (Some(_), Some(line)) => excerpt(line.trim_start_matches("rota: error: ")).into_owned(),
+        (Some(_), None) => "a PAM module crashed".into(),
+        (None, _) => format!("PAM did not answer within {} seconds", PATIENCE.as_secs()),
     };
-    Err(Failure::new(Kind::Busy, format!("the account of {user} can't be checked just now: {why}"))
-        .hint("try again later, and tell an administrator if it lasts"))
+    Err(Failure::new(Kind::System, why))
 }
 
 /// The child's work. Returns the status to exit with.

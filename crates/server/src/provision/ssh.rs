@@ -1,11 +1,11 @@
 //! Having sshd read Rota's keys, ask its gate, and show its message. What the site had set stays.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use api::people::{GATE_VERB, REFUSED};
-use host::{machine, program, trust};
+use host::{machine, program, sshd, trust};
 use model::{Failure, Kind, OrFail};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -18,7 +18,6 @@ pub(super) const KEYS_FOLDER: &str = "keys";
 pub(super) const ANNOUNCEMENTS_FILE: &str = "announcements";
 /// Of two settings sshd takes the first, so this is read before most others.
 const DROP_IN: &str = "/etc/ssh/sshd_config.d/10-rota.conf";
-const MAIN_FILE: &str = "/etc/ssh/sshd_config";
 const PROFILE: &str = "/etc/profile.d/rota-motd.sh";
 const HEADING: &str = "# From `rota people setup`. Its --undo takes this away.\n";
 const OURS: &str = "# rota people";
@@ -93,12 +92,7 @@ fn ensure_pam(line: Option<String>, work: &mut Work) -> Result<(), Failure> {
 type Effective = HashMap<String, String>;
 
 fn effective() -> Result<Effective, Failure> {
-    // Where a socket starts sshd, this is missing between logins, and sshd then checks nothing.
-    let _ = crate::state::make_folders("/run/sshd".as_ref());
-    let text = system::output("sshd", &["-T"], "")?;
-    // OpenSSH prints the names in small letters up to 10.3, and in mixed case from 10.4.
-    let settings = text.lines().filter_map(|line| line.trim().split_once(' '));
-    Ok(settings.map(|(name, value)| (name.to_lowercase(), value.trim().into())).collect())
+    Ok(sshd::settings(&[])?.into_iter().collect())
 }
 
 /// Rota's file repeats the site's settings, so a setting that was misread would be switched off.
@@ -213,10 +207,7 @@ fn reload() -> Result<(), Failure> {
 
 /// The site's own value of a setting, for all users. It may have changed since Rota's file copied it.
 fn sites_own(name: &str) -> Option<String> {
-    let drop_ins = fs::read_dir(Path::new(DROP_IN).parent()?).into_iter().flatten().flatten();
-    let is_sites = |path: &PathBuf| path.extension().is_some_and(|end| end == "conf") && path != DROP_IN;
-    let drop_ins = BTreeSet::from_iter(drop_ins.map(|entry| entry.path()).filter(is_sites));
-    drop_ins.into_iter().chain([MAIN_FILE.into()]).find_map(|file| {
+    sshd::files().into_iter().filter(|file| file != DROP_IN).find_map(|file| {
         let text = fs::read_to_string(file).ok()?;
         let settings = text.lines().filter_map(|line| line.trim().split_once([' ', '\t', '=']));
         let mut for_all = settings.take_while(|(key, _)| !key.eq_ignore_ascii_case("match"));
