@@ -1,16 +1,17 @@
 # A lost or damaged store is noticed and spoils no backup. A restore gives out no number again, and lets nobody back in.
 # user: root
 # limit: 120
-# shellcheck source=tests/system/lib.sh
-. "$TESTS/system/lib.sh"
-own_daemon <<<'node = { name = "node1", cpus = 4, memory = "1G", gpus = [] }'
+# shellcheck source=tests/system/guarded.sh
+. "$TESTS/system/guarded.sh"
+# A suspension ends logins, and this keeps that to the case's own cgroup.
+configure </dev/null
+start_guarded
 cp "$TESTS/system/request.py" .
 store=own.state/store/rota.db
-restart() { rota serve --config own.toml --state own.state 2>own.log & OWN_DAEMON=$!; await rota status; }
-stop() { kill $OWN_DAEMON; wait $OWN_DAEMON; }
+stop() { stop_guarded TERM; }
 start_is_refused() { try timeout 30 rota serve --config own.toml --state own.state 2>&1 | mask; }
 back_up() { try rota admin backup --state own.state backup.db 2>&1 | mask | sed 's/ (.*//'; }
-restore() { rota admin restore --state own.state "$@" 2>&1 | grep -E 'warning|error|empty'; restart; }
+restore() { rota admin restore --state own.state "$@" 2>&1 | grep -E 'warning|error|empty'; start_guarded; }
 integrity() { rota doctor --no-jobs --json 2>/dev/null | jq -r '.[] | select(.subject == "store" and (.words | test("free") | not)).grade'; }
 portal() { as ada /usr/bin/python3 request.py "{\"portal\": $1}"; }
 new_token() { portal '{"issue": {"kind": "token", "label": "", "days": 1}}' | jq -c .portal.issued; }
@@ -40,7 +41,7 @@ new_numbers
 integrity
 back_up
 good=$(sha256sum <backup.db)
-rota people suspend bob --reason 'a test' >/dev/null 2>&1
+rota people suspend bob --reason 'a test' --yes >/dev/null 2>&1
 portal "{\"revoke\": $(jq '.[0].id' <<<"$revoked")}"
 new_numbers
 access
@@ -85,7 +86,7 @@ echo "-- on a new installation, twice"
 for _ in 1 2; do
   stop
   rm -r own.state
-  restart
+  start_guarded
   stop
   restore backup.db
   new_numbers
@@ -96,5 +97,5 @@ echo "-- rota doctor finds damage that the daemon has not met"
 as ada sbatch --quiet --wait -o /dev/null --wrap true
 stop
 sqlite3 $store "UPDATE programs SET program = substr(program, 1, 9)"
-restart
+start_guarded
 integrity
