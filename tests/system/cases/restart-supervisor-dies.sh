@@ -17,5 +17,5 @@ end_daemon KILL
 kill -KILL "$(cat b.supervisor)" "$(cat c.supervisor)"
 start_daemon
 ended $B $C
-cat slurm-$C.out
+mask <slurm-$C.out
 for name in a b c; do dead "$(cat $name.pid)" && echo "$name: its child is dead, and $(traces $name) traces are left"; done

@@ -30,15 +30,27 @@ ssh-keygen -q -t ed25519 -N '' -f /root/key
 await dee true
 card
 
-echo "-- her job runs on across a restart and an upgrade"
-dee "sbatch -J long --gres=gpu:1 --mem=100M -t 1:00:00 --wrap 'touch up; until test -e go; do sleep 1; done; srun id -un; cat /srv/nvidia0; exit 3'"
+echo "-- her job keeps its shared memory across her last logout"
+dee "sbatch -J long --gres=gpu:1 --mem=100M -t 1:00:00 --wrap 'echo staged >/dev/shm/data; ipcmk -S 1 >/dev/null; touch up
+  until test -e go; do sleep 1; done; cat /dev/shm/data; ipcs -s | grep -c dee; srun id -un; cat /srv/nvidia0; exit 3'"
 await test -e ~dee/up
+dee touch /dev/shm/of-the-login
+await test ! -e /dev/shm/of-the-login
+echo "logind has deleted that of her login"
+
+echo "-- and runs on across a restart, an upgrade and needrestart"
 systemctl restart rota
 state_of long
 before=$(systemctl show -P MainPID rota)
 dpkg -i "$packages"/gpurota*-2_*.deb >/dev/null
 [ "$(systemctl show -P MainPID rota)" != "$before" ] && echo "the service is the new one"
 grep -c '^mode = "fence"' /etc/rota/rota.toml
+systemd-run --quiet --unit other sleep infinity
+other=$(systemctl show -P MainPID other)
+# As an upgrade of coreutils would. Rota's units have that program too.
+cp /bin/sleep /bin/sleep.new && mv /bin/sleep.new /bin/sleep
+needrestart -r a >said 2>&1 || cat said
+[ "$(systemctl show -P MainPID other)" != "$other" ] && echo "needrestart has restarted another service"
 state_of long
 
 echo "-- and across a clock that jumps past its limit, and back"
@@ -68,7 +80,7 @@ END
 # As on most machines, something else takes its time to stop before the daemon may.
 systemd-run --quiet -p After=rota.service -p RemainAfterExit=yes -p ExecStop='/bin/sleep 10' true
 dee "sbatch -J plain --gres=gpu:1 --mem=50M /srv/plain
-  rota run --detach --resume --name resumes --mem 50M -- sh -c 'echo >>starts; sleep 3000' 2>/dev/null
+  rota run --detach --resume --name resumes --mem 50M -- sh -c 'trap \"sleep 2; touch saved; exit\" USR1; echo >>starts; sleep 3000 & wait' 2>/dev/null
   sbatch -J waits --mem=50M --begin=now+1day --wrap true
   sbatch -J next --gres=gpu:1 --mem=50M --wrap 'touch next; sleep 3000'" >/dev/null
 await test -e ~dee/plain -a -s ~dee/starts

@@ -10,6 +10,7 @@ await test -e ~dee/next
 await dee true
 for job in plain resumes waits next; do echo "$job $(state_of $job)"; done
 dee rota jobs --json 4 | jq -r '.[].detail'
+[ -e ~dee/saved ] && echo "the job that resumes has saved its work first"
 echo "its signal came from $(cat ~dee/ended-by)"
 card
 dee scancel --me
