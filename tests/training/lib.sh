@@ -5,11 +5,11 @@ cp "$TESTS"/training/*.py .
 PATIENCE=600
 RUNS=()
 
-# train NAME COMMAND...: queues a run. Two fit on the machine at a time.
+# train NAME COMMAND...: queues a run. Two fit on the machine at a time. TIME is its limit.
 train() {
   install -d -o ada "$1"
   env -C "$1" PATH="$PYTORCH/conda/bin:$PATH" OMP_NUM_THREADS=1 bash -c "$(declare -f as)"'; as ada "$@"' - \
-    rota run --detach --name "$1" --cpus 4 --mem 3G --resume --time 50s --signal USR1@20 -- "${@:2}" >"$1/id" 2>/dev/null ||
+    rota run --detach --name "$1" --cpus 4 --mem 3G --resume --time "${TIME:-60s}" --signal USR1@20 -- "${@:2}" >"$1/id" 2>/dev/null ||
     die "$1 was refused"
   RUNS+=("$1")
 }

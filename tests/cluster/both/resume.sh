@@ -16,4 +16,4 @@ await restarted "$A" again
 unpark again
 await_job "$A" COMPLETED
 job "$A" .restarts
-as ada rota logs "$A" | grep -x 'saving\|going on.*'
+as ada rota logs "$A" | grep -o 'starts attempt .\|^saving\|^going on.*'

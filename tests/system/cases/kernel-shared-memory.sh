@@ -11,7 +11,7 @@ submit_as ada A --mem 200M -o a.out --wrap "ls /dev/shm; head -c 50M /dev/zero >
   srun ls /dev/shm; ./park a; ls /dev/shm"
 parked a
 echo "-- the machine and another job see none of it"
-ls /dev/shm/$name.* | sed "s/$name/NAME/"
+echo /dev/shm/$name.* | sed "s/$name/NAME/"
 objects
 as ada rota run -- sh -c 'ls /dev/shm; ipcs -a | grep -c ada' 2>/dev/null
 echo "-- a shell in the job does"

@@ -5,5 +5,6 @@
 . "$TESTS/training/lib.sh"
 train one-device python ../lit.py lightning.pytorch 1 auto
 train ddp python ../lit.py lightning.pytorch 2 ddp
-train ddp-spawn python ../lit.py pytorch_lightning 2 ddp_spawn
+# Seven processes import PyTorch, one after another.
+TIME=90s train ddp-spawn python ../lit.py pytorch_lightning 2 ddp_spawn
 verdicts

@@ -14,19 +14,24 @@ use crate::signals::{Signals, Woken};
 pub const SUCCEEDED: i32 = libc::SIGURG;
 pub const FAILED: i32 = libc::SIGWINCH;
 
-/// With its options. The command is still to be added.
-pub fn srun(job: &Job, name: &str) -> Result<Command, Failure> {
+/// With no options yet, and none from the variables of a job that this process is in.
+pub fn bare_srun() -> Result<Command, Failure> {
     let missing = || {
         Failure::new(Kind::Unsupported, "this machine lacks Slurm's srun")
             .hint("type it on one of Slurm's machines")
     };
     let mut srun = Command::new(crate::slurm::real::find("srun").ok_or_else(missing)?);
-    // From inside another job, these would describe that one.
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(dialect::variables::is_stale))
     {
         srun.env_remove(name);
     }
+    Ok(srun)
+}
+
+/// With its options. The command is still to be added.
+pub fn srun(job: &Job, name: &str) -> Result<Command, Failure> {
+    let mut srun = bare_srun()?;
     srun.args(dialect::slurm::submit::step(job, name))
         .args(["--export=ALL"])
         .env(VISITOR, job.id.to_string());

@@ -16,6 +16,7 @@ use dialect::slurm::wrap;
 use model::{Failure, JobId, Kind, OrFail, Span};
 
 use crate::app::hosting::code;
+use crate::interactive::through_slurm;
 use crate::on_slurm::{Scratch, job};
 use crate::signals::{Signals, Woken};
 use crate::slurm::real;
@@ -39,7 +40,7 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
     let number =
         |word: &OsString| word.to_str().and_then(|word| word.parse::<u16>().ok()).ok_or_else(unreadable);
     if let [signal] = arguments {
-        return warn_other_node(number(signal)?.into());
+        return warn_this_node(number(signal)?.into());
     }
     let ([signal, lead, most, script], rest) = arguments.split_first_chunk().ok_or_else(unreadable)?;
     let (signal, most) = (i32::from(number(signal)?), u32::from(number(most)?));
@@ -103,18 +104,21 @@ fn mark(job: JobId) -> String {
 /// Slurm's `srun` would pass the signal on to every process of its step, data workers included.
 fn warn(job: JobId, signal: i32) -> Warned {
     let (at, here) = (Instant::now(), host::family::warn(signal, &mark(job)));
-    let nodes = count("SLURM_JOB_NUM_NODES");
-    let is_handled_elsewhere = nodes > 1
-        && warn_other_nodes(nodes, signal).inspect_err(|failure| output::failure("rota", failure))
-            == Ok(true);
+    let other_nodes = count("SLURM_JOB_NUM_NODES").saturating_sub(1);
+    let is_handled_elsewhere = other_nodes > 0
+        && warn_other_nodes(job, other_nodes, signal).unwrap_or_else(|failure| {
+            output::failure("rota", &failure);
+            false
+        });
     Warned { at, is_handled: !here.is_empty() || is_handled_elsewhere, here }
 }
 
 /// Returns whether any process there got the signal.
-fn warn_other_nodes(nodes: u32, signal: i32) -> Result<bool, Failure> {
-    let mut srun = Command::new(real::find("srun").unwrap_or("srun".into()));
-    srun.args(["--overlap", "--quiet", "--job-name=warn", "--ntasks-per-node=1", "--cpus-per-task=1"])
-        .args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")])
+fn warn_other_nodes(job: JobId, nodes: u32, signal: i32) -> Result<bool, Failure> {
+    let mut srun = through_slurm::bare_srun()?;
+    srun.args(["--overlap", "--quiet", "--cpu-bind=none", "--mpi=none", "--job-name=warn"])
+        .args([format!("--jobid={job}"), format!("--nodes={nodes}"), format!("--ntasks={nodes}")])
+        .arg(format!("--exclude={}", submit::variable("SLURMD_NODENAME").unwrap_or_default()))
         .arg(api::own_program()?)
         .args([wrap::RESUME_VERB, &signal.to_string()]);
     let told = srun.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
@@ -122,11 +126,8 @@ fn warn_other_nodes(nodes: u32, signal: i32) -> Result<bool, Failure> {
 }
 
 /// Prints the id of each process that got the signal.
-fn warn_other_node(signal: i32) -> Result<u8, Failure> {
-    // The first node is the one that runs the job's script.
-    if count("SLURM_NODEID") > 0 {
-        host::family::warn(signal, &mark(job()?)).iter().for_each(output::line);
-    }
+fn warn_this_node(signal: i32) -> Result<u8, Failure> {
+    host::family::warn(signal, &mark(job()?)).iter().for_each(output::line);
     Ok(0)
 }
 

@@ -47,7 +47,7 @@ def _new_callback(package: str) -> Any:
     return _plug_into(package)()
 
 
-@functools.lru_cache(maxsize=None)
+@functools.lru_cache(maxsize=None)  # noqa: UP033, since a job may run Python 3.8
 def _plug_into(package: str) -> type:
     """Has the package's `Trainer.fit` load checkpoints, and returns the class of the callback that saves them."""
     lightning = importlib.import_module(package)
@@ -62,7 +62,13 @@ def _plug_into(package: str) -> type:
                 callback.folder = _checkpoint_folder(next(_fit_numbers))
                 given = call.arguments.get("ckpt_path")
                 call.arguments["ckpt_path"] = _choose_checkpoint(callback.folder, given)
-        return fit(*call.args, **call.kwargs)
+        try:
+            return fit(*call.args, **call.kwargs)
+        except Exception as error:
+            # Under "ddp_spawn" the first rank's exit arrives as an error, whose traceback would only alarm.
+            if getattr(error, "exit_code", None) == EXIT_INTERRUPTED:
+                sys.exit(EXIT_INTERRUPTED)
+            raise
 
     lightning.Trainer.fit = resuming_fit
     return type("RotaResume", (_Resume, lightning.Callback), {"package": package})
@@ -104,11 +110,11 @@ def _choose_checkpoint(folder: Path, given: Any) -> Any:
             print(f"rota: no earlier attempt saved {folder}, so training starts anew", file=sys.stderr)
         return given
     own = folder / f"attempt-{saved_in}.ckpt"
-    if given is not None and saved_in < _attempt() - 1:
-        # The last attempt ended without its signal. A word such as "last" is no file, and has no time to compare.
-        if not os.path.exists(given) or os.path.getmtime(given) > own.stat().st_mtime:
-            return given
-    return str(own)
+    if given is None or saved_in == _attempt() - 1:
+        return str(own)
+    # The last attempt ended without its signal. A word such as "last" is no file, and has no time to compare.
+    is_older = os.path.exists(given) and os.path.getmtime(given) <= own.stat().st_mtime
+    return str(own) if is_older else given
 
 
 class _Resume:

@@ -1,0 +1,37 @@
+# Real OpenLDAP is stopped for a minute under a waiting queue, and the daemon restarts meanwhile. No job fails.
+# user: root
+# limit: 300
+# shellcheck source=tests/people/lib.sh
+. "$TESTS/people/lib.sh"
+start_directory
+site <<<'users = "directory"
+admit = ["@gpuv2", "ada"]'
+install -m 666 /dev/null ran
+submit_as member R --cpus-per-task 12 -o /dev/null --wrap './park running'
+submit_as member A --array 1-50 -o /dev/null --wrap 'echo $SLURM_ARRAY_TASK_ID >>ran'
+parked running
+
+echo "== the directory stops"
+stop_slapd
+until=$((SECONDS + 60))
+await eval '! getent passwd member'
+# The daemon remembers a user for a few seconds.
+await eval '! setpriv --reuid=41001 --regid=100 --clear-groups sbatch --test-only --wrap true'
+unpark running
+ended "$R"
+await_reason "$A" ReqNodeNotAvail
+echo "== local users work on, also across a restart of the daemon"
+as ada rota run -- echo works 2>/dev/null
+stop_guarded TERM
+start_guarded
+await_reason "$A" ReqNodeNotAvail
+as ada rota run -- echo works 2>/dev/null
+PATIENCE=90 await eval "((SECONDS >= $until))"
+squeue -h -r -j "$A" -o %T | uniq -c | xargs
+
+echo "== the directory is back"
+start_slapd
+PATIENCE=90 ended "$A" | uniq -c | xargs
+cmp <(seq 50) <(sort -n ran) && echo "every task ran, once"
+told cyd | grep -c "users can't be looked up"
+await as member sbatch --test-only --wrap true
