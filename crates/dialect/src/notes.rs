@@ -6,7 +6,7 @@ use crate::Clock;
 use crate::values::duration::long_form;
 use crate::values::signal;
 
-/// Begins each attempt of a job that resumes.
+/// Begins each attempt of a job that resumes, but the first: a job that never restarts has only its own output.
 pub fn attempt(label: &str, restarts: u32, most_restarts: u32, now: Time) -> String {
     let (number, most) = (restarts + 1, most_restarts.max(restarts) + 1);
     format!("rota: job {label} starts attempt {number} of at most {most}, at {}", Clock::local(now).show(now))

@@ -3,7 +3,9 @@
 # limit: 300
 # shellcheck source=tests/people/lib.sh
 . "$TESTS/people/lib.sh"
-start_directory
+# shellcheck source=tests/people/directory.sh
+. "$TESTS/people/directory.sh"
+start_directory member < <(ldap_group gpuv2 41000 member)
 site <<<'users = "directory"
 admit = ["@gpuv2", "ada"]'
 install -m 666 /dev/null ran

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 
+use api::{Client, Request};
 use dialect::notes;
 use dialect::slurm::wrap;
 use model::{Failure, JobId, Kind, OrFail, Span};
@@ -52,7 +53,9 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
     let (program, rest) = words.split_first().ok_or_else(unreadable)?;
 
     let (label, restarts) = (label(job), count("SLURM_RESTART_COUNT"));
-    output::aside(format!("{}\n", notes::attempt(&label, restarts, most, SystemTime::now().into())));
+    if restarts > 0 {
+        output::aside(format!("{}\n", notes::attempt(&label, restarts, most, SystemTime::now().into())));
+    }
     host::family::adopt_orphans();
     let mut child =
         Command::new(program).args(rest).spawn().or_cannot(|| format!("run {}", program.display()))?;
@@ -131,8 +134,10 @@ fn warn_this_node(signal: i32) -> Result<u8, Failure> {
     Ok(0)
 }
 
-fn report_unhandled(_job: JobId, label: &str, signal: i32) {
+fn report_unhandled(job: JobId, label: &str, signal: i32) {
     output::say("rota", notes::unhandled_signal(label, signal));
+    // A node may have no way to the daemon. The log has the same words.
+    let _ = Client::connect().and_then(|mut client| client.order(Request::SignalUnhandled(job)));
 }
 
 /// The user's script, from the file that Slurm runs.

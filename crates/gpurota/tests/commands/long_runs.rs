@@ -17,9 +17,10 @@ fn a_checkpointing_script_finishes_across_three_limits() {
     let lab = Lab::new();
     lab.write("train", CHECKPOINTING);
     // The shell around it has no handler, and must be spared the signal.
-    let attempts = (1..=4)
-        .map(|part| format!("rota: job 1 starts attempt {part} of at most 11\npart {part}\nsaved {part}"));
-    let log = attempts.collect::<Vec<_>>().join("\n").replace("\nsaved 4", "");
+    let log = "part 1\nsaved 1\n\
+        rota: job 1 starts attempt 2 of at most 11\npart 2\nsaved 2\n\
+        rota: job 1 starts attempt 3 of at most 11\npart 3\nsaved 3\n\
+        rota: job 1 starts attempt 4 of at most 11\npart 4";
     assert_eq!(
         lab.ok(&format!("rota run --resume --time 6s --signal USR1@4 -- sh -c './train; true' | {TIMELESS}")),
         log

@@ -147,7 +147,7 @@ impl Supervisor {
             is_script: is_batch && self.folder.file(super::folder::SCRIPT).exists(),
             own_network: is_batch && job.spec.purpose == Some(Purpose::App { own_network: true }),
             has_private_log: is_batch && job.spec.has_private_log,
-            first_line: job.spec.resume.filter(|_| is_batch).map(|resume| {
+            first_line: job.spec.resume.filter(|_| is_batch && job.restarts > 0).map(|resume| {
                 dialect::notes::attempt(
                     &job.label(),
                     job.restarts,

@@ -90,7 +90,7 @@ fn begin(round: &Round, booking: &Booking, ready: &str, blocked: &str) -> Stored
                 && job.run().is_some_and(|run| !run.allocation.borrowed || run.stopping.is_some())
         });
         others.extend(job.map(|job| {
-            format!("{}'s job {} is still leaving GPU {}.", job.owner.name, job.label(), card.gpu.index)
+            format!("{} is still leaving GPU {}.", round.settings.privacy.name_job(job), card.gpu.index)
         }));
     }
     if !others.is_empty() {

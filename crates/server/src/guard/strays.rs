@@ -118,9 +118,14 @@ impl Tracked {
             round.post(&Notice::new(now, Topic::Strays, to, subject, body).and_administrators(), once)
         };
         if is_news {
-            let whose = displaced
-                .as_ref()
-                .map_or("which is not booked".into(), |displaced| format!("in the way of {displaced}"));
+            // The process's owner reads this too, and Slurm may hide from them whose the card is.
+            let privacy = &round.settings.privacy;
+            let whose = match (&displaced, booking) {
+                (None, _) => "which is not booked".into(),
+                (Some(_), Some(_)) if privacy.bookings => "in the way of a booking".into(),
+                (Some(_), None) if privacy.jobs => "in the way of another job".into(),
+                (Some(displaced), _) => format!("in the way of {displaced}"),
+            };
             let next = match (evict_at, &displaced) {
                 (Some(at), Some(_)) => format!("It will be ended at {}.", round.wall.say(at)),
                 (Some(at), None) => format!(

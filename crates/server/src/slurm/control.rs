@@ -145,7 +145,7 @@ impl Shared {
                 && (other.demand.gpu_count() == 0 || job.demand.gpu_count() > 0)
         };
         rivals.find(is_rival).map_or(Ok(()), |next| {
-            refuse(format!("{}'s job {} is waiting, and might be delayed", next.owner.name, next.label()))
+            refuse(format!("{} is waiting, and might be delayed", settings.privacy.name_job(next)))
         })
     }
 }
