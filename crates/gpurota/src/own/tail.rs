@@ -98,6 +98,8 @@ impl Tail {
         let has_run = job.ending().is_some_and(|ending| {
             ending.run.is_some() && !(ending.outcome == Outcome::Failed && ending.cause.is_some())
         });
+        // One that waits for its next attempt has the log of its earlier ones.
+        let has_run = has_run || (job.restarts > 0 && job.appends_to_logs());
         let is_missing = |errors| {
             job.owner.uid == api::socket::own_uid()
                 && std::fs::exists(log_path(job, errors)).is_ok_and(|is| !is)

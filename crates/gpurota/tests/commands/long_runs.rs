@@ -56,7 +56,7 @@ fn a_trap_on_exit_does_not_count_as_handling_the_signal() {
 #[test]
 fn a_requeue_lets_a_job_that_resumes_save_first() {
     let lab = Lab::new();
-    let train = "#!/bin/bash\n[ ! -e saved ] || exit 0\ntrap 'park saving; touch saved; exit' USR1\n\
+    let train = "#!/bin/bash\n[ ! -e saved ] || exit 0\ntrap 'park saving; echo saved | tee saved; exit' USR1\n\
         touch ready; while :; do sleep 0.05; done\n";
     lab.write("train", train);
     lab.ok("rota run --detach --resume --time 1h ./train");
@@ -64,7 +64,10 @@ fn a_requeue_lets_a_job_that_resumes_save_first() {
     lab.ok("scontrol requeue 1");
     lab.until("test -e saving.up");
     // A second request neither interrupts the saving nor ends it.
-    lab.ok("scontrol requeue 1; touch saving.go");
+    lab.ok("scontrol requeuehold 1; touch saving.go");
+    lab.until("squeue -h -o %r | grep JobHeldUser");
+    assert_eq!(lab.ok("rota logs 1"), "saved");
+    lab.ok("scontrol release 1");
     lab.until_idle();
     assert_eq!(lab.states("1 --duplicates"), "REQUEUED COMPLETED");
 }
