@@ -3,6 +3,6 @@
 # limit: 1200
 # shellcheck source=tests/training/lib.sh
 . "$TESTS/training/lib.sh"
-train torchrun torchrun --standalone --nproc-per-node 2 ../plain.py fork
-train multiprocessing-spawn python ../plain.py fork 2
+TIME=80s train torchrun torchrun --standalone --nproc-per-node 2 ../plain.py fork
+TIME=80s train multiprocessing-spawn python ../plain.py fork 2
 verdicts
