@@ -36,7 +36,7 @@ END
   start_slapd
 }
 
-start_slapd() { (within daemon slapd -f slapd.conf -h ldap://127.0.0.1) && await getent passwd 41001; }
+start_slapd() { (within daemon slapd -f slapd.conf -h ldap://127.0.0.1) && await getent group 41000; }
 stop_slapd() { kill "$(cat slapd.pid)" && await test ! -e slapd.pid; }
 
 # set_members GROUP MEMBER...: while slapd is stopped.

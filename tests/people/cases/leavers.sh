@@ -78,6 +78,14 @@ await prints 4 eval 'queue | wc -l'
 queue
 told eve | grep 'no longer has' | uniq
 
+echo "== so it is for someone who is deleted from the directory"
+stop_slapd
+printf 'dn: uid=dee,dc=lab\nchangetype: delete\n' | slapmodify -f slapd.conf
+start_slapd
+await prints '[]' holders
+await prints 2 eval 'queue | wc -l'
+queue
+
 echo "== a missing parent of homes is made, and a home that root can't make holds nobody up"
 people cyd add eve
 stat -c '%U %a %n' /home/ad /home/ad/eve

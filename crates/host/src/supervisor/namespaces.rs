@@ -23,7 +23,9 @@ pub(crate) fn check_support() -> Result<(), Failure> {
         let thread = std::thread::Builder::new().spawn(|| unshare(KINDS))?;
         io::Result::Ok(thread.join().unwrap_or(Err(nix::Error::EINVAL))?)
     };
-    attempt().or_cannot(|| format!("give each job its own {SHARED_MEMORY}"))
+    attempt()
+        .or_cannot(|| format!("give each job its own {SHARED_MEMORY}"))
+        .map_err(|failure| failure.hint("in a container, that needs CAP_SYS_ADMIN"))
 }
 
 /// The way back to the machine's namespaces.

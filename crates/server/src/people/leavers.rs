@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use api::{Action, Query};
 use host::{machine, user};
-use model::{Failure, Job, JobRef, Member, Notice, Span, Time, Topic, Uid};
+use model::{Failure, Gate, Job, JobRef, Member, Notice, Span, Time, Topic, Uid};
 use serde::{Deserialize, Serialize};
 
 use super::keeper::is_batch_work;
@@ -50,12 +50,28 @@ fn membership(settings: &Settings, member: &Member) -> Membership {
         true => !was_unknown(name) && is_known(name),
         false => !was_unknown(name) || !is_known(name),
     };
+    // A user who is unknown has been deleted, if the directory answers for a group of its own before and after.
+    let is_known_or_deleted = || {
+        user::name_of(member.uid).as_ref() == Some(&member.name)
+            || (directory_answers(gate)
+                && user::name_of(member.uid).as_ref() != Some(&member.name)
+                && directory_answers(gate))
+    };
     let is_answered = settings.people.of(member.uid).is_none_or(|person| !is_shut_out(settings, person))
-        && user::name_of(member.uid).as_ref() == Some(&member.name)
+        && is_known_or_deleted()
         && named.all(is_reliable)
         // The directory may have come back only just now.
         && admit(settings, member.uid, None).is_err();
     if is_answered { Membership::Out } else { Membership::Undecided }
+}
+
+/// Whether a group in `admit` can be looked up that is not among the machine's own.
+fn directory_answers(gate: &Gate) -> bool {
+    let local = user::local_names("/etc/group");
+    let mut admitted = gate.rule.iter().flat_map(|(admitted, _)| admitted);
+    admitted.any(|name| {
+        name.strip_prefix('@').is_some_and(|group| local.iter().all(|own| own != group)) && is_known(name)
+    })
 }
 
 impl Registry {
