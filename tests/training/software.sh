@@ -9,6 +9,6 @@ install_pytorch() (
   echo "installing PyTorch and Lightning in $PYTORCH" >&2
   micromamba create -qy --always-copy -p "$PYTORCH/conda" -c conda-forge pytorch-cpu lightning >&2 || exit
   # The lab's users can't save compiled modules there, and each import would take three times as long.
-  "$PYTORCH/conda/bin/python" -c 'import lightning, pytorch_lightning, torch._dynamo, torch.distributed.run' &&
+  "$PYTORCH/conda/bin/python" -E -c 'import lightning, pytorch_lightning, torch._dynamo, torch.distributed.run' &&
     touch "$PYTORCH/is-installed"
 )

@@ -23,5 +23,5 @@ sort saved
 
 echo "-- a job with no handler is told"
 await prints 1 job "$B" .restarts
-as ada rota logs "$B" | grep -o 'no process of job .* handled SIGUSR1' | mask
+as ada rota logs "$B" 2>/dev/null | grep -o 'no process of job .* handled SIGUSR1' | mask
 told ada "job $B did not save its work"

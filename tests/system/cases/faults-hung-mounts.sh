@@ -20,6 +20,7 @@ program "$scripts/prolog" <<END
 #!/bin/sh
 [ ! -e $SCRATCH/prolog.hangs ] || { echo \$\$ >$SCRATCH/prolog.pid; exec sleep 600; }
 END
+chmod 1777 .
 mkdir -m 755 scratch home home/ada
 own_daemon <<END
 node = { name = "node1", cpus = 2, memory = "1G", gpus = [] }

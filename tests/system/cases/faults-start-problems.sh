@@ -3,6 +3,7 @@
 # limit: 120
 # shellcheck source=tests/system/lib.sh
 . "$TESTS/system/lib.sh"
+chmod 1777 .
 mkdir tmp && mount -t tmpfs -o size=1M,nr_inodes=20,mode=1777 tmp tmp
 own_daemon <<<"node = { name = 'node1', cpus = 1, memory = '1G', gpus = [], tmp_dir = '$SCRATCH/tmp' }"
 trap 'scancel --state=all; await prints "" squeue -h; kill $OWN_DAEMON; wait $OWN_DAEMON; umount -l tmp' EXIT
