@@ -79,6 +79,7 @@ pub fn remedy(job: &Job, ceiling: Ceiling) -> Option<String> {
     let other = match job.ending()?.outcome {
         Outcome::OutOfMemory => "fewer workers or smaller batches",
         Outcome::TimedOut if job.is_interactive() => "`rota extend` while it runs",
+        Outcome::TimedOut if job.spec.resume.is_some() => "more restarts with --resume=N",
         Outcome::TimedOut => "checkpoints with --resume",
         _ => return None,
     };

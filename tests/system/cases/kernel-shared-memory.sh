@@ -27,6 +27,10 @@ unpark b
 ended "$C"
 cat c.out
 
-echo "-- it counts as the job's memory"
+echo "-- a job whose log is in the machine's keeps that one"
+as ada sbatch --quiet --wait -o "/dev/shm/$name.log" --wrap 'echo kept'
+cat "/dev/shm/$name.log"
+
+echo "-- its own counts as the job's memory"
 submit_as ada D --mem 50M -o /dev/null --wrap "head -c 45M /dev/zero >/dev/shm/$name.big; perl -e '\$x = 1 x shift' 30000000"
 ended "$D" | cut -d'|' -f1

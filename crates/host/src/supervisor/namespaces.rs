@@ -9,7 +9,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use model::{Failure, Memory, OrFail};
+use model::{Failure, Memory, OrFail, Spec};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 
@@ -79,6 +79,13 @@ impl Namespaces {
         rustix::process::fchdir(&self.root)?;
         std::os::unix::fs::chroot(".")
     }
+}
+
+/// Whether the job's folder, input or log is in the machine's `/dev/shm`. Such a job keeps that one, since its own
+/// would hide the input, and would take the log away when the job ends.
+pub(super) fn works_in_shared_memory(spec: &Spec) -> bool {
+    let mut paths = [&spec.stdin, &spec.stdout, &spec.stderr].into_iter().flatten().chain([&spec.work_dir]);
+    paths.any(|path| Path::new(path).starts_with(SHARED_MEMORY))
 }
 
 /// From now on, what is mounted below `path` is seen in this namespace alone. The machine's new mounts still appear.

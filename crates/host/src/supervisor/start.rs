@@ -16,7 +16,7 @@ use nix::mount::{MsFlags, mount};
 
 use super::errand::Errand;
 use super::folder::SCRIPT;
-use super::namespaces::stop_spreading;
+use super::namespaces::{stop_spreading, works_in_shared_memory};
 use super::order::{Batch, Setup, Upkeep};
 use super::{CLIENT_PATIENCE, Supervisor};
 use crate::processes::Status;
@@ -50,7 +50,9 @@ impl Supervisor {
             let socket = self.description.variables.get(api::socket::VARIABLE);
             let sockets = socket.and_then(|socket| Path::new(socket.as_os_str()).parent());
             let needed = Vec::from_iter([&*self.tmp, &*self.commands].into_iter().chain(sockets));
-            namespaces.mount_shared_memory(self.description.job.demand.memory, &needed)?;
+            if !works_in_shared_memory(&self.description.job.spec) {
+                namespaces.mount_shared_memory(self.description.job.demand.memory, &needed)?;
+            }
             if !self.description.job.spec.software.mounts.is_empty() {
                 self.make_room_for_mounts().or_cannot(|| "make a private place for the job's mounts")?;
             }
