@@ -7,12 +7,13 @@ name=rota-test-$$
 touch "/dev/shm/$name.outside"
 trap 'rm -f /dev/shm/$name.*' EXIT
 objects() { ipcs -a | grep -c ' ada '; }
+before=$(objects)
 submit_as ada A --mem 200M -o a.out --wrap "ls /dev/shm; head -c 50M /dev/zero >/dev/shm/$name.inside; ipcmk -M 1024 -S 1 -Q >/dev/null
   srun ls /dev/shm; ./park a; ls /dev/shm"
 parked a
 echo "-- the machine and another job see none of it"
 echo /dev/shm/$name.* | sed "s/$name/NAME/"
-objects
+echo $(($(objects) - before))
 as ada rota run -- sh -c 'ls /dev/shm; ipcs -a | grep -c ada' 2>/dev/null
 echo "-- a shell in the job does"
 as ada rota shell "$A" -- sh -c 'ls /dev/shm; ipcs -a | grep -c ada; df -m --output=size /dev/shm | tail -n 1 | xargs' | sed "s/$name/NAME/"
