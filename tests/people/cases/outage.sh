@@ -17,8 +17,8 @@ echo "== the directory stops"
 stop_slapd
 until=$((SECONDS + 60))
 await eval '! getent passwd member'
-# The daemon remembers a user for a few seconds.
-await eval '! setpriv --reuid=41001 --regid=100 --clear-groups sbatch --test-only --wrap true'
+# The daemon remembers a job's owner for five seconds, and nothing shows when it has forgotten them.
+await eval "((SECONDS >= $SECONDS + 7))"
 unpark running
 ended "$R"
 await_reason "$A" ReqNodeNotAvail
