@@ -92,5 +92,3 @@ pub fn keep(linger: &str) -> Result<u8, Failure> {
     }
     Ok(0)
 }
-
-pub use crate::resume::on_slurm::run as resume;

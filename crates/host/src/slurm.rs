@@ -1,7 +1,6 @@
 //! Slurm's jobs on this machine: which processes are theirs, and keeping the fence off them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use model::{Failure, JobId, Kind, Memory, OrFail, Span};
@@ -16,9 +15,9 @@ use crate::processes::{self, Status};
 /// whose name on Debian ends in `-wlm`.
 fn daemons() -> impl Iterator<Item = i32> {
     processes::all_pids().filter(|pid| {
-        let file = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+        let file = processes::executable(*pid).unwrap_or_default();
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        ["slurmd", "slurmstepd"].contains(&name.trim_end_matches(" (deleted)").trim_end_matches("-wlm"))
+        ["slurmd", "slurmstepd"].contains(&name.trim_end_matches("-wlm"))
             && read(format!("/proc/{pid}/status")).and_then(|status| field(&status, "Uid:")) == Some(0)
     })
 }

@@ -76,7 +76,7 @@ pub(crate) fn remove_database(path: &Path) {
 pub(crate) fn put_in_place(new: &Path, path: &Path) -> io::Result<()> {
     File::open(new)?.sync_all()?;
     fs::rename(new, path)?;
-    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+    crate::system::sync_folder_of(path)
 }
 
 pub(crate) struct StateDir {

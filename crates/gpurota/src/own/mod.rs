@@ -197,7 +197,7 @@ pub fn main(arguments: &[OsString], host: Option<String>) -> u8 {
         #[cfg(target_os = "linux")]
         (Some(dialect::slurm::wrap::KEEP_VERB), Some(linger)) => crate::on_slurm::keep(linger),
         #[cfg(target_os = "linux")]
-        (Some(dialect::slurm::wrap::RESUME_VERB), Some(_)) => crate::on_slurm::resume(&arguments[2..]),
+        (Some(dialect::slurm::wrap::RESUME_VERB), Some(_)) => crate::resume::on_slurm::run(&arguments[2..]),
         #[cfg(target_os = "linux")]
         (Some(model::Software::ENTER_VERB), Some(_)) => crate::enter::run(&arguments[2..]),
         #[cfg(target_os = "linux")]

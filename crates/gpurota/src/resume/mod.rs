@@ -1,4 +1,4 @@
-//! The parts of `--resume` that no supervisor plays.
+//! The parts of `--resume` that run outside a supervisor: the Lightning plugin, and resuming on Slurm.
 
 mod lightning;
 #[cfg(target_os = "linux")]

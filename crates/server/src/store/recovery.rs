@@ -4,7 +4,7 @@
 //! before the commit that it describes, so it is never behind the store, and it can be read when the store can't.
 //! SQLite's write lock is held meanwhile, so two connections never write it at once.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -122,8 +122,7 @@ pub(crate) fn read_record<T: DeserializeOwned>(path: &Path) -> Option<T> {
 }
 
 pub(crate) fn write_record(path: &Path, record: &impl Serialize) -> io::Result<()> {
-    crate::system::replace(path, &serde_json::to_vec(record)?, 0o600, (None, None))?;
-    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+    crate::system::replace(path, &serde_json::to_vec(record)?, 0o600, (None, None))
 }
 
 impl Store {
