@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Memory;
 use crate::text::{count, join};
+use crate::{Hardware, Memory};
 
 /// Stays with a card across reboots: its UUID, or else its PCI address or configured device.
 /// Another machine's card goes by that machine's name and its number there.
@@ -58,6 +58,8 @@ pub struct Gpu {
     pub near_cores: Vec<u32>,
     /// How many equal parts jobs can share it in; zero if the site doesn't allow that.
     pub shards: u8,
+    #[serde(default)]
+    pub hardware: Hardware,
 }
 
 /// The part of one card that a light job asks for.
@@ -184,6 +186,7 @@ mod tests {
             uuid: uuid.map(String::from),
             ordinal: index,
             devices: vec![],
+            hardware: Hardware::default(),
             near_cores: vec![],
             shards: 0,
         }

@@ -12,6 +12,7 @@ mod finding;
 mod gate;
 mod gpu;
 mod guard;
+mod hardware;
 mod health;
 mod ids;
 mod job;
@@ -43,6 +44,7 @@ pub use finding::{Finding, Grade};
 pub use gate::{Gate, Passport};
 pub use gpu::{DeviceNumber, Gpu, GpuAccess, GpuId, Share, Vendor};
 pub use guard::{GpuProcess, GuardMode, GuardView, Reading, Right, Stray};
+pub use hardware::{Connection, Hardware, PciePath};
 pub use health::{Affected, Fault, Outage, StartProblem};
 pub use ids::{BookingId, Gid, JobId, JobRef, Person, StepId, Uid};
 pub use job::{

@@ -32,6 +32,7 @@ fn site() -> Site {
         uuid: None,
         ordinal: index,
         devices: Vec::new(),
+        hardware: model::Hardware::default(),
         near_cores: Vec::new(),
         shards: 0,
     };

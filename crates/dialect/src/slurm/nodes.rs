@@ -78,6 +78,7 @@ fn cards(gres: &str) -> Vec<Gpu> {
         uuid: None,
         ordinal: index,
         devices: Vec::new(),
+        hardware: model::Hardware::default(),
         near_cores: Vec::new(),
         shards: 0,
     };

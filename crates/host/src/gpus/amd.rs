@@ -52,6 +52,7 @@ fn card(device: &Path, ordinal: u32, render_minor: u32, gfx_version: Option<u64>
         uuid,
         ordinal,
         devices: minors.map(|minor| DeviceNumber { major: DRM_MAJOR, minor }).collect(),
+        hardware: model::Hardware::default(),
         near_cores: near_cores(device),
         shards: 0,
     }

@@ -56,6 +56,7 @@ pub fn simulated(first_index: u32) -> Vec<Gpu> {
         uuid: Some(format!("simulated-{ordinal}")),
         ordinal,
         devices: Vec::new(),
+        hardware: model::Hardware::default(),
         near_cores: Vec::new(),
         shards: 0,
     };

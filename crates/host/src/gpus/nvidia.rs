@@ -57,6 +57,7 @@ fn card(nvml: &Nvml, ordinal: u32, root: &Path) -> Result<Vec<Gpu>, Failure> {
         ordinal,
         devices: vec![DeviceNumber { major: NVIDIA_MAJOR, minor }],
         shards: 0,
+        hardware: model::Hardware::default(),
         near_cores: address
             .map(|address| near_cores(&root.join("sys/bus/pci/devices").join(address)))
             .unwrap_or_default(),

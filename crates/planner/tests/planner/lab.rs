@@ -58,6 +58,7 @@ pub fn site() -> Site {
         uuid: None,
         ordinal: index,
         devices: vec![],
+        hardware: model::Hardware::default(),
         near_cores: (index / 2 * 4..index / 2 * 4 + 4).collect(),
         shards: 0,
     };

@@ -218,6 +218,7 @@ fn listed_gpus(
             uuid: config.uuid.clone(),
             ordinal: gpus::nvidia_minor(&path).unwrap_or(index),
             devices: vec![device],
+            hardware: model::Hardware::default(),
             near_cores: Vec::new(),
             shards: 0,
         });

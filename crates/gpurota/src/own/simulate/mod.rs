@@ -226,6 +226,7 @@ fn resize(node: &mut Node, gpus: u32, ample: bool) {
         uuid: None,
         ordinal: 0,
         devices: Vec::new(),
+        hardware: model::Hardware::default(),
         near_cores: Vec::new(),
         shards: 0,
     };

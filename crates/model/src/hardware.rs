@@ -1,0 +1,53 @@
+//! How a GPU is built into its machine, as far as its driver says.
+
+use serde::{Deserialize, Serialize};
+
+/// The default stands for a card of which nothing is known but what the configuration lists.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hardware {
+    /// As sysfs writes it, such as `0000:3b:00.0`. The slices of one card have the same address.
+    pub pci_address: Option<String>,
+    /// It is a MIG slice, or a partition of an AMD card.
+    pub is_slice: bool,
+    /// A monitor is connected to it.
+    pub has_display: bool,
+    /// It has no memory of its own, so what programs put on it is taken from the machine's memory.
+    pub uses_system_memory: bool,
+    /// One for each other whole card of the same vendor. Slices have none.
+    pub connections: Vec<Connection>,
+}
+
+impl Hardware {
+    pub fn connection_to(&self, other: &Self) -> Option<&Connection> {
+        let address = other.pci_address.as_ref()?;
+        self.connections.iter().find(|connection| connection.to == *address)
+    }
+}
+
+/// How data travels from one card to another.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Connection {
+    /// The other card's PCI address.
+    pub to: String,
+    /// How many NVLinks join the two, directly or through NVSwitches. On AMD's cards these are XGMI links.
+    pub fast_links: u8,
+    pub pcie: Option<PciePath>,
+}
+
+/// What lies between two cards on the PCIe bus, from the shortest path to the longest.
+/// The names in brackets are those of `nvidia-smi topo -m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PciePath {
+    /// At most one PCIe switch (PIX).
+    OneSwitch,
+    /// Several switches, but no host bridge (PXB).
+    SeveralSwitches,
+    /// A host bridge, which is part of the CPU (PHB).
+    HostBridge,
+    /// Several host bridges of one NUMA node (NODE).
+    NumaNode,
+    /// The link between NUMA nodes (SYS).
+    System,
+}
