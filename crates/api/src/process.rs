@@ -32,13 +32,17 @@ pub fn own_variables() -> impl Iterator<Item = (String, Bytes)> {
     std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, Bytes::from(value))))
 }
 
-/// This process's exported variables, umask and limits. `None` propagates every limit.
+/// This process's exported variables, umask and limits.
+///
+/// `None` propagates every limit but that on locked memory, of which a login has too little for RDMA and for NCCL over
+/// InfiniBand.
 pub fn own_process(export: &Export, propagate: Option<&[String]>) -> Process {
     let exported =
         own_variables().filter(|(name, _)| export.only.as_ref().is_none_or(|names| names.contains(name)));
-    let wanted = LIMITS
-        .iter()
-        .filter(|(name, _)| propagate.is_none_or(|names| names.iter().any(|wanted| wanted == name)));
+    let wanted = LIMITS.iter().filter(|(name, _)| match propagate {
+        Some(names) => names.iter().any(|wanted| wanted == name || wanted == "ALL"),
+        None => *name != "MEMLOCK",
+    });
     // The mask can only be read by replacing it.
     let umask = rustix::process::umask(Mode::from_bits_truncate(0o077));
     rustix::process::umask(umask);

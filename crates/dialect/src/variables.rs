@@ -2,6 +2,8 @@
 //!
 //! Libraries change course when some of these merely exist, so each is set only when Slurm sets it.
 
+pub mod frameworks;
+
 use model::text::join;
 use model::{Environment, GpuAccess, Job, MemoryAsk, Per, Site, Step, StepId};
 
@@ -9,6 +11,40 @@ use crate::values::gres;
 
 pub const JOB_ID: &str = "SLURM_JOB_ID";
 pub const TASK_PID: &str = "SLURM_TASK_PID";
+
+/// Where these are set, Lightning and others take it that Slurm has started that many copies of the program.
+pub const TASK_COUNTS: [&str; 3] = ["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NTASKS_PER_NODE"];
+
+/// Whatever else tells a program that it is one task of an `srun`.
+const OF_A_TASK: [&str; 18] = [
+    "SLURM_GTIDS",
+    "SLURM_LAUNCH_NODE_IPADDR",
+    "SLURM_LOCALID",
+    "SLURM_NODEID",
+    "SLURM_NTASKS_PER_GPU",
+    "SLURM_PROCID",
+    "SLURM_PTY_PORT",
+    "SLURM_SRUN_COMM_HOST",
+    "SLURM_SRUN_COMM_PORT",
+    "SLURM_STEPID",
+    "SLURM_STEP_GPUS",
+    "SLURM_STEP_ID",
+    "SLURM_STEP_LAUNCHER_PORT",
+    "SLURM_STEP_NODELIST",
+    "SLURM_STEP_NUM_NODES",
+    "SLURM_STEP_NUM_TASKS",
+    "SLURM_STEP_RESV_PORTS",
+    "SLURM_STEP_TASKS_PER_NODE",
+];
+
+/// The variables that `rota shell` and SSH leave out, since they start no tasks.
+pub fn about_tasks() -> impl Iterator<Item = &'static str> {
+    TASK_COUNTS.into_iter().chain(OF_A_TASK)
+}
+
+pub fn remove_those_about_tasks(environment: &mut Environment) {
+    environment.retain(|name, _| about_tasks().all(|other| other != name));
+}
 
 /// Collects variables, passing over those that have no value.
 #[derive(Default)]
@@ -71,7 +107,16 @@ pub fn is_stale(name: &str) -> bool {
     ];
     let of_slurm =
         name.strip_prefix("SLURM_").is_some_and(|rest| OF_A_JOB.iter().any(|start| rest.starts_with(start)));
-    of_slurm || crate::torque::is_job_variable(name) || GpuAccess::VARIABLES.contains(&name)
+    of_slurm
+        || crate::torque::is_job_variable(name)
+        || GpuAccess::VARIABLES.contains(&name)
+        || name == frameworks::GPU_FRACTION
+}
+
+/// Removes what describes the job that the submitter was in. What `is_given` was asked for by name, and stays.
+pub fn remove_stale(environment: &mut Environment, is_given: impl Fn(&str) -> bool) {
+    let defaults = frameworks::inherited_defaults(environment);
+    environment.retain(|name, _| is_given(name) || !(is_stale(name) || defaults.contains(&name.as_str())));
 }
 
 /// What every process of a running job gets.
@@ -118,6 +163,8 @@ pub fn of_job(job: &Job, site: &Site, gpus: &GpuAccess) -> Environment {
     all.maybe("SLURM_JOB_GPUS", (!indices.is_empty()).then(|| join(&indices, ",")));
     all.maybe("SLURM_GPUS_ON_NODE", (!indices.is_empty()).then_some(indices.len()));
     all.maybe("SLURM_SHARDS_ON_NODE", job.shards());
+    let share = job.shards().zip(gpus.cards.first());
+    all.maybe(frameworks::GPU_FRACTION, share.map(|(shards, gpu)| frameworks::fraction(shards, gpu.shards)));
     all.maybe("SLURM_GPUS", gres::bare(&ask.gpus, Per::Job));
     all.maybe("SLURM_GPUS_PER_NODE", gres::bare(&ask.gpus, Per::Node).filter(|_| ask.gpus_per_node));
     all.maybe("SLURM_GPUS_PER_SOCKET", gres::bare(&ask.gpus, Per::Socket));

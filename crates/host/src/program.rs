@@ -147,7 +147,9 @@ fn inherit(process: &Process) {
 
 pub(crate) fn take_limits(process: &Process) {
     for &(name, resource) in api::LIMITS {
-        if let (Some(&soft), Ok((_, hard))) = (process.limits.get(name), getrlimit(resource)) {
+        // Unless the submitter passed their own limit on, a job may lock as much memory as the daemon is allowed to.
+        let wanted = process.limits.get(name).copied().or((name == "MEMLOCK").then_some(u64::MAX));
+        if let (Some(soft), Ok((_, hard))) = (wanted, getrlimit(resource)) {
             let _ = setrlimit(resource, soft.min(hard), hard);
         }
     }

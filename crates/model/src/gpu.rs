@@ -111,6 +111,11 @@ impl Gpu {
         self.memory.is_some_and(|memory| is_about(memory, least))
     }
 
+    /// A MIG slice has no number in CUDA, and a simulated card's number would be that of a real card.
+    fn needs_uuid(&self) -> bool {
+        self.vendor == Vendor::Simulated || self.uuid.as_ref().is_some_and(|uuid| uuid.starts_with("MIG-"))
+    }
+
     /// What so many of its shards stand for.
     pub fn memory_of(&self, shards: u8) -> Option<Memory> {
         Some(Memory(self.memory?.times(shards.into()).0.checked_div(self.shards.into())?))
@@ -138,35 +143,51 @@ impl GpuAccess {
     ];
 
     /// The variables that show a process those of the job's cards that have these indices.
+    ///
+    /// Cards are named by number wherever that is right, since vLLM and others read each entry as an integer.
     pub fn variables(&self, indices: &[u32]) -> Vec<(&'static str, String)> {
-        let names = |foreign: &[Vendor]| -> Vec<String> {
-            let cards = || self.cards.iter().filter(|gpu| !foreign.contains(&gpu.vendor));
-            let name = |gpu: &Gpu| match &gpu.uuid {
-                Some(uuid) => uuid.clone(),
-                None if self.confined => {
-                    cards().filter(|other| other.ordinal < gpu.ordinal).count().to_string()
-                }
-                None => gpu.ordinal.to_string(),
-            };
-            cards().filter(|gpu| indices.contains(&gpu.index)).map(name).collect()
-        };
-        let (cuda, rocm) = (names(&[Vendor::Amd]), names(&[Vendor::Nvidia, Vendor::Simulated]));
+        self.variables_with(indices, false)
+    }
+
+    /// As [`Self::variables`], with a UUID for each card that has one. These stay right when other cards are opened or closed.
+    pub fn variables_by_uuid(&self, indices: &[u32]) -> Vec<(&'static str, String)> {
+        self.variables_with(indices, true)
+    }
+
+    fn variables_with(&self, indices: &[u32], prefers_uuids: bool) -> Vec<(&'static str, String)> {
+        let cuda = self.names(&[Vendor::Amd], indices, prefers_uuids);
+        let rocm = self.names(&[Vendor::Nvidia, Vendor::Simulated], indices, prefers_uuids);
         // HIP counts within what ROCR_VISIBLE_DEVICES left, and obeys CUDA's variable too.
         let within = join(0..rocm.len(), ",");
         let mut variables = Vec::new();
         if cuda.is_empty() && !rocm.is_empty() {
             variables.push(("CUDA_VISIBLE_DEVICES", within.clone()));
-            variables.push(("HIP_VISIBLE_DEVICES", within.clone()));
         } else {
             variables.push(("CUDA_VISIBLE_DEVICES", cuda.join(",")));
             variables.push(("CUDA_DEVICE_ORDER", "PCI_BUS_ID".into()));
         }
         // Some frameworks refuse to start on NVIDIA cards when ROCm's variables are set.
-        if self.rocm {
+        let is_hidden_from_rocm = self.confined && self.cards.iter().all(|gpu| gpu.vendor == Vendor::Nvidia);
+        if self.rocm && !is_hidden_from_rocm {
             variables.push(("ROCR_VISIBLE_DEVICES", rocm.join(",")));
+            // Ray refuses to start if it finds the variable above without this one.
+            variables.push(("HIP_VISIBLE_DEVICES", within.clone()));
             variables.push(("GPU_DEVICE_ORDINAL", within));
         }
         variables
+    }
+
+    /// What one runtime calls the cards with these indices. It knows no card of the `foreign` vendors.
+    fn names(&self, foreign: &[Vendor], indices: &[u32], prefers_uuids: bool) -> Vec<String> {
+        let cards = || self.cards.iter().filter(|gpu| !foreign.contains(&gpu.vendor));
+        // Beside a MIG slice, it depends on the driver's version which number CUDA gives a whole card.
+        let uses_uuids = prefers_uuids || cards().any(Gpu::needs_uuid);
+        let name = |gpu: &Gpu| match &gpu.uuid {
+            Some(uuid) if uses_uuids => uuid.clone(),
+            _ if self.confined => cards().filter(|other| other.ordinal < gpu.ordinal).count().to_string(),
+            _ => gpu.ordinal.to_string(),
+        };
+        cards().filter(|gpu| indices.contains(&gpu.index)).map(name).collect()
     }
 }
 
@@ -200,23 +221,47 @@ mod tests {
     }
 
     #[test]
-    fn cards_are_named_by_uuid_where_they_have_one() {
+    fn whole_cards_are_numbers_though_they_have_uuids() {
+        let cards = vec![card(2, Vendor::Nvidia, Some("GPU-b")), card(3, Vendor::Nvidia, Some("GPU-c"))];
+        assert_eq!(shown(cards.clone(), true, &[2, 3]), "CUDA=0,1");
+        assert_eq!(shown(cards.clone(), false, &[2, 3]), "CUDA=2,3");
+        assert_eq!(shown(cards, true, &[]), "CUDA=");
+    }
+
+    #[test]
+    fn a_job_with_a_mig_slice_gets_uuids() {
         let cards = vec![card(2, Vendor::Nvidia, Some("GPU-b")), card(3, Vendor::Nvidia, Some("MIG-c"))];
         assert_eq!(shown(cards.clone(), true, &[2, 3]), "CUDA=GPU-b,MIG-c");
-        assert_eq!(shown(cards, true, &[]), "CUDA=");
+        assert_eq!(shown(cards, true, &[2]), "CUDA=GPU-b");
     }
 
     #[test]
     fn ordinals_restart_at_zero_only_under_confinement() {
         let cards = vec![card(1, Vendor::Unknown, None), card(3, Vendor::Unknown, None)];
-        assert_eq!(shown(cards.clone(), true, &[3]), "CUDA=1 ROCR=1");
-        assert_eq!(shown(cards, false, &[1, 3]), "CUDA=1,3 ROCR=1,3");
+        assert_eq!(shown(cards.clone(), true, &[3]), "CUDA=1 ROCR=1 HIP=0");
+        assert_eq!(shown(cards, false, &[1, 3]), "CUDA=1,3 ROCR=1,3 HIP=0,1");
+    }
+
+    #[test]
+    fn a_confined_job_counts_its_cards_in_the_order_of_the_bus() {
+        let first_listed = Gpu { ordinal: 5, ..card(0, Vendor::Nvidia, None) };
+        assert_eq!(shown(vec![first_listed, card(1, Vendor::Nvidia, None)], true, &[0]), "CUDA=1");
     }
 
     #[test]
     fn hip_counts_within_the_rocr_list() {
         let cards = vec![card(2, Vendor::Amd, Some("GPU-7f")), card(3, Vendor::Amd, None)];
-        assert_eq!(shown(cards, false, &[2, 3]), "CUDA=0,1 HIP=0,1 ROCR=GPU-7f,3");
+        assert_eq!(shown(cards, false, &[2, 3]), "CUDA=0,1 ROCR=2,3 HIP=0,1");
+    }
+
+    #[test]
+    fn rocms_variables_are_left_out_where_the_kernel_hides_all_of_amds_cards() {
+        let has_rocr = |confined| {
+            let access = GpuAccess { cards: vec![card(0, Vendor::Nvidia, None)], confined, rocm: true };
+            access.variables(&[0]).iter().any(|(name, _)| *name == "ROCR_VISIBLE_DEVICES")
+        };
+        assert!(!has_rocr(true));
+        assert!(has_rocr(false));
     }
 
     #[test]

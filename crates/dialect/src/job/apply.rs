@@ -159,7 +159,7 @@ impl JobOptions {
             "export" => self.export = values::export(text),
             "propagate" => {
                 let limits = values::list(&text.to_ascii_uppercase());
-                self.propagate = Some(limits).filter(|limits| !limits.is_empty() && limits != &["ALL"]);
+                self.propagate = Some(if limits.is_empty() { vec!["ALL".into()] } else { limits });
             }
             "wrap" => self.wrap = Some(text.into()),
             "parsable" => self.parsable = true,

@@ -30,7 +30,7 @@ pub struct JobOptions {
     pub array: Option<ArrayAsk>,
     pub hold: bool,
     pub export: Export,
-    /// `None` for all the limits.
+    /// `None` for the usual limits.
     pub propagate: Option<Vec<String>>,
     pub umask: Option<u32>,
     pub clusters: Vec<String>,

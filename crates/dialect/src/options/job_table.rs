@@ -81,7 +81,7 @@ pub(super) const OPTIONS: &[Opt] = &[
     works(BATCH, "--parsable", "Print only the job's id."),
     works(ALL, "-p, --partition=NAMES", "Use the first of these that can take the job.").variable("PARTITION"),
     works(RUN, "-E, --preserve-env", "Leave SLURM_NTASKS as the job set it."),
-    works(BATCH_RUN, "--propagate[=LIMITS]", "Pass on only these ulimits, or NONE. The default is ALL."),
+    works(BATCH_RUN, "--propagate[=LIMITS]", "Pass on only these ulimits, ALL or NONE. The default is all but MEMLOCK."),
     works(RUN, "--pty", "Run the first task on a terminal."),
     works(ALL, "-q, --qos=NAME", "normal, spare to borrow idle booked GPUs, or one of the site's. Any other gives a warning.").variable("QOS"),
     works(ALL, "--reservation=NAME", "Run only in your booking of this name or number.").variable("RESERVATION"),

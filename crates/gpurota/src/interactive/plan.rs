@@ -5,10 +5,10 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use api::supervisor::{StepOrder, Stream, Streams, TaskOrder};
-use dialect::job::{StepShape, programs_by_rank};
+use api::supervisor::{Description, StepOrder, Stream, Streams, TaskOrder};
+use dialect::job::{JobOptions, StepShape, programs_by_rank};
 use dialect::{pattern, variables};
-use model::{Bytes, Failure, Job, OrFail, Process, Step};
+use model::{Bytes, Environment, Failure, Job, OrFail, Process, Step};
 
 use super::{Attached, StepRequest, terminal};
 use crate::submit;
@@ -33,23 +33,41 @@ pub(super) fn order(
     let mut router = Router { request, job, node, step, work_dir: &work_dir, prepared: Vec::new() };
     let (mut tasks, mut ends) = (Vec::new(), Vec::new());
     for (rank, arguments) in (0..).zip(commands(request, step.tasks)?) {
-        let mut environment =
-            variables::of_task(step, rank, &shape.bind.cards(rank, &step.gpus), &description.gpus, node);
-        environment.retain(|name, _| {
-            !(options.step.preserve_env && ["SLURM_NTASKS", "SLURM_NPROCS"].contains(&name.as_str()))
-        });
-        environment.extend(
-            options
-                .spec
-                .ask
-                .cpus_per_task
-                .map(|cpus| ("SLURM_CPUS_PER_TASK".into(), cpus.to_string().into())),
-        );
+        let environment = if request.is_visit {
+            Environment::new()
+        } else {
+            task_variables(description, options, shape, step, rank)
+        };
         let (streams, own_ends) = router.streams(rank)?;
         tasks.push(TaskOrder { arguments, environment, streams });
         ends.push(own_ends);
     }
     Ok((StepOrder { process: process(attached, request), work_dir, tasks }, ends))
+}
+
+fn task_variables(
+    description: &Description,
+    options: &JobOptions,
+    shape: &StepShape,
+    step: &Step,
+    rank: u32,
+) -> Environment {
+    let node = description.job.run().map_or("", |run| &run.allocation.node);
+    let cards = shape.bind.cards(rank, &step.gpus);
+    let mut environment = variables::of_task(step, rank, &cards, &description.gpus, node);
+    if options.step.preserve_env {
+        environment.retain(|name, _| !variables::TASK_COUNTS.contains(&name.as_str()));
+    }
+    let ask = &options.spec.ask;
+    let asked = [
+        ("SLURM_CPUS_PER_TASK", ask.cpus_per_task),
+        ("SLURM_NTASKS_PER_NODE", ask.tasks_per_node),
+        ("SLURM_NTASKS_PER_GPU", ask.tasks_per_gpu),
+    ];
+    for (name, count) in asked {
+        environment.extend(count.map(|count| (name.into(), count.to_string().into())));
+    }
+    environment
 }
 
 fn commands(request: &StepRequest, tasks: u32) -> Result<Vec<Vec<Bytes>>, Failure> {
@@ -75,9 +93,18 @@ fn process(attached: &Attached, request: &StepRequest) -> Process {
     if attached.from_inside {
         of_job.retain(|name, _| !process.environment.contains_key(name));
     } else {
-        process.environment.retain(|name, _| !variables::is_stale(name));
+        variables::remove_stale(&mut process.environment, |_| false);
     }
     process.environment.extend(of_job);
+    if request.is_visit {
+        // The caller may be a task that sees only some of the job's cards.
+        let gpus = &attached.description.gpus;
+        let all = Vec::from_iter(gpus.cards.iter().map(|gpu| gpu.index));
+        process
+            .environment
+            .extend(gpus.variables(&all).into_iter().map(|(name, cards)| (name.into(), cards.into())));
+        variables::remove_those_about_tasks(&mut process.environment);
+    }
     process
 }
 

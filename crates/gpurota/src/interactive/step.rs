@@ -26,6 +26,8 @@ pub struct StepRequest<'a> {
     pub terminal: bool,
     /// The job was made for this step, which so has all of it.
     pub has_whole_job: bool,
+    /// It is `rota shell` or an SSH connection, and must not look like a task that `srun` started.
+    pub is_visit: bool,
 }
 
 pub struct Finished {

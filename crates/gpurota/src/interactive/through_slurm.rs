@@ -47,8 +47,10 @@ pub fn shell(
     signals: &mut Signals,
 ) -> Result<u8, Failure> {
     let mut srun = srun(job, "shell")?;
-    srun.arg(if super::is_on_terminal() { "--pty" } else { "--unbuffered" })
-        .args(command.iter().map(Bytes::as_os_str));
+    srun.arg(if super::is_on_terminal() { "--pty" } else { "--unbuffered" });
+    // To Slurm the shell is a step with one task, and Lightning would then train on only one of the job's cards.
+    srun.arg("/usr/bin/env").args(dialect::variables::about_tasks().flat_map(|name| ["-u", name]));
+    srun.args(command.iter().map(Bytes::as_os_str));
     let mut child = srun
         .envs(variables.iter().map(|(name, value)| (name, value.as_os_str())))
         .spawn()

@@ -111,6 +111,7 @@ impl Shell {
             command,
             terminal,
             has_whole_job: true,
+            is_visit: true,
         };
         let finished = attached.run_step(&request, &mut signals);
         let status = finished.as_ref().map(|finished| finished.exit.status()).map_err(Failure::clone);

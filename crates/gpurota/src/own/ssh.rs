@@ -152,6 +152,8 @@ impl SshProxy {
         }
         let mut attached = Attached::to(&view.job.reference())?;
         let mut variables = attached.description.variables.clone();
+        dialect::variables::remove_those_about_tasks(&mut variables);
+        dialect::variables::frameworks::add_defaults(&mut variables);
         // The server's own sshd knows the site's PATH, and `srun` is usually beside this program.
         let (path, beside) = (
             submit::variable("PATH").unwrap_or("/usr/bin:/bin".into()),
@@ -172,6 +174,7 @@ impl SshProxy {
             command,
             terminal: false,
             has_whole_job: true,
+            is_visit: true,
         };
         attached.run_step(&request, &mut signals).map(|_| 0)
     }
@@ -184,24 +187,12 @@ pub fn serve_in_job() -> Status {
             || ["PATH", "TMPDIR", api::socket::VARIABLE].contains(&name.as_str())
     };
     let mut variables = api::own_process(&model::Export::default(), None).environment;
+    dialect::variables::remove_those_about_tasks(&mut variables);
     // Those of this one step would keep an srun in the job from having all of it.
-    variables.retain(|name, _| {
-        is_of_the_job(name)
-            && ![
-                "STEP",
-                "TASK",
-                "PROCID",
-                "NPROCS",
-                "NNODES",
-                "CPU_BIND",
-                "SRUN",
-                "MPI",
-                "UNBUFFERED",
-                "LAUNCH",
-            ]
-            .iter()
-            .any(|part| name.contains(part))
-    });
+    let steers_srun = |name: &String| {
+        ["TASK_PID", "NNODES", "CPU_BIND", "SRUN", "MPI", "UNBUFFERED"].iter().any(|part| name.contains(part))
+    };
+    variables.retain(|name, _| is_of_the_job(name) && !steers_srun(name));
     let command =
         sshd_command(&sshd()?, &host_key(&folders::private("ssh")?)?, &slurm::own_name(), &variables);
     Command::new(command[0].as_os_str())

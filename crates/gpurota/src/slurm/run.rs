@@ -59,6 +59,7 @@ pub fn srun(call: &Call) -> Status {
         command: call.command_line(),
         terminal,
         has_whole_job,
+        is_visit: false,
     };
     if options.test_only {
         return batch::test_only(call, allocation(&options, &name)?);
@@ -162,6 +163,7 @@ pub(super) fn shell(options: &JobOptions, command: Vec<Bytes>) -> Status {
         command,
         terminal: interactive::is_on_terminal(),
         has_whole_job: true,
+        is_visit: false,
     };
     let finished = attached.run_step(&request, &mut signals);
     let status = finished.as_ref().map(|finished| finished.exit.status()).map_err(Failure::clone);

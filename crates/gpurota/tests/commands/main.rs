@@ -16,3 +16,4 @@ mod serve;
 mod slurm;
 mod steps;
 mod torque;
+mod variables;

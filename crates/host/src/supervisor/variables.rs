@@ -33,6 +33,8 @@ impl Variables {
         ]);
         let given = launch.order.process.environment.iter().chain(&task.environment);
         all.extend(given.map(|(name, value)| (name.as_str(), &value.0[..])));
+        let defaults = dialect::variables::frameworks::defaults(|name| all.get(name).copied());
+        all.extend(defaults.iter().map(|(name, value)| (name.as_str(), &value.0[..])));
         all.remove(dialect::variables::TASK_PID);
         all.remove(api::app::OWN_NETWORK);
         if launch.own_network {

@@ -61,7 +61,7 @@ pub(crate) fn order(
         rocm: node.gpus.iter().any(|gpu| matches!(gpu.vendor, Vendor::Amd | Vendor::Unknown)),
     };
 
-    process.environment.retain(|name, _| !variables::is_stale(name) || program.export.set.contains_key(name));
+    variables::remove_stale(&mut process.environment, |name| program.export.set.contains_key(name));
     let (mut variables, mut files) = (variables::of_job(&job, site, &gpus), Vec::new());
     variables.insert(api::socket::VARIABLE.into(), machine.socket.clone().into_os_string().into());
     if let Some(devices) =

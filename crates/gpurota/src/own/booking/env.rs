@@ -1,5 +1,7 @@
 //! `rota bookings env`.
 
+use std::collections::BTreeSet;
+
 use clap::{Args, ValueEnum};
 use model::text::join;
 use model::{Gpu, GpuAccess, Kind, Vendor};
@@ -23,6 +25,12 @@ pub struct Env {
     /// For a profile: print nothing if no daemon answers, or if the machine has no GPU
     #[arg(long)]
     login: bool,
+    /// Name cards by UUID, which stays right when other cards are opened or closed to you
+    #[arg(long, conflicts_with = "numbers")]
+    uuids: bool,
+    /// Name cards by number, which vLLM and some launchers need [default, unless other people's work would change the numbers]
+    #[arg(long)]
+    numbers: bool,
 }
 
 impl Env {
@@ -52,16 +60,23 @@ impl Env {
         };
         let own: Vec<&Gpu> = gpus.iter().filter(is_own).collect();
         let shown = if own.is_empty() { gpus.iter().filter(is_open).collect() } else { own.clone() };
-        // Under the fence, runtimes count only the cards that they can open.
-        let can_open = |gpu: &&Gpu| gpu.devices.is_empty() || is_own(gpu) || is_open(gpu);
         let is_fenced = guard.fenced && !guard.exempt.contains(&me) && me >= guard.first_person;
+        let can_open = |gpu: &&Gpu| !is_fenced || gpu.devices.is_empty() || is_own(gpu) || is_open(gpu);
+        let (open, closed): (Vec<&Gpu>, Vec<&Gpu>) = gpus.iter().partition(can_open);
         let access = GpuAccess {
-            cards: gpus.iter().filter(can_open).cloned().collect(),
-            confined: is_fenced,
+            cards: shown.iter().map(|gpu| as_counted(gpu, &open, &closed)).collect(),
+            confined: false,
             rocm: gpus.iter().any(|gpu| matches!(gpu.vendor, Vendor::Amd | Vendor::Unknown)),
         };
         let numbers: Vec<u32> = shown.iter().map(|gpu| gpu.index).collect();
-        for (name, value) in access.variables(&numbers) {
+        // There a card closes whenever someone's job starts on it, and the cards after it get other numbers.
+        let numbers_are_unstable = is_fenced && guard.open_unbooked;
+        let variables = if self.uuids || (numbers_are_unstable && !self.numbers) {
+            access.variables_by_uuid(&numbers)
+        } else {
+            access.variables(&numbers)
+        };
+        for (name, value) in variables {
             let value = shlex::try_quote(&value).unwrap_or_default();
             output::line(match self.shell {
                 Shell::Sh => format!("export {name}={value}"),
@@ -92,8 +107,8 @@ impl Env {
             }
         };
         output::say(SPEAKER, told);
-        if is_fenced && access.cards.len() < gpus.len() {
-            let (open, all) = (access.cards.len(), gpus.len());
+        if !closed.is_empty() {
+            let (open, all) = (open.len(), gpus.len());
             output::say(
                 SPEAKER,
                 format_args!(
@@ -102,5 +117,32 @@ impl Env {
             );
         }
         Ok(0)
+    }
+}
+
+/// The card with the number that its runtime gives it. A runtime skips the cards that it can't open, but counts
+/// those that Rota doesn't manage, such as the display's.
+fn as_counted(gpu: &Gpu, open: &[&Gpu], closed: &[&Gpu]) -> Gpu {
+    let has_same_runtime = |other: &Gpu| (other.vendor == Vendor::Amd) == (gpu.vendor == Vendor::Amd);
+    let earlier = |cards: &[&Gpu]| -> BTreeSet<u32> {
+        let counted = cards.iter().filter(|other| has_same_runtime(other));
+        counted.map(|other| other.ordinal).filter(|ordinal| *ordinal < gpu.ordinal).collect()
+    };
+    // The MIG slices of a card share its number, and the card is open while any of them is.
+    let skipped = earlier(closed).difference(&earlier(open)).count() as u32;
+    Gpu { ordinal: gpu.ordinal - skipped, ..gpu.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_counts_a_display_card_and_skips_closed_ones() {
+        // The card with the number 0 is the display's, and is not among Rota's.
+        let mut cards = host::gpus::simulated(0);
+        cards.iter_mut().for_each(|gpu| gpu.ordinal += 1);
+        let (open, closed) = ([&cards[1], &cards[2]], [&cards[0], &cards[3]]);
+        assert_eq!(open.map(|gpu| as_counted(gpu, &open, &closed).ordinal), [1, 2]);
     }
 }
