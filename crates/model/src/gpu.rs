@@ -111,9 +111,22 @@ impl Gpu {
         self.memory.is_some_and(|memory| is_about(memory, least))
     }
 
+    /// A card that is listed in the configuration shows this only by its UUID.
+    pub fn is_mig_slice(&self) -> bool {
+        (self.hardware.is_slice && self.vendor != Vendor::Amd)
+            || self.uuid.as_ref().is_some_and(|uuid| uuid.starts_with("MIG-"))
+    }
+
     /// A MIG slice has no number in CUDA, and a simulated card's number would be that of a real card.
     fn needs_uuid(&self) -> bool {
-        self.vendor == Vendor::Simulated || self.uuid.as_ref().is_some_and(|uuid| uuid.starts_with("MIG-"))
+        self.vendor == Vendor::Simulated || self.is_mig_slice()
+    }
+
+    /// Whether a record with this id means this card. It may be from a time when the card was listed without its UUID.
+    pub fn is_known_as(&self, id: &GpuId) -> bool {
+        let is_its_device =
+            |device: &DeviceNumber| id.0 == format!("device-{}:{}", device.major, device.minor);
+        self.id == *id || (!self.is_mig_slice() && self.devices.first().is_some_and(is_its_device))
     }
 
     /// What so many of its shards stand for.

@@ -15,6 +15,11 @@ pub enum Shortage {
         needed: u32,
         free: u32,
     },
+    /// Enough cards are free, but they are of several types. `free` is the most of any one type.
+    GpusOfOneType {
+        needed: u32,
+        free: u32,
+    },
     /// No card has that much of it free.
     Share(Share),
     Cpus {
@@ -101,6 +106,9 @@ impl fmt::Display for Reason {
             Self::ArrayThrottle(most) => write!(f, "its array runs {} at a time", count(*most, "task")),
             Self::Resources(Shortage::Gpus { needed, free }) => {
                 write!(f, "needs {}, {free} free", count(*needed, "GPU"))
+            }
+            Self::Resources(Shortage::GpusOfOneType { needed, free }) => {
+                write!(f, "needs {} of one type, {free} free", count(*needed, "GPU"))
             }
             Self::Resources(Shortage::Share(share)) => {
                 write!(f, "needs {share} of a GPU, and none has that free")

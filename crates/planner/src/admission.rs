@@ -8,6 +8,7 @@ use model::{
     Partition, Per, Share, Site, Span, Time, TimeAsk,
 };
 
+use crate::part::refuses_slice;
 use crate::placement::Need;
 use crate::resources::Resources;
 use crate::timeline::Timeline;
@@ -208,8 +209,7 @@ fn demand(site: &Site, partition: &Partition, ask: &Ask, account: &str) -> Resul
     // With the whole machine, an amount for each CPU or GPU counts those that were asked for.
     (demand.memory, demand.memory_per_cpu) = memory(site, ask, &demand)?;
     if whole {
-        let offered = node.gpus.iter().filter(|gpu| partition.offers(gpu)).count() as u32;
-        gpus = vec![GpuNeed { count: offered, kinds: Vec::new(), least_memory: None }];
+        gpus = vec![every_card(node, partition)];
         gpus.retain(|need| need.count > 0);
         (demand.cpus, demand.gpus, demand.share) = (node.cpus, gpus, None);
         if ask.memory.is_none() {
@@ -217,6 +217,17 @@ fn demand(site: &Site, partition: &Partition, ask: &Ask, account: &str) -> Resul
         }
     }
     Ok(demand)
+}
+
+fn every_card(node: &Node, partition: &Partition) -> GpuNeed {
+    let offered = || node.gpus.iter().filter(|gpu| partition.offers(gpu));
+    // Several MIG slices go only to a request that names their type.
+    let kinds = if offered().any(Gpu::is_mig_slice) { node.gpu_kinds() } else { Vec::new() };
+    GpuNeed {
+        count: offered().count() as u32,
+        kinds: kinds.into_iter().map(String::from).collect(),
+        least_memory: None,
+    }
 }
 
 fn tasks(ask: &Ask, gpus: u32) -> u32 {
@@ -375,6 +386,20 @@ pub(crate) fn check_gpus(node: &Node, partition: &Partition, demand: &Demand) ->
         return Err(Failure::new(Kind::Resources, message).hint(hint));
     }
     let matching = |need: &GpuNeed| offered().filter(|gpu| need.accepts(gpu)).count();
+    for need in demand.gpus.iter().filter(|need| matching(need) >= need.count as usize) {
+        let slices = Vec::from_iter(offered().filter(|gpu| need.accepts(gpu) && refuses_slice(need, gpu)));
+        let whole = matching(need) - slices.len();
+        if let Some(slice) = slices.first().filter(|_| whole < need.count as usize) {
+            let message = format!(
+                "asked for {} of any type; {} has {}, and MIG slices, across which one program can't train",
+                count(need.count, "GPU"),
+                node.name,
+                count(whole, "whole card")
+            );
+            let hint = format!("ask for one GPU, or name the slices' type, such as {}", slice.kind);
+            return Err(Failure::new(Kind::Resources, message).hint(hint));
+        }
+    }
     let (asked, there) = match demand.gpus.iter().find(|need| matching(need) < need.count as usize) {
         Some(need) => {
             let noun = format!("{} GPU", excerpt(&need.kinds.join(" or ")));

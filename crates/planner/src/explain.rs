@@ -8,6 +8,7 @@ use model::{
     Suggestion, Time, TimeAsk,
 };
 
+use crate::part::{PassedOver, refuses_slice};
 use crate::want::Want;
 use crate::{Applicant, Diary, Plan, Scene, Wait, admit, limits, plan};
 
@@ -178,6 +179,10 @@ impl Story<'_> {
         let want = Want::of(job, site, &timeline);
         let shortage =
             want.as_ref().and_then(|want| want.need.shortage(timeline.free(scene.now(), &want.access)));
+        let passed_over = match demand.gpus.iter().all(|need| refuses_slice(need, gpu)) {
+            true => Some(PassedOver::MigSlice),
+            false => want.as_ref().and_then(|want| want.need.passes_over(gpu)),
+        };
         if let Some(outage) = scene.outages.iter().find(|outage| outage.is_of(&gpu.id)) {
             format!("it is out of service ({}), {}", outage.fault, outage.until())
         } else if !demand.gpus.iter().any(|need| need.accepts(gpu)) {
@@ -190,6 +195,16 @@ impl Story<'_> {
             "such a share can't be had there".into()
         } else if site.partition(&demand.partition).is_some_and(|partition| !partition.offers(gpu)) {
             format!("partition {} has no such card", demand.partition)
+        } else if let Some(why) = passed_over {
+            match why {
+                PassedOver::MigSlice => "several MIG slices go only to a job that names their type".into(),
+                PassedOver::Tiny => {
+                    format!("a card as small as a {} goes only to a job that names it", gpu.kind)
+                }
+                PassedOver::TooFewOfItsType => {
+                    format!("a job's cards are of one type, and there are too few {} cards", gpu.kind)
+                }
+            }
         } else if let Some(outsider) = scene.sight.outsiders.iter().find(|outsider| outsider.card == gpu.id) {
             format!("{} has a process there, outside the queue", outsider.owner.name)
         } else if let Some(booking) = booking {
@@ -233,8 +248,25 @@ impl Story<'_> {
     }
 }
 
+/// A request for the cards that are free now, type by type, for a job that waits for cards of one type.
+fn mix_of_types(scene: &Scene, diary: &Diary, job: &Job) -> Option<Edit> {
+    let timeline = scene.timeline(diary.confirmed());
+    let want = Want::of(job, scene.site, &timeline)?;
+    let free =
+        timeline.free(scene.now(), &want.access).gpus - scene.out_of_service() - scene.with_outsiders();
+    let mut cards = want.need.mix(free)?.cards(&scene.site.node);
+    cards.truncate(job.demand.gpu_count() as usize);
+    cards.sort_by(|a, b| a.kind.cmp(&b.kind));
+    let ask = |cards: &[Card]| GpuAsk {
+        per: Per::Node,
+        count: cards.len() as u32,
+        kinds: vec![cards[0].kind.clone()],
+    };
+    Some(Edit::Gpus(cards.chunk_by(|a, b| a.kind == b.kind).map(ask).collect()))
+}
+
 /// Each change with how drastic it is, from 0 to 1.
-fn changes(scene: &Scene, job: &Job) -> Vec<(f64, Edit)> {
+fn changes(scene: &Scene, diary: &Diary, job: &Job) -> Vec<(f64, Edit)> {
     let (demand, mut all) = (&job.demand, Vec::new());
     let cut = |less: u64, had: u64| 1.0 - less as f64 / had as f64;
     let limits = USUAL_LIMITS
@@ -270,6 +302,7 @@ fn changes(scene: &Scene, job: &Job) -> Vec<(f64, Edit)> {
         let gpus =
             |count, kinds: &[String]| Edit::Gpus(vec![GpuAsk { per: Per::Node, count, kinds: kinds.into() }]);
         all.extend((!need.kinds.is_empty()).then(|| (0.6, gpus(need.count, &[]))));
+        all.extend(mix_of_types(scene, diary, job).map(|edit| (0.8, edit)));
         // Fewer cards usually take a change to the code too.
         let fewer =
             [need.count - 1, need.count / 2, 1].into_iter().filter(|count| (1..need.count).contains(count));
@@ -303,8 +336,9 @@ fn suggest(
     let mut sooner = Vec::new();
     // Borrowing is no way round a limit.
     let is_limited = matches!(waits.get(&job.id)?.reason, Reason::Limit(_));
-    for (_, edit) in
-        changes(scene, job).into_iter().filter(|(_, edit)| !is_limited || !matches!(edit, Edit::Qos(_)))
+    for (_, edit) in changes(scene, diary, job)
+        .into_iter()
+        .filter(|(_, edit)| !is_limited || !matches!(edit, Edit::Qos(_)))
     {
         let spec = job.edited(std::slice::from_ref(&edit));
         let Some(admitted) = admit(scene.site, owner, &spec.ask)

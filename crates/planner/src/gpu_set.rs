@@ -4,7 +4,7 @@ use std::ops::{BitAnd, BitOr, Sub};
 
 use model::{Card, Gpu, Node};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct GpuSet(u128);
 
 impl GpuSet {
@@ -24,6 +24,20 @@ impl GpuSet {
 
     pub fn cards(self, node: &Node) -> Vec<Card> {
         node.gpus.iter().filter(|gpu| self.contains(gpu.index)).map(Card::from).collect()
+    }
+
+    pub fn one(index: u32) -> Self {
+        Self::from_iter([index])
+    }
+
+    /// From the lowest up.
+    pub fn indices(self) -> impl Iterator<Item = u32> {
+        let mut left = self.0;
+        std::iter::from_fn(move || {
+            let lowest = (left != 0).then(|| left.trailing_zeros())?;
+            left &= left - 1;
+            Some(lowest)
+        })
     }
 
     pub fn contains(self, index: u32) -> bool {

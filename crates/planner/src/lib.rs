@@ -11,6 +11,7 @@ mod gpu_set;
 mod ledger;
 mod limits;
 mod loans;
+mod part;
 mod placement;
 mod plan;
 mod ranking;
@@ -18,6 +19,7 @@ mod resources;
 mod scene;
 mod simulation;
 mod timeline;
+mod topology;
 mod want;
 
 pub use admission::{Admitted, Applicant, admit, check_array, check_job, time_limit};

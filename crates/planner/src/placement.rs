@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use model::{Demand, Gpu, Memory, Node, Partition, Share, Shortage};
 
 use crate::gpu_set::GpuSet;
+use crate::part::{Part, PassedOver};
 use crate::resources::Resources;
+use crate::topology::Topology;
 
 /// A demand, resolved against the node's cards.
 #[derive(Clone)]
@@ -13,30 +15,46 @@ pub(crate) struct Need<'a> {
     node: &'a Node,
     cpus: u32,
     memory: Memory,
-    /// How many out of which cards, the choosiest part first.
-    parts: Vec<(u32, GpuSet)>,
+    /// The choosiest part comes first.
+    parts: Vec<Part>,
     share: Option<Share>,
 }
 
 impl<'a> Need<'a> {
     pub fn new(node: &'a Node, partition: &Partition, demand: &Demand) -> Self {
         let can_hold = |gpu: &Gpu| demand.share.is_none_or(|share| share.shards_of(gpu).is_some());
-        let eligible = |need: &model::GpuNeed| {
-            GpuSet::of(node, |gpu| partition.offers(gpu) && need.accepts(gpu) && can_hold(gpu))
-        };
-        let mut parts: Vec<_> = demand.gpus.iter().map(|need| (need.count, eligible(need))).collect();
-        parts.sort_by_key(|(_, cards)| cards.len());
+        let is_offered = |gpu: &Gpu| partition.offers(gpu) && can_hold(gpu);
+        let mut parts: Vec<_> = demand.gpus.iter().map(|need| Part::new(node, need, is_offered)).collect();
+        parts.sort_by_key(|part| part.cards.len());
         Self { node, cpus: demand.cpus, memory: demand.memory, parts, share: demand.share }
     }
 
     /// With no card but these.
     pub fn among(&self, cards: GpuSet) -> Self {
-        Self { parts: self.parts.iter().map(|(count, own)| (*count, *own & cards)).collect(), ..self.clone() }
+        Self { parts: self.parts.iter().map(|part| part.clone().among(cards)).collect(), ..*self }
+    }
+
+    /// Content with cards of any types and sizes that the request doesn't rule out.
+    pub fn with_any_mix(&self) -> Self {
+        Self { parts: self.parts.iter().map(Part::with_any_mix).collect(), ..*self }
     }
 
     /// Every card that would do for some part of it.
     pub fn eligible(&self) -> GpuSet {
-        self.parts.iter().fold(GpuSet::default(), |all, (_, cards)| all | *cards)
+        self.parts.iter().fold(GpuSet::default(), |all, part| all | part.cards)
+    }
+
+    pub fn passes_over(&self, gpu: &Gpu) -> Option<PassedOver> {
+        self.parts
+            .iter()
+            .find_map(|part| part.passes_over(gpu))
+            .filter(|_| !self.eligible().contains(gpu.index))
+    }
+
+    /// The free cards with which it could start, if all that it waits for is cards of one type.
+    pub fn mix(&self, free: GpuSet) -> Option<GpuSet> {
+        let [part] = &self.parts[..] else { return None };
+        matches!(part.shortage(free)?, Shortage::GpusOfOneType { .. }).then(|| part.mix(free))
     }
 
     pub fn fits(&self, free: Resources) -> bool {
@@ -44,13 +62,16 @@ impl<'a> Need<'a> {
     }
 
     pub fn shortage(&self, free: Resources) -> Option<Shortage> {
-        let short = self.parts.iter().find(|(count, cards)| (*cards & free.gpus).len() < *count);
+        let short = self.parts.iter().find_map(|part| part.shortage(free.gpus));
         if let Some(share) = self.share.filter(|_| self.with_room(&free).next().is_none()) {
             Some(Shortage::Share(share))
-        } else if let Some(&(needed, cards)) = short.filter(|_| self.share.is_none()) {
-            Some(Shortage::Gpus { needed, free: (cards & free.gpus).len() })
-        } else if self.parts.len() > 1 && self.pick(free.gpus, GpuSet::default()).is_none() {
-            Some(Shortage::Gpus { needed: self.parts.iter().map(|part| part.0).sum(), free: free.gpus.len() })
+        } else if short.is_some() && self.share.is_none() {
+            short
+        } else if self.parts.len() > 1 && self.pick_smallest(free.gpus, GpuSet::default()).is_none() {
+            Some(Shortage::Gpus {
+                needed: self.parts.iter().map(|part| part.count).sum(),
+                free: free.gpus.len(),
+            })
         } else if self.cpus > free.cpus {
             Some(Shortage::Cpus { needed: self.cpus, free: free.cpus })
         } else if self.memory > free.memory {
@@ -62,13 +83,9 @@ impl<'a> Need<'a> {
 
     /// What to claim out of `free`, which must fit. Cards in `spare` are taken last.
     pub fn take(&self, free: Resources, spare: GpuSet) -> Resources {
-        // Shards go on cards that are shared already, the fullest first, which keeps others whole.
-        let order = |gpu: &&Gpu| {
-            (free.gpus.contains(gpu.index), spare.contains(gpu.index), free.shards(gpu.index), gpu.memory)
-        };
         let gpus = match self.share {
-            Some(_) => self.with_room(&free).min_by_key(order).map(|gpu| GpuSet::from_iter([gpu.index])),
-            None => self.pick(free.gpus, spare).or_else(|| self.pick(free.gpus, GpuSet::default())),
+            Some(_) => self.pick_to_share(&free, spare),
+            None => self.pick(free.gpus, spare),
         };
         let gpus = gpus.unwrap_or_default();
         Resources::new(self.node, self.cpus, self.memory, gpus, self.shards(gpus))
@@ -89,18 +106,40 @@ impl<'a> Need<'a> {
             .filter(move |gpu| needed(gpu).is_some_and(|needed| needed <= free.shards(gpu.index)))
     }
 
+    /// Shards go on cards that are shared already, the fullest first, which keeps others whole.
+    fn pick_to_share(&self, free: &Resources, spare: GpuSet) -> Option<GpuSet> {
+        let topology = Topology::of(self.node, free.gpus);
+        let order = |gpu: &&Gpu| {
+            let ties = topology.as_ref().map(|topology| topology.ties(gpu.index));
+            (
+                free.gpus.contains(gpu.index),
+                spare.contains(gpu.index),
+                free.shards(gpu.index),
+                gpu.memory,
+                ties,
+            )
+        };
+        self.with_room(free).min_by_key(order).map(|gpu| GpuSet::one(gpu.index))
+    }
+
+    /// Whole cards: the best-connected ones, where the machine's topology is known. Those in `spare` are taken last.
     pub fn pick(&self, free: GpuSet, spare: GpuSet) -> Option<GpuSet> {
-        self.parts.iter().try_fold(GpuSet::default(), |taken, &(count, eligible)| {
-            let open = eligible & (free - taken);
-            let mut cards: Vec<&Gpu> = self.node.gpus.iter().filter(|gpu| open.contains(gpu.index)).collect();
-            // Cards of one type work best together, and big cards are left for jobs that need them.
-            let too_few =
-                |gpu: &Gpu| (open & GpuSet::of(self.node, |other| other.kind == gpu.kind)).len() < count;
-            cards.sort_by_cached_key(|gpu| (too_few(gpu), spare.contains(gpu.index), gpu.memory, gpu.index));
-            let kind = &cards.first()?.kind;
-            cards.sort_by_key(|gpu| gpu.kind != *kind);
-            Some(taken | cards.get(..count as usize)?.iter().map(|gpu| gpu.index).collect())
-        })
+        let best_connected = || {
+            let topology = Topology::of(self.node, free)?;
+            self.pick_each(free, |part, left| part.pick_best_connected(&topology, left, spare))
+        };
+        // What is best for one part can leave too little for the next.
+        best_connected()
+            .or_else(|| self.pick_smallest(free, spare))
+            .or_else(|| self.pick_smallest(free, GpuSet::default()))
+    }
+
+    fn pick_smallest(&self, free: GpuSet, spare: GpuSet) -> Option<GpuSet> {
+        self.pick_each(free, |part, left| part.pick_smallest(self.node, left, spare))
+    }
+
+    fn pick_each(&self, free: GpuSet, pick: impl Fn(&Part, GpuSet) -> Option<GpuSet>) -> Option<GpuSet> {
+        self.parts.iter().try_fold(GpuSet::default(), |taken, part| Some(taken | pick(part, free - taken)?))
     }
 }
 

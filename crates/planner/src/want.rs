@@ -31,6 +31,8 @@ pub(crate) struct Fit {
     pub free: Resources,
     /// Its owner's cards at the start.
     pub booked: GpuSet,
+    /// It takes no card but those.
+    is_within_booking: bool,
 }
 
 impl<'a> Want<'a> {
@@ -86,8 +88,8 @@ impl<'a> Want<'a> {
             return None;
         }
         let booked = self.held(at).fold(GpuSet::default(), |all, (_, cards)| all | *cards);
-        let on = |cards: GpuSet, least: Option<Span>| {
-            let enough = |free: Resources| self.need.fits(free.only(cards));
+        let on = |need: &Need, cards: GpuSet, least: Option<Span>| {
+            let enough = |free: Resources| need.fits(free.only(cards));
             // A job that resumes stops for a booking, but not for a job that merely waits.
             let until_booked = || self.gap(firm.lasts(at, full + self.kill_wait, &self.access, enough).0);
             let most = spec.resume.map(|_| until_booked()).filter(|gap| *gap >= SHORTEST_CUT).unwrap_or(full);
@@ -96,13 +98,25 @@ impl<'a> Want<'a> {
             let least = [least, time_min].into_iter().flatten().fold(most, Span::min);
             let time_limit = if lasts == most + self.kill_wait { most } else { self.gap(lasts).max(least) };
             let stay = Period { from: at, until: at + time_limit + self.kill_wait };
-            (stay.length() <= lasts).then_some(Fit { time_limit, stay, free: free.only(cards), booked })
+            let is_within_booking = cards == booked;
+            (stay.length() <= lasts).then_some(Fit {
+                time_limit,
+                stay,
+                free: free.only(cards),
+                booked,
+                is_within_booking,
+            })
         };
         let on_booking = self.held(at).map(|(booking, _)| booking.period.length()).min().and_then(|length| {
             let may_shrink = spec.ask.time.is_none() || spec.resume.is_some();
-            on(booked, may_shrink.then(|| SHORTEST_CUT.min(Span(length.0 / 4)).max(Span::SECOND)))
+            // Whoever has booked cards of two types means to use them together.
+            on(
+                &self.need.with_any_mix(),
+                booked,
+                may_shrink.then(|| SHORTEST_CUT.min(Span(length.0 / 4)).max(Span::SECOND)),
+            )
         });
-        on_booking.or_else(|| spec.ask.reservation.is_none().then(|| on(GpuSet::EVERY, None))?)
+        on_booking.or_else(|| spec.ask.reservation.is_none().then(|| on(&self.need, GpuSet::EVERY, None))?)
     }
 
     /// The limit that fits into `lasts`, in whole minutes unless it is short.
@@ -114,6 +128,10 @@ impl<'a> Want<'a> {
 
     /// What to claim. Its owner's cards go first, and of the others those in `spare` last.
     pub fn take(&self, fit: Fit, spare: GpuSet) -> Resources {
+        if fit.is_within_booking {
+            let alike = self.need.among(fit.booked);
+            return if alike.fits(fit.free) { alike } else { self.need.with_any_mix() }.take(fit.free, spare);
+        }
         let mixed = !(fit.free.gpus & fit.booked).is_empty() && !(fit.free.gpus - fit.booked).is_empty();
         self.need.take(fit.free, if mixed { fit.free.gpus - fit.booked } else { spare })
     }

@@ -1,7 +1,7 @@
 //! How the site stands, and what is enforced on its machines.
 
 use model::text::join;
-use model::{Cluster, Enforcement, Gpu, GuardMode, Outage, Queue, Time, Vendor};
+use model::{Cluster, Connection, Enforcement, Gpu, GuardMode, Outage, Queue, Time, Vendor};
 use serde_json::{Value, json};
 
 use crate::{machines, words};
@@ -71,6 +71,15 @@ fn outage(outage: &Outage) -> Value {
     json!({ "why": outage.fault.to_string(), "since": words::timestamp(outage.since), "until": outage.until() })
 }
 
+/// How the card is connected to each other one of its machine, as far as that is known.
+fn links(machine: &Cluster, gpu: &Gpu) -> Value {
+    let link = |other: &Gpu| {
+        let Connection { fast_links, pcie, .. } = gpu.hardware.connection_to(&other.hardware)?;
+        Some(json!({ "gpu": other.index, "nvlinks": fast_links, "pcie": pcie }))
+    };
+    machine.site.node.gpus.iter().filter(|other| !other.hardware.is_slice).filter_map(link).collect()
+}
+
 fn card((machine, gpu): (&Cluster, &Gpu)) -> Value {
     let (job, booking, reading) =
         (machine.occupant(gpu), machine.booking(gpu), machine.guard.reading(&gpu.id));
@@ -81,6 +90,7 @@ fn card((machine, gpu): (&Cluster, &Gpu)) -> Value {
         "type": gpu.kind,
         "model": gpu.model,
         "memory_mib": gpu.memory,
+        "links": links(machine, gpu),
         "simulated": gpu.vendor == Vendor::Simulated,
         "job": job.map(|job| job.id),
         "jobs": machine.jobs_on(gpu).map(|job| job.id).collect::<Vec<_>>(),

@@ -169,7 +169,8 @@ impl Diary {
             node,
             &Partition::named(""),
             &Demand { gpus: booking.wish.gpus.clone(), ..Demand::default() },
-        );
+        )
+        .among(self.permitted(scene, booking));
         let (wanted, found) = if named.is_empty() {
             let free = self.permitted(scene, booking) - taken;
             let unpromised = free - promised.unwrap_or_default();
@@ -179,15 +180,15 @@ impl Diary {
                 .filter(|job| job.is_borrower())
                 .fold(GpuSet::default(), |all, job| all | scene.held_by(job).gpus);
             let choices = [
-                free & had,
                 unpromised - cards_of(true) - scene.with_outsiders() - scene.out_of_service(),
                 unpromised - scene.out_of_service(),
                 unpromised,
                 free,
             ];
+            let kept = need.among(had).pick(free & had, borrowed);
             (
-                need.eligible() & self.permitted(scene, booking),
-                choices.into_iter().find_map(|cards| need.pick(cards, borrowed)),
+                need.eligible(),
+                kept.or_else(|| choices.into_iter().find_map(|cards| need.pick(cards, borrowed))),
             )
         } else {
             (named, (named & taken).is_empty().then_some(named))
@@ -212,6 +213,11 @@ impl Diary {
             if words.len() > MOST_NAMED {
                 let more = format!("{} others have the rest", words.len() - MOST_NAMED);
                 words.splice(MOST_NAMED.., [more]);
+            }
+            if named.is_empty() && need.mix(GpuSet::EVERY - taken).is_some() {
+                words.push(
+                    "the free cards are of several types, so name each type or card to book a mix".into(),
+                );
             }
             Clash { words: words.join("; "), of_share: false }
         })

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use gpurota_planner::{Draft, News};
 use model::*;
 
-use crate::lab::{Lab, USERS, ask, draft, member, person};
+use crate::lab::{Lab, USERS, ask, connect, draft, member, person};
 
 const HISTORIES: u64 = 3000;
 const STEPS: usize = 40;
@@ -216,6 +216,9 @@ fn no_card_has_two_holders_or_occupants_and_every_holder_gets_theirs_in_time() {
             Rules { lend_after: Some(Span::minutes(15)), protect_after: Span::hours(2), ..lab.site.rules };
         lab.site.rules.release_after = (seed % 4 == 0).then_some(Span::hours(1));
         lab.site.node.gpus[..3].iter_mut().for_each(|gpu| gpu.shards = if seed % 3 == 0 { 4 } else { 0 });
+        if seed % 2 == 1 {
+            connect(&mut lab.site.node.gpus, |a, b| (if a / 2 == b / 2 { 12 } else { 0 }, PciePath::System));
+        }
         let mut history = History {
             lab,
             rng,

@@ -78,6 +78,19 @@ pub fn site() -> Site {
     Site { rules: Rules::usual(&node), node, partitions, kill_wait: Span::seconds(30), ..Site::default() }
 }
 
+/// Gives the cards PCI addresses, and between each two as many NVLinks and the PCIe path that `between` says.
+pub fn connect(gpus: &mut [Gpu], between: impl Fn(u32, u32) -> (u8, PciePath)) {
+    let (address, count) = (|index: u32| format!("0000:{index:02x}:00.0"), gpus.len() as u32);
+    for gpu in gpus {
+        let connection = |other| {
+            let (fast_links, path) = between(gpu.index, other);
+            Connection { to: address(other), fast_links, pcie: Some(path) }
+        };
+        gpu.hardware.connections = (0..count).filter(|other| *other != gpu.index).map(connection).collect();
+        gpu.hardware.pci_address = Some(address(gpu.index));
+    }
+}
+
 pub fn ask(gpus: u32, kinds: &[&str], hours: u64) -> Ask {
     let kinds = kinds.iter().map(|kind| kind.to_string()).collect();
     let gpus = vec![GpuAsk { per: Per::Job, count: gpus, kinds }];
@@ -201,7 +214,8 @@ impl Lab {
         }
         self.with_diary(|diary, scene| diary.observe(scene));
 
-        let (mut taken, mut cores, mut memory) = ([0; 4], BTreeSet::new(), Memory(0));
+        let (mut taken, mut cores, mut memory) =
+            (vec![0; self.site.node.gpus.len()], BTreeSet::new(), Memory(0));
         for job in &self.jobs {
             assert!(!job.is_pending() || plan.waits.contains_key(&job.id), "whatever waits has a reason");
             let State::Running(Run { allocation, .. }) = &job.state else { continue };

@@ -8,6 +8,7 @@ mod bookings;
 mod fairness;
 mod histories;
 mod jobs;
+mod placement;
 mod policy;
 mod shares;
 mod suggestions;

@@ -71,6 +71,7 @@ fn wait(lab: &mut Lab, length: Span, awaited: Option<JobId>) {
 #[test]
 fn applying_the_suggested_change_gives_the_promised_start() {
     let mut tally = BTreeMap::<String, u32>::new();
+    let mut late = 0;
     for seed in 0..QUEUES {
         let mut rng = Rng::with_seed(seed);
         let mut lab = busy_lab(&mut rng);
@@ -90,13 +91,21 @@ fn applying_the_suggested_change_gives_the_promised_start() {
         assert_eq!(lab.job(job.id).started_at().or_else(|| plan.waits[&job.id].expected_start), Some(start));
         *tally.entry(format!("{edit:?}").split('(').next().unwrap().into()).or_default() += 1;
         // Fair share can reorder the line later on, and use can run into a limit. Otherwise only a
-        // borrower that has to leave may delay it.
+        // borrower that has to leave may delay it, or an earlier job that gets other cards than were held for it.
         if !is_now && lab.site.policy.order == Order::Submission && lab.site.policy.limits.is_empty() {
             let length = start.since(lab.now) + lab.site.rules.grace;
             wait(&mut lab, length, Some(job.id));
-            assert!(!lab.job(job.id).is_pending());
+            if lab.job(job.id).is_pending() {
+                let cards_now =
+                    |id: &JobId| lab.waits.get(id).map_or_else(|| lab.cards(*id), |wait| wait.cards.clone());
+                let mut earlier =
+                    plan.waits.iter().filter(|(_, wait)| wait.place < plan.waits[&job.id].place);
+                assert!(earlier.any(|(id, wait)| cards_now(id) != wait.cards));
+                late += 1;
+            }
             *tally.entry("awaited".into()).or_default() += 1;
         }
     }
     assert!(tally.len() == 8 && tally.values().all(|times| *times >= 10), "{tally:?}");
+    assert!(late * 100 <= tally["awaited"], "{late} were late; {tally:?}");
 }
