@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use model::text::join;
-use model::{Gpu, JobId, Memory, Node, Partition, Site, Vendor};
+use model::{Gpu, JobId, Memory, Node, Partition, Site};
 
 use super::settings::tres;
+pub use super::worker::{Worker, in_slurm_order};
 use crate::values::duration::long_form;
 use crate::values::hostlist::compress;
 
@@ -25,15 +26,6 @@ pub fn licence(kind: &str) -> String {
 /// Whether an item of a job's licences stands for GPUs.
 pub fn is_licence(item: &str) -> bool {
     item.starts_with(LICENCE)
-}
-
-/// A machine that runs jobs.
-pub struct Worker {
-    pub node: Node,
-    /// As its slurmd finds them: sockets, cores of each, and threads of each.
-    pub shape: [u32; 3],
-    /// The devices of each card.
-    pub files: Vec<Vec<String>>,
 }
 
 pub struct Blueprint<'a> {
@@ -65,7 +57,6 @@ impl Blueprint<'_> {
         let (kinds, policy) = (self.kinds(), &site.policy);
         let licences: String =
             kinds.iter().map(|(kind, (count, _))| format!(",{}:{count}", licence(kind))).collect();
-        let is_as_found = |worker: &Worker| worker.node.cpus == worker.shape.iter().product::<u32>();
         let mut text = format!(
             "# {HEADING} Lines of your own go in local.conf.\n\
              ClusterName={name}\nSlurmctldHost={host}({address})\nSlurmUser=slurm\nAuthType=auth/munge\n\
@@ -80,9 +71,10 @@ impl Blueprint<'_> {
              # Jobs get cores, memory and GPUs, and are held to them.\n\
              SelectType=select/cons_tres\nSelectTypeParameters=CR_CPU_Memory\nDefMemPerCPU={memory}\nGresTypes=gpu\n\
              ProctrackType=proctrack/cgroup\nTaskPlugin=task/cgroup\nJobAcctGatherType=jobacct_gather/cgroup\n\n\
+             # A login may lock too little memory for RDMA and for NCCL over InfiniBand.\nPropagateResourceLimitsExcept=MEMLOCK\n\n\
              # SSH enters jobs, and the fence leaves them alone.\n\
              PrologFlags=Contain\nProlog={folder}/rota-prolog\n\n\
-             # Scripts get module, conda and $SCRATCH.\nTaskProlog={folder}/rota-task-prolog\n\n\
+             # Scripts get module, conda, $SCRATCH, and the variables that CUDA, MPS and HIP need.\nTaskProlog={folder}/rota-task-prolog\n\n\
              # Bookings.\nJobSubmitPlugins=lua\nLicenses={FILTER_LICENCE}:10000{licences}\n",
             name = self.name,
             arrays = site.max_array_size.min(LARGEST_ARRAY),
@@ -104,13 +96,13 @@ impl Blueprint<'_> {
                 long_form(policy.half_life)
             );
         }
-        if !self.workers.iter().all(is_as_found) {
+        if !self.workers.iter().all(Worker::is_as_found) {
             text += "\n# Some counts of CPUs are those that Rota was given, and not those that are there.\nSlurmdParameters=config_overrides\n";
         }
         text.push('\n');
         for worker @ Worker { node, .. } in &self.workers {
             let [sockets, cores, threads] =
-                if is_as_found(worker) { worker.shape } else { [1, node.cpus, 1] };
+                if worker.is_as_found() { worker.shape } else { [1, node.cpus, 1] };
             let cards = in_slurm_order(node);
             let gres = cards
                 .chunk_by(|a, b| a.kind == b.kind)
@@ -204,26 +196,8 @@ impl Blueprint<'_> {
         kinds
     }
 
-    /// A line for each card, since a reservation of one card of a range would withhold them all.
     pub fn gres_conf(&self) -> String {
-        let lines = self.workers.iter().flat_map(|Worker { node, files, .. }| {
-            in_slurm_order(node).into_iter().map(move |gpu| {
-                let files = files.get(gpu.index as usize).map(Vec::as_slice).unwrap_or_default();
-                let flags = match gpu.vendor {
-                    Vendor::Nvidia => " Flags=nvidia_gpu_env",
-                    Vendor::Amd => " Flags=amd_gpu_env",
-                    Vendor::Unknown | Vendor::Simulated => "",
-                };
-                let key = if files.len() > 1 { "MultipleFiles" } else { "File" };
-                format!(
-                    "NodeName={} Name=gpu Type={} {key}={}{flags}\n",
-                    node.name,
-                    gpu.kind,
-                    files.join(",")
-                )
-            })
-        });
-        format!("# {HEADING}\n{}", join(lines, ""))
+        format!("# {HEADING}\n{}", join(self.workers.iter().map(Worker::gres_lines), ""))
     }
 
     pub fn cgroup_conf(&self) -> String {
@@ -292,6 +266,7 @@ impl Blueprint<'_> {
                     .map(|(_, what)| format!("partition {}: {what}", partition.name)),
             );
         }
+        losses.extend(self.workers.iter().flat_map(Worker::losses));
         let lost = [
             (site.any_partition, "a script that names another partition is refused"),
             (
@@ -310,13 +285,6 @@ impl Blueprint<'_> {
             .chain(lost.into_iter().filter(|(is, _)| *is).map(|(_, what)| what.into()))
             .collect()
     }
-}
-
-/// Slurm numbers a node's cards by their devices.
-pub fn in_slurm_order(node: &Node) -> Vec<&Gpu> {
-    let mut cards: Vec<&Gpu> = node.gpus.iter().collect();
-    cards.sort_by_key(|gpu| &gpu.devices);
-    cards
 }
 
 /// `/etc/pam.d/sshd`, changed so that a login enters its user's job and is refused without one. `admitted` are

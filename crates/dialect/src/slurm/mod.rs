@@ -14,6 +14,7 @@ pub mod reservations;
 pub mod settings;
 pub mod submit;
 mod table;
+mod worker;
 pub mod wrap;
 
 pub use table::{Separator, VARIABLES};

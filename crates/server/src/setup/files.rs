@@ -25,6 +25,7 @@ pub(super) enum Name {
     TaskProlog,
     Mail,
     Pam,
+    WorkerUnit,
 }
 
 impl Name {
@@ -41,6 +42,7 @@ impl Name {
             Self::Mail => "rota-mail",
             Self::Key => "/etc/munge/munge.key",
             Self::Pam => system::PAM,
+            Self::WorkerUnit => "/etc/systemd/system/slurmd.service.d/rota.conf",
         })
     }
 
@@ -125,6 +127,11 @@ pub(super) fn hooks(rota: &Path, scratch: Option<&str>) -> Result<[Wanted; 3], F
         prolog(Name::TaskProlog, "task-prolog"),
         script(Name::Mail, "mail \"$@\"", ""),
     ])
+}
+
+/// Has slurmd start once NVIDIA's cards can be used.
+pub(super) fn worker_unit() -> Wanted {
+    Wanted { name: Name::WorkerUnit, content: include_bytes!("slurmd.conf").into() }
 }
 
 pub(super) fn local() -> Option<Wanted> {

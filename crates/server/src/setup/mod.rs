@@ -85,6 +85,11 @@ impl Kit {
             Service::Worker.stop()?;
         }
         others.iter().try_for_each(|file| file.write())?;
+        if self.has_worker_unit()
+            && (was_cut_short || others.iter().any(|file| file.name == Name::WorkerUnit))
+        {
+            crate::system::run("systemctl", &["daemon-reload"], "")?;
+        }
         for service in &self.services {
             service.start(
                 (was_cut_short && *service != Service::Database)
@@ -99,6 +104,10 @@ impl Kit {
         write_pam(self.admitted.as_deref()).map(|()| changes)
     }
 
+    fn has_worker_unit(&self) -> bool {
+        self.services.contains(&Service::Worker) && host::machine::has_systemd()
+    }
+
     fn wanted(&self) -> Result<Vec<files::Wanted>, Failure> {
         let given =
             self.files.iter().map(|(name, content)| files::Wanted { name: *name, content: content.clone() });
@@ -109,6 +118,7 @@ impl Kit {
         Ok(given
             .chain(hooks.into_iter().flatten())
             .chain(files::local().filter(|_| !self.files.is_empty()))
+            .chain(self.has_worker_unit().then(files::worker_unit))
             .chain(pam)
             .collect())
     }
