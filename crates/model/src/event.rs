@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ArrayTasks, ClockStep, Constraint, Demand, Dependencies, Ending, GpuAsk, Hold, Job, MemoryAsk, Run, Span,
-    Spec, State, Stop, TaskSet, Time, TimeAsk, Usage, Verdict,
+    ArrayTasks, Card, ClockStep, Constraint, Demand, Dependencies, Ending, GpuAsk, Hold, Job, MemoryAsk, Run,
+    Span, Spec, State, Stop, TaskSet, Time, TimeAsk, Usage, Verdict,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub enum Event {
     Unstarted,
     /// The machine's clock was set while it ran.
     ClockSet(ClockStep),
+    /// The machine's cards changed while it ran, and its own now have these numbers.
+    Renumbered(Vec<Card>),
     Stopping(Stop),
     Ended(Ending),
     /// What it used, where that is learned only after its end.
@@ -68,6 +70,11 @@ impl Job {
             Event::ClockSet(step) => {
                 if let State::Running(run) = &mut self.state {
                     run.started_at = step.moved(run.started_at);
+                }
+            }
+            Event::Renumbered(cards) => {
+                if let State::Running(run) = &mut self.state {
+                    run.allocation.gpus = cards;
                 }
             }
             Event::Stopping(stop) => {

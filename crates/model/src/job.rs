@@ -69,6 +69,13 @@ pub struct Card {
 }
 
 impl Card {
+    /// The card on its machine as that is now. `None` if it has gone.
+    pub fn find_on<'a>(&self, node: &'a crate::Node) -> Option<&'a Gpu> {
+        // Another machine's cards go by their numbers, so there only its type shows that a card was replaced.
+        let is_it = |gpu: &&Gpu| gpu.is_known_as(&self.id) && (self.node.is_none() || gpu.kind == self.kind);
+        node.gpus.iter().find(is_it)
+    }
+
     /// "0", or on another machine "node2:0".
     pub fn name(&self) -> String {
         self.node.as_ref().map_or(self.index.to_string(), |node| format!("{node}:{}", self.index))

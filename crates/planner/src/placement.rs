@@ -124,6 +124,9 @@ impl<'a> Need<'a> {
 
     /// Whole cards: the best-connected ones, where the machine's topology is known. Those in `spare` are taken last.
     pub fn pick(&self, free: GpuSet, spare: GpuSet) -> Option<GpuSet> {
+        if self.parts.is_empty() {
+            return Some(GpuSet::default());
+        }
         let best_connected = || {
             let topology = Topology::of(self.node, free)?;
             self.pick_each(free, |part, left| part.pick_best_connected(&topology, left, spare))

@@ -162,7 +162,8 @@ fn history_is_replayed_on_a_larger_machine() {
     let lab = Lab::new();
     lab.ok("sbatch --gpus 2 --array 1-2 --wrap 'sleep 0.2'");
     lab.until_idle();
-    let trials = json(&lab, "simulate --history --gpus 4");
+    // The added cards are like the last one, so each job then finds two of one type.
+    let trials = json(&lab, "simulate --history --gpus 5");
     let longest = |place: usize| trials[place]["all"]["longest_wait_seconds"].as_f64().unwrap();
     assert!(
         longest(0) >= 0.2

@@ -2,6 +2,7 @@
 //!
 //! Whatever changes is left in [`Diary::take_changes`], for the caller to store and announce.
 
+mod cards;
 mod clash;
 mod idleness;
 mod offer;
@@ -59,6 +60,9 @@ pub enum News {
     Moved {
         from: String,
     },
+    /// These cards of it have left the machine. It has others in their place, or has fewer, or is over.
+    /// One on the waiting list had none yet, and asked for what the machine no longer has.
+    CardsGone(Vec<model::Card>),
     /// Cut short or called off, for this maintenance.
     Displaced(Period),
     /// Nothing that anyone needs to hear of.

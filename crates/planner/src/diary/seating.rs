@@ -171,7 +171,7 @@ impl Refusal {
     }
 }
 
-fn candidates<'a>(
+pub(super) fn candidates<'a>(
     scene: &Scene<'a>,
     Booking { wish, node: last, holder, .. }: &Booking,
 ) -> Result<Vec<&'a Node>, Failure> {

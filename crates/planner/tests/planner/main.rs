@@ -5,6 +5,7 @@
 mod lab;
 
 mod bookings;
+mod cards;
 mod fairness;
 mod histories;
 mod jobs;

@@ -6,6 +6,7 @@
 mod backoff;
 mod berths;
 mod bookings;
+mod cards;
 mod control;
 mod core;
 mod crew;

@@ -22,6 +22,10 @@ impl Core {
             if self.pending.keeps_the_plan {
                 return Ok(());
             }
+            // This alarm is due whenever the settings have been loaded.
+            if self.diary_alarm.is_some_and(|at| at <= self.now) {
+                self.follow_cards()?;
+            }
             self.turn_diary()?;
             self.backoff.keep_submissions(|id| self.queue.members(id).next().is_some());
             self.backoff_alarm = self.backoff.next_try(self.now);
@@ -33,6 +37,7 @@ impl Core {
             self.limits_alarm = planner::next_loosening(&scene);
             self.ledger.note_waiting(&self.settings.site, &plan.waits, |id| self.queue.get(id), self.now);
             self.make_way(&plan)?;
+            self.tell_of_jobs_that_cannot_start(&plan.waits)?;
             (self.waits, self.ranking) = (plan.waits.into(), plan.ranking.into());
             plan.starts.into_iter().try_for_each(|start| self.start(start))?;
             self.diary_alarm = self.with_diary(None, |diary, scene| {

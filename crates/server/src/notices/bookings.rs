@@ -1,6 +1,6 @@
 //! What people are told when a booking changes.
 
-use model::{Holder, Member, Notice, Standing, Topic};
+use model::{Card, Holder, Member, Notice, Standing, Topic};
 use planner::{Change, Diary, News, Scene};
 
 use crate::config::Settings;
@@ -98,6 +98,29 @@ fn of_change(Change { booking, news }: &Change, by: Option<&Member>, scene: &Sce
             format!("{holder}'s booking {id} has moved to {}, since {from} was retired", booking.node),
             format!("It is now {what}."),
         ),
+        (News::CardsGone(cards), _) if cards.is_empty() => (
+            Topic::Bookings,
+            format!("{holder}'s wait for booking {id} is over, since a card has gone"),
+            format!(
+                "It asked for {what}, and the machine no longer has that. `rota status` shows what it has."
+            ),
+        ),
+        (News::CardsGone(cards), _) => {
+            let gone = format!("{} no longer has what was {}", booking.node, Card::say(cards));
+            let (news, rest) = match booking.is_over(scene.now()) {
+                true => (
+                    "is called off",
+                    "No card of that type is free for all of its time. `rota bookings` shows what is free."
+                        .into(),
+                ),
+                false => ("has changed", format!("It is now {what}.")),
+            };
+            (
+                Topic::Bookings,
+                format!("{holder}'s booking {id} {news}, since a card has gone"),
+                format!("{gone}, and the other cards may have new numbers.\n{rest}"),
+            )
+        }
         (News::Displaced(window), _) => {
             let left = if booking.is_confirmed() {
                 format!("It is now {what}.")

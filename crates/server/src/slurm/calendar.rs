@@ -119,6 +119,7 @@ impl Shared {
         let mut keeper = lock(&self.keeper);
         let closed = lock(&self.health).closed.clone();
         let (diary, blocked) = self.in_scene(None, |diary, scene, _, settings| {
+            diary.follow_cards(scene);
             let blocked = diary.follow_jobs(scene, |node| closed.contains_key(&node.name));
             diary.observe(scene);
             // Without Slurm's word, its cards only seem unused or free.
