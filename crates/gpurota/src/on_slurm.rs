@@ -37,6 +37,7 @@ pub fn task_prolog(scratch: Option<&str>) -> Result<u8, Failure> {
     let mut variables = software::tools::own_environment();
     let before = variables.clone();
     software::shell::add_stand_ins(&mut variables, &api::own_program()?);
+    dialect::variables::frameworks::add_to_task_of_slurm(&mut variables);
     let own = scratch.and_then(|pattern| software::folders::own_scratch(pattern, &crate::slurm::own_name()));
     variables.extend(own.map(|path| (model::Area::SCRATCH_VARIABLE.into(), path.into())));
     for (name, value) in variables.iter().filter(|(name, value)| before.get(*name) != Some(value)) {

@@ -153,7 +153,7 @@ pub fn prepare(
     if spec.mode == Mode::Batch && spec.software.container.is_none() {
         software::shell::add_stand_ins(&mut process.environment, &api::own_program()?);
     }
-    spec.environments = software::environments::used(&spec.software, &process.environment);
+    spec.environments = software::environments::used(spec, program, &process.environment);
     if spec.mode == Mode::Batch {
         program.variables = Some(software::variables::hash(&process.environment));
         // The job has them in its environment, which is erased when it ends.

@@ -121,6 +121,9 @@ pub struct UsedEnvironment {
     pub folder: String,
     /// A conda environment may have none.
     pub has_python: bool,
+    /// The job's script activates it, so it is needed although it is not on the `PATH` that the job starts with.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_required_by_script: bool,
 }
 
 impl UsedEnvironment {
@@ -134,6 +137,10 @@ impl UsedEnvironment {
         variables
             .get("PATH")
             .is_some_and(|path| std::env::split_paths(path.as_os_str()).any(|folder| folder == programs))
+    }
+
+    pub fn check(&self, exists: impl Fn(&Path) -> bool) -> Result<(), Failure> {
+        if exists(&self.proof()) { Ok(()) } else { Err(self.removed()) }
     }
 
     /// Why a job that needs it does not start.

@@ -74,6 +74,8 @@ pub struct Ask {
     pub tasks: Option<u32>,
     pub tasks_per_node: Option<u32>,
     pub tasks_per_gpu: Option<u32>,
+    /// The counts of tasks come from Torque's `ppn` or `procs`, which count CPUs and start nothing.
+    pub tasks_are_cpus: bool,
     pub cpus_per_task: Option<u32>,
     pub cpus_per_gpu: Option<u32>,
     pub min_cpus: Option<u32>,
@@ -167,7 +169,7 @@ pub struct Spec {
     pub purpose: Option<Purpose>,
     pub ask: Ask,
     pub software: Software,
-    /// The venv and the conda environment that were active at submission, by a flag or in the user's shell.
+    /// The venvs and conda environments of its flags, of the user's shell at submission, and of its script.
     pub environments: Vec<UsedEnvironment>,
     pub nice: i32,
     pub begin: Option<Time>,
@@ -214,10 +216,14 @@ impl Spec {
         exists: impl Fn(&Path) -> bool,
     ) -> Result<(), Failure> {
         let mut in_use = self.environments.iter().filter(|environment| environment.is_on_path(variables));
-        match in_use.find(|environment| !exists(&environment.proof())) {
-            Some(environment) => Err(environment.removed()),
-            None => Ok(()),
-        }
+        in_use.try_for_each(|environment| environment.check(&exists))
+    }
+
+    /// The environments without which the batch script must not start, if it starts with these variables.
+    pub fn environments_of_script(&self, variables: &Environment) -> impl Iterator<Item = &UsedEnvironment> {
+        self.environments
+            .iter()
+            .filter(|environment| environment.is_required_by_script || environment.is_on_path(variables))
     }
 }
 

@@ -8,6 +8,7 @@ use std::process::Command;
 use dialect::shell::{CONDA, quoted};
 use model::{Environment, Failure, Kind, OrFail, SoftwareRules};
 
+use crate::environments::Sort;
 use crate::{folders, shell, tools};
 
 const MICROMAMBA: &str = "micromamba";
@@ -20,6 +21,25 @@ pub struct Conda(PathBuf);
 pub enum Contents<'a> {
     File(&'a Path),
     Python(&'a str),
+}
+
+/// The environment of that name, found without running conda, which takes a second. `root` is the installation that
+/// would be asked, if that is known.
+pub(crate) fn locate(name: &str, root: Option<&Path>, environment: &Environment) -> Option<PathBuf> {
+    let variable = |name: &str| environment.get(name).map(|value| PathBuf::from(value.as_os_str()));
+    let home = variable("HOME").or_else(std::env::home_dir)?;
+    let installed = || Some(Conda::find(environment)?.0.parent()?.parent()?.to_owned());
+    let roots = root.map(PathBuf::from).or_else(installed).into_iter().chain(variable("MAMBA_ROOT_PREFIX"));
+    let roots = roots.chain([".conda", "micromamba", ".local/share/mamba"].map(|folder| home.join(folder)));
+    let chosen = variable("CONDA_ENVS_PATH").or_else(|| variable("CONDA_ENVS_DIRS")).unwrap_or_default();
+    let shelves = std::env::split_paths(&chosen).chain(roots.map(|root| root.join("envs")));
+    // conda lists there each one that the user has made or activated, wherever it is.
+    let listed = fs::read_to_string(home.join(".conda/environments.txt")).unwrap_or_default();
+    let listed = listed.lines().map(PathBuf::from).filter(|folder| folder.ends_with(name));
+    shelves
+        .map(|shelf| shelf.join(name))
+        .chain(listed)
+        .find(|folder| folder.is_absolute() && Sort::Conda.is_at(folder))
 }
 
 impl Conda {

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use dialect::shell::quoted;
-use model::{Environment, Failure, Kind, Software, SoftwareRules, UsedEnvironment};
+use model::{Environment, Failure, Kind, Mode, Program, Software, SoftwareRules, Spec, UsedEnvironment};
 use serde::Serialize;
 
 use crate::conda::Conda;
 use crate::folders::{self, entries, name_of};
-use crate::{modules, shell};
+use crate::{activations, modules, shell};
 
 /// In a venv that Rota made: the modules and the conda environment that it lies on.
 pub(crate) const BASE_FILE: &str = "rota-base.json";
@@ -36,7 +36,7 @@ impl Sort {
         }
     }
 
-    fn is_at(self, path: &Path) -> bool {
+    pub(crate) fn is_at(self, path: &Path) -> bool {
         path.join(if self == Self::Conda { "conda-meta" } else { "pyvenv.cfg" }).exists()
     }
 
@@ -102,26 +102,57 @@ impl Sort {
     }
 }
 
-/// The environments that a job with these variables would take its programs from: those of its flags, and those that
-/// were active in the user's shell. A container has its own.
-pub fn used(software: &Software, variables: &Environment) -> Vec<UsedEnvironment> {
+/// The environments that a job with these variables would take its programs from: those of its flags, those that
+/// were active in the user's shell, and those that its script activates. A container has its own.
+pub fn used(spec: &Spec, program: &Program, variables: &Environment) -> Vec<UsedEnvironment> {
+    if spec.software.container.is_some() {
+        return Vec::new();
+    }
     let variable = |name: &str| variables.get(name).map(|value| value.lossy().into_owned());
-    let candidates = [
-        (Sort::Venv, software.venv.clone()),
+    let active = [
+        (Sort::Venv, spec.software.venv.clone()),
         (Sort::Venv, variable("VIRTUAL_ENV")),
-        (Sort::Conda, software.conda.clone()),
+        (Sort::Conda, spec.software.conda.clone()),
         (Sort::Conda, variable("CONDA_PREFIX")),
     ];
+    let active = active
+        .into_iter()
+        .filter_map(|(sort, folder)| folder.filter(|folder| sort.is_at(folder.as_ref())))
+        .filter_map(|folder| usable(folder.as_ref(), false))
+        .filter(|environment| environment.is_on_path(variables));
     let mut used = Vec::new();
-    for (sort, folder) in candidates.into_iter().filter(|_| software.container.is_none()) {
-        let Some(folder) = folder.filter(|folder| sort.is_at(folder.as_ref())) else { continue };
-        let environment =
-            UsedEnvironment { has_python: Path::new(&folder).join("bin/python").exists(), folder };
-        if environment.is_on_path(variables) && environment.proof().exists() && !used.contains(&environment) {
+    for environment in active.chain(activated_by_script(spec, program, variables)) {
+        if !used.contains(&environment) {
             used.push(environment);
         }
     }
     used
+}
+
+fn activated_by_script(spec: &Spec, program: &Program, variables: &Environment) -> Vec<UsedEnvironment> {
+    if spec.mode != Mode::Batch {
+        return Vec::new();
+    }
+    let mut used = Vec::new();
+    for activation in activations::find(spec, program, variables) {
+        match activation.folder.and_then(|folder| usable(&folder, activation.is_required)) {
+            Some(environment) => used.push(environment),
+            // This is a retry, if the job has any already. What the first try found may have been removed since.
+            None if activation.is_required => {
+                used.extend(
+                    spec.environments.iter().filter(|earlier| earlier.is_required_by_script).cloned(),
+                );
+            }
+            None => {}
+        }
+    }
+    used
+}
+
+fn usable(folder: &Path, is_required_by_script: bool) -> Option<UsedEnvironment> {
+    let has_python = folder.join("bin/python").exists();
+    Some(UsedEnvironment { folder: folder.to_str()?.into(), has_python, is_required_by_script })
+        .filter(|environment| environment.proof().exists())
 }
 
 pub(crate) fn own_venvs() -> Option<PathBuf> {

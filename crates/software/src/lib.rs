@@ -2,6 +2,7 @@
 //!
 //! All of this runs as that user, and drives the tools that the site already has.
 
+mod activations;
 pub mod conda;
 pub mod container;
 pub mod environments;

@@ -84,10 +84,21 @@ refuse 'holds more than an environment' ada rota software remove light --yes
 said ada rota software remove paper --yes
 ls ~ada/.local/share/jupyter/kernels
 
+echo "-- one that the script itself activates"
+ada python3 -m venv --without-pip ~ada/envs/own
+submit_as ada B --hold -o b.log <<<$'#!/bin/bash\nsource ~/envs/own/bin/activate\npython3 -c "print(1)"'
+submit_as ada C --hold -o c.log --wrap '[ -d ~/envs/own ] || python3 -m venv --without-pip ~/envs/own; . ~/envs/own/bin/activate; command -v python3'
+said ada rota software remove own --yes | sed -E 's/jobs: [0-9, ]+/jobs: N/'
+rm -r ~ada/envs/own
+scontrol release "$B" && ended "$B" && plain <b.log
+remember R "$(quietly ada rota retry "$B")" && ended "$R"
+scontrol release "$C" && ended "$C" && plain <c.log
+
 echo "-- removing one that is in use"
+submit_as ada D --hold -o d.log <<<$'#!/bin/bash\nconda activate vision\npython3 -c "print(1)"'
 submit_as ada A --hold -o a.log <<<$'#!/bin/sh\n#ROTA --conda vision\npython3 -c "print(1)"'
-said ada rota software remove vision --yes | sed -E 's/job: [0-9]+/job: N/'
-said ada rota software remove vision --force | sed -E 's/job: [0-9]+/job: N/'
-scontrol release "$A"
-ended "$A"
-plain <a.log
+said ada rota software remove vision --yes | sed -E 's/jobs: [0-9, ]+/jobs: N/'
+said ada rota software remove vision --force | sed -E 's/jobs: [0-9, ]+/jobs: N/'
+scontrol release "$A" "$D"
+ended "$A" "$D"
+cat a.log d.log | plain

@@ -14,10 +14,14 @@ pub(super) fn preamble(Submission { spec, program, process, .. }: &Submission) -
         // Slurm has made the log by now, under the strict umask with which sbatch was run.
         commands.extend(format!("umask {:03o}; ", process.umask & 0o777).bytes());
     }
-    for environment in spec.environments.iter().filter(|used| used.is_on_path(&process.environment)) {
+    for environment in spec.environments_of_script(&process.environment) {
         let proof = shell::quoted(&environment.proof().to_string_lossy());
         let message = shell::quoted(&format!("rota: the job cannot start: {}", environment.removed()));
         commands.extend(format!("[ -e {proof} ] || {{ printf '%s\\n' {message} >&2; exit 1; }}; ").bytes());
+    }
+    if spec.ask.tasks_are_cpus {
+        // Lightning would wait for that many copies of itself.
+        commands.extend(format!("unset {}; ", crate::variables::TASK_COUNTS.join(" ")).bytes());
     }
     if !program.arguments.is_empty() {
         // Slurm shows sbatch's command line to every user, and the script only to its owner.

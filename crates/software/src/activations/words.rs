@@ -1,0 +1,102 @@
+//! Reading a shell script just well enough to find its commands. Nothing is run.
+
+use std::collections::BTreeMap;
+
+/// The words that begin and end an `if`, a `case` or the body of a function.
+const OPENING: [&str; 3] = ["if", "case", "{"];
+const CLOSING: [&str; 3] = ["fi", "esac", "}"];
+const OTHER_KEYWORDS: [&str; 5] = ["then", "elif", "else", "do", "!"];
+
+#[derive(Debug, Default)]
+pub(super) struct Command {
+    /// Without their quotes, and with their variables not yet replaced.
+    pub words: Vec<String>,
+    /// The script may pass it over, or has a plan for when it fails.
+    pub is_optional: bool,
+}
+
+pub(super) fn commands(script: &str) -> Vec<Command> {
+    let (mut commands, mut depth) = (Vec::new(), 0_usize);
+    // Whether the command before this one decides if it runs.
+    let mut is_decided_by_last = false;
+    for (mut words, operator) in split(script) {
+        // In `function name {`, the brace is not the first word.
+        if words.first().is_some_and(|word| word == "function") {
+            words.drain(..words.len().min(2));
+        }
+        while let Some(first) = words.first().map(String::as_str) {
+            if OPENING.contains(&first) {
+                depth += 1;
+            } else if CLOSING.contains(&first) {
+                depth = depth.saturating_sub(1);
+            } else if !OTHER_KEYWORDS.contains(&first) {
+                break;
+            }
+            words.remove(0);
+        }
+        let Some(first) = words.first() else { continue };
+        let is_test = ["[", "[[", "test"].contains(&first.as_str());
+        let is_optional = depth > 0 || is_decided_by_last || operator == "||";
+        is_decided_by_last = operator == "||" || (operator == "&&" && (is_test || is_decided_by_last));
+        commands.push(Command { words, is_optional });
+    }
+    commands
+}
+
+/// Each command's words, with the operator that ends it.
+fn split(script: &str) -> Vec<(Vec<String>, String)> {
+    let (mut commands, mut words, mut word) = (Vec::new(), Vec::new(), None::<String>);
+    let mut characters = script.chars().chain(['\n']).peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '#' if word.is_none() => while characters.next_if(|next| *next != '\n').is_some() {},
+            '\'' | '"' => {
+                let word = word.get_or_insert_default();
+                while let Some(next) = characters.next().filter(|next| *next != character) {
+                    let is_escape = next == '\\' && character == '"';
+                    word.extend(if is_escape { characters.next() } else { Some(next) });
+                }
+            }
+            '\\' => {
+                if let Some(escaped) = characters.next().filter(|next| *next != '\n') {
+                    word.get_or_insert_default().push(escaped);
+                }
+            }
+            ' ' | '\t' | '\r' => words.extend(word.take()),
+            '\n' | ';' | '&' | '|' | '(' | ')' => {
+                words.extend(word.take());
+                let operator = [character].into_iter().chain(characters.next_if_eq(&character)).collect();
+                commands.push((std::mem::take(&mut words), operator));
+            }
+            _ => word.get_or_insert_default().push(character),
+        }
+    }
+    commands
+}
+
+/// Replaces `~`, `$NAME` and `${NAME}`. `None` if only running the script could tell.
+pub(super) fn expand(word: &str, variables: &BTreeMap<String, String>) -> Option<String> {
+    let (mut expanded, rest) = match word.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => (variables.get("HOME")?.clone(), rest),
+        _ => (String::new(), word),
+    };
+    let mut parts = rest.split('$');
+    expanded.extend(parts.next());
+    for part in parts {
+        let (name, text) = match part.strip_prefix('{') {
+            Some(braced) => braced.split_once('}')?,
+            None => part.split_at(part.find(|character| !is_in_a_name(character)).unwrap_or(part.len())),
+        };
+        expanded.extend([variables.get(name)?, text]);
+    }
+    Some(expanded)
+}
+
+/// The name and the value, if the word sets a variable.
+pub(super) fn assignment(word: &str) -> Option<(&str, &str)> {
+    word.split_once('=').filter(|(name, _)| !name.is_empty() && name.chars().all(is_in_a_name))
+}
+
+fn is_in_a_name(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_'
+}
