@@ -31,9 +31,12 @@ printf '#!/bin/sh\n#SBATCH -J fit -A vision --gres=gpu:a100:1 --mem=300M -t 5 --
   bare cyd rota admin suspend --gpu 2 --reason 'a fan'
   bare cyd scontrol update NodeName=node1 State=DRAIN Reason=repairs
 } >log 2>&1
-# A second name outlives the job's folder.
+# The ending is written only if no daemon hears of it. A second name outlives the job's folder.
 ln own.state/jobs/3.1/journal /run/journal
-unpark a && finish 3
+kill -STOP "$OWN_DAEMON"
+unpark a && await grep '"ended"' /run/journal
+kill -CONT "$OWN_DAEMON"
+finish 3
 sed -E 's#(/sys/fs/cgroup/[^/"]+)/[^"]*(/rota-[a-z]+/)#\1\2#g' /run/journal >"$kept/journal.jsonl"
 await outbox_is_empty
 sacct --allusers --duplicates -P -S 2026-01-01 -o JobID,JobName,UID,Account,Partition,State,ExitCode,Submit,Start,End,AllocTRES,Timelimit >"$kept/sacct.txt"

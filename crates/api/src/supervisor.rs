@@ -27,7 +27,7 @@ pub enum Command {
     Stop(Stop),
     /// From the daemon: the whole limit, counted from the start.
     SetLimit(Span),
-    /// From the daemon that started the supervisor, in place of hanging up once the ending is on record: it has another job.
+    /// From the daemon that started the supervisor, once the ending is on record: wait for another job, or for a hang-up.
     Stay,
     Signal(i32, SignalTarget),
     StopStep(StepId),
@@ -118,7 +118,7 @@ pub struct Description {
     pub gpus: GpuAccess,
 }
 
-/// What the daemon records. Each is in the job's journal before it is sent, and may be repeated.
+/// What the daemon records. Each may be repeated, and is soon in the job's journal too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Report {

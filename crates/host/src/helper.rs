@@ -21,7 +21,7 @@ use crate::cgroup::Cgroup;
 use crate::errand::Errand;
 use crate::port::Port;
 use crate::program::Program;
-use crate::supervisor::{self, Berth, Order, Remains, Staying, Traces};
+use crate::supervisor::{self, Berth, Order, Remains, Traces};
 use crate::user::Identity;
 
 pub const ARGUMENT: &str = "supervise";
@@ -170,7 +170,7 @@ impl Helper {
 }
 
 impl Drop for Helper {
-    /// Hanging up tells a helper to go, and a supervisor that its last report is on record.
+    /// Hanging up tells a helper to go.
     fn drop(&mut self) {
         let _ = self.wire.stream().shutdown(std::net::Shutdown::Both);
         let _ = self.process.wait();
@@ -186,17 +186,17 @@ pub fn main() -> Result<(), Failure> {
     (1..=64).filter(|signal| *signal != libc::SIGPIPE).for_each(crate::processes::restore_signal);
     let _ = nix::sys::prctl::set_name(c"rota-supervisor");
     let mut wire = Wire::accepting_descriptors(take_standard_input().or_cannot(action)?);
-    let mut tmp = None;
+    let mut namespaces = None;
     loop {
         match wire.receive::<Assignment<Box<Order>>>().or_cannot(action)? {
             Assignment::Shelter(cgroup) => cgroup.enter(false)?,
             Assignment::Supervise(order) => {
-                let prepared = supervisor::prepare(&order)?;
+                let prepared = supervisor::prepare(&order, namespaces)?;
                 let traces: Traces = wire.receive().or_cannot(action)?;
                 let mut next = || wire.take_descriptor().or_cannot(action);
                 let berth = (traces, next()?.into(), next()?);
-                match supervisor::run(*order, prepared, berth, Staying { daemon: wire, tmp })? {
-                    Some(staying) => (wire, tmp) = (staying.daemon, staying.tmp),
+                match supervisor::run(*order, prepared, berth, wire)? {
+                    Some(staying) => (wire, namespaces) = (staying.daemon, staying.namespaces),
                     None => return Ok(()),
                 }
             }

@@ -2,13 +2,13 @@
 
 use std::fs::{DirBuilder, File};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, fchown, symlink};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use model::{Failure, Job, Kind, Mode, OrFail, Person, StepId};
 
-use super::folder::{JobFolder, SCRIPT, SpareFolder, Traces};
+use super::folder::{JobFolder, MOUNTS, SCRIPT, SpareFolder, Traces};
 use crate::cgroup::{Cgroup, Limits};
 
 pub struct Berth {
@@ -54,7 +54,20 @@ impl Berth {
             traces.cgroup.step(StepId::Batch).1.create()?;
         }
         let tmp = make_tmp(&traces.tmp, &job.owner).or_cannot(|| format!("make {}", traces.tmp.display()))?;
+        if job.is_app() {
+            let link = folder.file(api::app::TMP_LINK);
+            symlink(&traces.tmp, &link).or_cannot(|| format!("make {}", link.display()))?;
+        }
+        if !job.spec.software.mounts.is_empty() {
+            let point = folder.file(MOUNTS);
+            DirBuilder::new().mode(0o700).create(&point).or_cannot(|| format!("make {}", point.display()))?;
+        }
         Ok(Self { traces, listener, tmp, unused })
+    }
+
+    /// Leaves a file in the job's folder that only its owner can read.
+    pub fn give(&self, owner: &Person, name: &str, content: &[u8]) -> Result<(), Failure> {
+        self.unused.0.iter().try_for_each(|folder| folder.give(owner.uid, name, content))
     }
 
     /// The job's listening socket, and its open `TMPDIR`.

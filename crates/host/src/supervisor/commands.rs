@@ -39,7 +39,7 @@ impl Supervisor {
         match command {
             Command::Follow => {
                 peer.follows = true;
-                for reports in self.folder.reports().unwrap_or_default().chunks(REPORTS_AT_ONCE) {
+                for reports in self.journal.reports().chunks(REPORTS_AT_ONCE) {
                     self.peers.tell(client, &Message::Reports(reports.to_vec()));
                 }
             }

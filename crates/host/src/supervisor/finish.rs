@@ -1,14 +1,16 @@
 //! Clearing up after a job, and telling the daemon how it ended.
 
-use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 
 use api::Wire;
 use api::supervisor::{Command, Message, Report};
-use model::{Ending, Exit, Fault, Outcome, Stop};
+use model::{Ending, Exit, Fault, Mode, Outcome, Stop};
+use nix::sys::signalfd::SignalFd;
 use rustix::event::{PollFd, PollFlags};
 
 use super::errand::Errand;
+use super::namespaces::Namespaces;
 use super::peers::PeerId;
 use super::sweep::MOST_SURVIVORS;
 use super::{RECHECK, Supervisor, Upkeep, poll, tmp};
@@ -16,20 +18,14 @@ use crate::machine;
 
 /// How long the job's GPUs may stay taken for the sake of a log line or of its `TMPDIR`.
 pub(super) const BRIEFLY: Duration = Duration::from_secs(2);
-const TMP_PATIENCE: Duration = Duration::from_secs(3600);
-
-/// What a daemon did on hearing of the ending. Either of the first two means that it is on record.
-enum Parting {
-    HungUp,
-    Stay,
-    Unheard,
-}
+/// How long the supervisor of an ended job waits for a disk, to remove its `TMPDIR` or to write its journal.
+const DISK_PATIENCE: Duration = Duration::from_secs(3600);
 
 /// A supervisor between two jobs.
 pub(crate) struct Staying {
     pub daemon: Wire,
-    /// The last job's `TMPDIR`, which is removed but still open.
-    pub tmp: Option<OwnedFd>,
+    /// New ones, which it has entered for the next job.
+    pub namespaces: Option<Namespaces>,
 }
 
 impl Supervisor {
@@ -41,7 +37,7 @@ impl Supervisor {
     }
 
     /// For a job with no process left that can be killed.
-    pub(super) fn finish(mut self) -> Option<Staying> {
+    pub(super) fn finish(mut self, signals: &SignalFd, listener: &UnixListener) -> Option<Staying> {
         if let Some((user, system)) = self.cgroup.cpu_time() {
             (self.usage.user_cpu, self.usage.system_cpu) = (user, system);
         }
@@ -57,9 +53,16 @@ impl Supervisor {
         let failure = self.run_epilog().err();
         let fault = self.fault.take().or(failure.map(|words| Fault::Epilog(self.description.job.id, words)));
         let has_survivors = matches!(fault, Some(Fault::Unkillable(..)));
-        let has_left_namespaces = self.namespaces.take().is_none_or(|namespaces| namespaces.leave().is_ok());
+        // The next job waits only until this one's memory and disk space are free. The rest of the clearing up
+        // is done while the daemon records the ending.
+        let had_namespaces = self.namespaces.is_some();
+        let is_tmp_unused = self.open_tmp.take().is_some_and(tmp::seems_unused);
+        let mut has_left_namespaces = true;
+        if !is_tmp_unused || self.namespaces.as_ref().is_some_and(Namespaces::hold_files) {
+            has_left_namespaces = self.leave_namespaces();
+        }
         let mut removal = Errand::start(|| tmp::remove(&self.tmp)).ok();
-        removal.take_if(|removal| removal.wait(BRIEFLY));
+        removal.take_if(|removal| !is_tmp_unused && removal.wait(BRIEFLY));
 
         let report = self.last_report(Ending { at: machine::now(), fault, ..ending });
         if matches!(report, Report::NotStarted(_)) {
@@ -69,14 +72,19 @@ impl Supervisor {
         self.reports.push(report);
         self.send_reports();
         self.peers.send();
-        // The next job needn't wait for this.
+
         self.cgroup.remove();
+        has_left_namespaces &= self.leave_namespaces();
+        removal.take_if(|removal| is_tmp_unused && removal.wait(BRIEFLY));
+        let can_stay = has_left_namespaces && !has_survivors && !self.has_child();
+        // It is mostly batch jobs that follow each other at once.
+        if can_stay && had_namespaces && self.description.job.spec.mode == Mode::Batch {
+            self.namespaces = Namespaces::enter().ok();
+        }
         match self.await_daemon() {
-            Parting::Unheard => drop(self.journal.as_ref().map(|journal| journal.sync())),
-            Parting::Stay if has_left_namespaces && !has_survivors && !self.has_child() => {
-                return self.stay();
-            }
-            Parting::Stay | Parting::HungUp => {}
+            true if can_stay => return self.stay(),
+            true => {}
+            false => self.leave_journal(signals, listener),
         }
         let cgroup = std::mem::take(&mut self.cgroup);
         drop(self);
@@ -86,10 +94,32 @@ impl Supervisor {
             }
             cgroup.remove();
         }
+        // Its process may have been collected by now, so it is killed only if its pipe is still open.
         if let Some(mut removal) = removal {
-            removal.wait_or_kill(TMP_PATIENCE);
+            removal.wait_or_kill(DISK_PATIENCE);
         }
         None
+    }
+
+    /// Returns whether this process is in the machine's namespaces now.
+    fn leave_namespaces(&mut self) -> bool {
+        self.namespaces.take().is_none_or(|namespaces| namespaces.leave().is_ok())
+    }
+
+    /// Stays until the ending is on the disk. A daemon that comes meanwhile is told from memory.
+    fn leave_journal(&mut self, signals: &SignalFd, listener: &UnixListener) {
+        let deadline = Instant::now() + DISK_PATIENCE;
+        self.peers.all.clear();
+        self.leave_namespaces();
+        self.journal.close();
+        while !self.journal.is_written() && Instant::now() < deadline {
+            self.journal.write_if_due(&self.folder, &self.tmp);
+            for ready in self.wait(signals, listener) {
+                self.handle(ready, signals, listener);
+            }
+            self.peers.flush();
+            self.reap();
+        }
     }
 
     fn finish_errands(&mut self) {
@@ -125,7 +155,7 @@ impl Supervisor {
     }
 
     fn stay(mut self) -> Option<Staying> {
-        Some(Staying { daemon: self.peers.all.remove(&PeerId::FIRST)?.wire, tmp: Some(self.open_tmp) })
+        Some(Staying { daemon: self.peers.all.remove(&PeerId::FIRST)?.wire, namespaces: self.namespaces })
     }
 
     fn ending(&self) -> Ending {
@@ -152,23 +182,25 @@ impl Supervisor {
         }
     }
 
-    /// Waiting for the ending to be in the store also means that an `srun` returns only after the queue shows it.
-    fn await_daemon(&mut self) -> Parting {
+    /// Returns whether the daemon has said that the ending is on record. One that only hangs up may have died.
+    ///
+    /// Waiting for that also means that an `srun` returns only after the queue shows the ending.
+    fn await_daemon(&mut self) -> bool {
         let deadline = Instant::now() + BRIEFLY;
         loop {
             if self.peers.flush().iter().any(|(_, peer)| peer.follows) {
-                return Parting::HungUp;
+                return false;
             }
             let followers: Vec<_> = self.peers.all.iter().filter(|(_, peer)| peer.follows).collect();
             if followers.is_empty() || Instant::now() >= deadline {
-                return Parting::Unheard;
+                return false;
             }
             let mut waits: Vec<_> =
                 followers.iter().map(|(_, peer)| PollFd::new(&peer.wire, PollFlags::IN)).collect();
             poll(&mut waits, Instant::now() + RECHECK);
             for id in followers.iter().map(|(id, _)| **id).collect::<Vec<_>>() {
                 if self.peers.read(id) == [Command::Stay] {
-                    return Parting::Stay;
+                    return true;
                 }
             }
         }

@@ -1,10 +1,10 @@
 //! A running job's folder: its socket, its script, and the journal of its reports.
 //!
-//! The daemon binds the socket and hands it over once the start is committed, and the supervisor gives the
-//! journal its name before any process. So a socket that answers means a live supervisor; otherwise the
+//! The daemon binds the socket and hands it over once the start is committed, and the journal gets its name
+//! before any program of the job runs. So a socket that answers means a live supervisor; otherwise the
 //! journal tells how the job ended, or that its supervisor died; with neither, it never began.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, chown, fchown};
 use std::os::unix::net::UnixListener;
@@ -22,6 +22,8 @@ pub struct JobFolder(PathBuf);
 
 const JOURNAL: &str = "journal";
 pub(super) const SCRIPT: &str = "script";
+/// The folder over which a job's own place for mounts is mounted.
+pub(super) const MOUNTS: &str = "mounts";
 const ROOM_BESIDES_SCRIPT: usize = 256 << 10;
 
 /// One that is no job's yet, with blanks for its files. Making each takes some file systems ten times as long as renaming it.
@@ -47,6 +49,14 @@ impl SpareFolder {
 pub(crate) struct Traces {
     pub cgroup: Cgroup,
     pub tmp: PathBuf,
+}
+
+impl Traces {
+    fn read(journal: &File) -> io::Result<Self> {
+        let mut line = String::new();
+        BufReader::new(journal).read_line(&mut line)?;
+        Ok(serde_json::from_str(&line)?)
+    }
 }
 
 impl JobFolder {
@@ -123,7 +133,7 @@ impl JobFolder {
                 fs::rename(&folder.0, &self.0).inspect_err(|_| folder.remove()).is_ok()
             });
             let listener = moved.map_or_else(|| self.make(), |SpareFolder(_, listener)| Ok(listener))?;
-            Journal(File::options().append(true).create(true).mode(0o600).open(self.blank(JOURNAL))?)
+            JournalFile(File::options().append(true).create(true).mode(0o600).open(self.blank(JOURNAL))?)
                 .add(traces)?;
             chown(self.socket(), Some(owner.0), None)?;
             fs::set_permissions(&self.0, Permissions::from_mode(0o711))?;
@@ -171,16 +181,36 @@ impl JobFolder {
         write().or_cannot(|| format!("write {}", path.display()))
     }
 
-    pub(super) fn begin_journal(&self) -> Result<Journal, Failure> {
+    /// Marks the job as begun. It does nothing if that has been done, or if the folder has been removed.
+    pub(super) fn name_journal(&self) -> Result<(), Failure> {
         let path = self.file(JOURNAL);
-        let opened =
-            fs::rename(self.blank(JOURNAL), &path).and_then(|()| File::options().append(true).open(&path));
-        opened.map(Journal).or_cannot(|| format!("write {}", path.display()))
+        match fs::rename(self.blank(JOURNAL), &path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            renamed => renamed.or_cannot(|| format!("write {}", path.display())),
+        }
+    }
+
+    /// In this order it is found even while another process names it.
+    fn open_journal(&self, options: &OpenOptions) -> io::Result<File> {
+        options.open(self.blank(JOURNAL)).or_else(|_| options.open(self.file(JOURNAL)))
+    }
+
+    /// Names and opens the journal of the job whose `TMPDIR` is `tmp`. `None` if the daemon has removed it. A job that
+    /// could not start may by then have a new folder of the same name.
+    pub(super) fn begin_journal(&self, tmp: &Path) -> io::Result<Option<JournalFile>> {
+        let journal = match self.open_journal(File::options().read(true).append(true)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => opened?,
+        };
+        if Traces::read(&journal)?.tmp != tmp {
+            return Ok(None);
+        }
+        self.name_journal().map_err(|failure| io::Error::other(failure.message))?;
+        Ok(Some(JournalFile(journal)))
     }
 
     pub(super) fn traces(&self) -> Option<Traces> {
-        let journal = File::open(self.file(JOURNAL)).or_else(|_| File::open(self.blank(JOURNAL))).ok()?;
-        serde_json::from_str(&BufReader::new(journal).lines().next()?.ok()?).ok()
+        Traces::read(&self.open_journal(File::options().read(true)).ok()?).ok()
     }
 
     /// `None` if no supervisor ever began. A line that a crash cut short is passed over.
@@ -194,9 +224,13 @@ impl JobFolder {
     }
 }
 
-pub(super) struct Journal(File);
+pub(super) struct JournalFile(File);
 
-impl Journal {
+impl JournalFile {
+    pub fn end_line(&mut self) -> io::Result<()> {
+        self.0.write_all(b"\n")
+    }
+
     pub fn add(&mut self, entry: &impl Serialize) -> io::Result<()> {
         let mut line = serde_json::to_vec(entry)?;
         line.push(b'\n');

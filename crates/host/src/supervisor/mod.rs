@@ -10,6 +10,7 @@ mod errand;
 mod finish;
 mod folder;
 mod fork;
+mod journal;
 mod log;
 mod namespaces;
 mod order;
@@ -44,15 +45,14 @@ pub use berth::Berth;
 pub(crate) use finish::Staying;
 pub(crate) use folder::Traces;
 pub use folder::{JobFolder, SpareFolder};
-pub(crate) use namespaces::check_support as check_namespaces;
+pub(crate) use namespaces::{Namespaces, check_support as check_namespaces};
 pub use order::{Batch, Order, Setup, Upkeep};
 pub use sweep::Remains;
 pub(crate) use variables::DEFAULT_PATH;
 
 use self::errand::Errand;
-use self::folder::Journal;
 use self::fork::{Reaped, reap};
-use self::namespaces::Namespaces;
+use self::journal::Journal;
 use self::peers::{PeerId, Peers};
 use self::start::Preparation;
 use self::step::{Halt, LiveStep};
@@ -78,13 +78,14 @@ struct Supervisor {
     commands: PathBuf,
     upkeep: Upkeep,
     tmp: PathBuf,
-    /// While it is open, removing it is quick: its disk space is given back only once no job waits for that.
-    open_tmp: OwnedFd,
+    /// Open until the job has ended.
+    open_tmp: Option<OwnedFd>,
+    has_script: bool,
     namespaces: Option<Namespaces>,
     /// The batch step's standard error.
     log: Option<String>,
-    journal: Option<Journal>,
-    /// Not yet journalled or sent.
+    journal: Journal,
+    /// Not yet sent.
     reports: Vec<Report>,
     peers: Peers,
 
@@ -140,7 +141,8 @@ pub(crate) struct Prepared {
     namespaces: Result<Option<Namespaces>, Failure>,
 }
 
-pub(crate) fn prepare(order: &Order) -> Result<Prepared, Failure> {
+/// `entered` is what this process has made for its next job already.
+pub(crate) fn prepare(order: &Order, entered: Option<Namespaces>) -> Result<Prepared, Failure> {
     let handled = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT]);
     handled.thread_block().or_cannot(|| "block signals")?;
     nix::sys::prctl::set_child_subreaper(true).or_cannot(|| "become a subreaper")?;
@@ -149,7 +151,8 @@ pub(crate) fn prepare(order: &Order) -> Result<Prepared, Failure> {
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
     let signals = SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
         .or_cannot(|| "catch signals")?;
-    Ok(Prepared { signals, namespaces: order.has_namespaces.then(Namespaces::enter).transpose() })
+    let namespaces = order.has_namespaces.then(|| entered.map_or_else(Namespaces::enter, Ok));
+    Ok(Prepared { signals, namespaces: namespaces.transpose() })
 }
 
 /// Gives the daemon back if that has another job for this process.
@@ -157,7 +160,7 @@ pub(crate) fn run(
     order: Order,
     Prepared { signals, namespaces }: Prepared,
     (Traces { cgroup, tmp }, listener, open_tmp): (Traces, UnixListener, OwnedFd),
-    Staying { daemon, tmp: mut last_tmp }: Staying,
+    daemon: api::Wire,
 ) -> Result<Option<Staying>, Failure> {
     listener.set_nonblocking(true).or_cannot(|| "listen")?;
     let Order { description, owner, folder, kill_wait, commands, setup, upkeep, .. } = order;
@@ -172,14 +175,15 @@ pub(crate) fn run(
         kill_wait,
         commands,
         upkeep,
-        open_tmp,
+        open_tmp: Some(open_tmp),
+        has_script: false,
         namespaces: None,
         preparation: None,
         needs_epilog: false,
         problem: None,
         fault: None,
         log: None,
-        journal: None,
+        journal: Journal::new(),
         reports: Vec::new(),
         peers: Peers::default(),
         began,
@@ -212,12 +216,11 @@ pub(crate) fn run(
         supervisor.put_off_start(Affected::Machine, failure.to_string());
     }
     while !supervisor.advance() {
-        drop(last_tmp.take_if(|_| supervisor.start_by.is_none()));
         for ready in supervisor.wait(&signals, &listener) {
             supervisor.handle(ready, &signals, &listener);
         }
     }
-    let Some(mut staying) = supervisor.finish() else { return Ok(None) };
+    let Some(mut staying) = supervisor.finish(&signals, &listener) else { return Ok(None) };
     // First, or it could be the last hold on the job's folder, and freeing that would fall to this process.
     drop(listener);
     let daemon = &mut staying.daemon;
@@ -269,6 +272,7 @@ impl Supervisor {
             self.start_by,
             self.unowned_until,
             self.release_due(),
+            self.journal.due(),
             self.stop_due.map(|(at, _)| at),
             self.signals.front().map(|_| self.next_signal),
         ]
@@ -355,6 +359,7 @@ impl Supervisor {
         for (id, peer) in self.peers.flush() {
             self.peer_left(id, &peer);
         }
+        self.journal.write_if_due(&self.folder, &self.tmp);
         false
     }
 
@@ -365,6 +370,9 @@ impl Supervisor {
                     if self.preparation.as_ref().is_some_and(|it| it.errand.pid == pid) =>
                 {
                     self.end_preparation(true);
+                }
+                Reaped::Child(pid, ..) if self.journal.writer().is_some_and(|writer| writer.pid == pid) => {
+                    self.journal.writer_ended();
                 }
                 Reaped::Child(pid, exit, usage) => {
                     self.errands.retain(|errand| errand.pid != pid);
@@ -438,10 +446,7 @@ impl Supervisor {
         if self.reports.is_empty() {
             return;
         }
-        if let Some(journal) = &mut self.journal {
-            // With the disk full, a daemon that is listening still hears of them.
-            let _ = self.reports.iter().try_for_each(|report| journal.add(report));
-        }
+        self.journal.add(&self.reports);
         self.peers.tell_all(|peer| peer.follows, &Message::Reports(std::mem::take(&mut self.reports)));
     }
 
@@ -469,7 +474,8 @@ impl Supervisor {
                 .collect();
         }
         let preparing = self.preparation.iter().map(|preparation| &preparation.errand);
-        let is_errand = |pid| self.errands.iter().chain(preparing.clone()).any(|errand| errand.pid == pid);
+        let errands = self.errands.iter().chain(preparing).chain(self.journal.writer());
+        let is_errand = |pid| errands.clone().any(|errand| errand.pid == pid);
         let own = std::process::id() as i32;
         match self.has_children {
             true => processes::family(|status| status.parent == own && !is_errand(status.pid)),

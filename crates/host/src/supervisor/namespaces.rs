@@ -72,6 +72,12 @@ impl Namespaces {
         mount_it().or_cannot(|| format!("mount the job's {SHARED_MEMORY}"))
     }
 
+    /// Whether leaving would free anything that the next job could miss. The answer comes from memory, and can't hang.
+    pub(super) fn hold_files(&self) -> bool {
+        // The folder itself takes one inode.
+        !rustix::fs::statvfs(SHARED_MEMORY).is_ok_and(|memory| memory.f_files - memory.f_ffree == 1)
+    }
+
     /// With the job's last process gone, this frees its shared memory and its mounts.
     pub(super) fn leave(self) -> io::Result<()> {
         setns(&self.ipc, CloneFlags::CLONE_NEWIPC)?;

@@ -3,8 +3,6 @@
 //! The scratch folder and the prolog can take long or hang. Each is an errand, so that the job can be cancelled
 //! meanwhile.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -15,7 +13,7 @@ use model::{
 use nix::mount::{MsFlags, mount};
 
 use super::errand::Errand;
-use super::folder::SCRIPT;
+use super::folder::{MOUNTS, SCRIPT};
 use super::namespaces::{stop_spreading, works_in_shared_memory};
 use super::order::{Batch, Setup, Upkeep};
 use super::{CLIENT_PATIENCE, Supervisor};
@@ -44,7 +42,6 @@ enum Stage {
 impl Supervisor {
     /// Every error of this is the machine's, and not the job's own.
     pub(super) fn set_up(&mut self, Setup { files, scratch, batch }: Setup) -> Result<(), Failure> {
-        self.journal = Some(self.folder.begin_journal()?);
         self.description.variables.insert("TMPDIR".into(), self.tmp.clone().into_os_string().into());
         if let Some(namespaces) = &self.namespaces {
             let socket = self.description.variables.get(api::socket::VARIABLE);
@@ -56,10 +53,6 @@ impl Supervisor {
             if !self.description.job.spec.software.mounts.is_empty() {
                 self.make_room_for_mounts().or_cannot(|| "make a private place for the job's mounts")?;
             }
-        }
-        if self.description.job.is_app() {
-            let link = self.folder.file(api::app::TMP_LINK);
-            symlink(&self.tmp, &link).or_cannot(|| format!("make {}", link.display()))?;
         }
         for (name, content) in files {
             self.folder.give(self.owner.uid, &name, content.as_bytes())?;
@@ -73,9 +66,8 @@ impl Supervisor {
     /// Only the job sees what is mounted there, and that goes with its last process. It is not in `TMPDIR`,
     /// which scripts like to empty.
     fn make_room_for_mounts(&mut self) -> std::io::Result<()> {
-        let room = self.folder.file("mounts");
+        let room = self.folder.file(MOUNTS);
         let options = format!("size=1m,mode=700,uid={},gid={}", self.owner.uid, self.owner.gid);
-        DirBuilder::new().mode(0o700).create(&room)?;
         stop_spreading("/")?;
         let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
         mount(Some("rota"), &room, Some("tmpfs"), flags, Some(options.as_str()))?;
@@ -163,6 +155,7 @@ impl Supervisor {
     }
 
     fn start_batch(&mut self, Batch { interpreter, mut step }: Batch) -> Result<(), Failure> {
+        self.has_script = interpreter.is_some();
         step.process.environment.extend(self.description.variables.clone());
         for task in &mut step.tasks {
             if let Streams::Separate(

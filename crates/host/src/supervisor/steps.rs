@@ -144,7 +144,9 @@ impl Supervisor {
             order: &order,
             commands: &self.commands,
             exits_with_errno: matches!(step.record.id, StepId::Number(_)),
-            is_script: is_batch && self.folder.file(super::folder::SCRIPT).exists(),
+            is_batch,
+            is_script: is_batch && self.has_script,
+            unbegun_folder: (!self.journal.has_name).then_some(&self.folder),
             own_network: is_batch && job.spec.purpose == Some(Purpose::App { own_network: true }),
             has_private_log: is_batch && job.spec.has_private_log,
             first_line: job.spec.resume.filter(|_| is_batch && job.restarts > 0).map(|resume| {

@@ -17,6 +17,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::pty::OpenptFlags;
 
+use super::folder::JobFolder;
 use super::fork::{fork, keep_only};
 use super::log::open_log;
 use super::variables::Variables;
@@ -34,7 +35,10 @@ pub(super) struct Launch<'a> {
     pub commands: &'a Path,
     /// `srun` exits with the error's number when a program can't be run, and a shell with 126 or 127.
     pub exits_with_errno: bool,
+    pub is_batch: bool,
     pub is_script: bool,
+    /// The job's folder, if its journal may not have been named yet. The task does that, since it can hang.
+    pub unbegun_folder: Option<&'a JobFolder>,
     pub own_network: bool,
     pub has_private_log: bool,
     /// Is written to standard error before the program runs.
@@ -178,6 +182,7 @@ impl Launch<'_> {
     ) -> Result<(), StartFailure> {
         let enter = || {
             self.cgroup.enter(born_in_unified)?;
+            self.unbegun_folder.map_or(Ok(()), JobFolder::name_journal)?;
             rustix::process::setsid().or_cannot(|| "start a session")?;
             if let Streams::Terminal { .. } = task.streams {
                 rustix::process::ioctl_tiocsctty(io::stdin()).or_cannot(|| "take the terminal")?;
@@ -218,7 +223,14 @@ impl Launch<'_> {
         if let Some(line) = &self.first_line {
             let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
         }
-        if let Err(failure) = self.spec.check_environments(&process.environment, Path::exists) {
+        let checked = match self.is_batch {
+            true => self
+                .spec
+                .environments_of_script(&process.environment)
+                .try_for_each(|used| used.check(Path::exists)),
+            false => self.spec.check_environments(&process.environment, Path::exists),
+        };
+        if let Err(failure) = checked {
             // People who submit scripts look in the log first. Every other client shows the cause itself.
             if self.is_script {
                 let _ = writeln!(io::stderr(), "rota: the job cannot start: {failure}");

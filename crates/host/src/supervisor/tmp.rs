@@ -11,11 +11,21 @@ use std::path::Path;
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
-use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, chmodat, openat, renameat, unlinkat};
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, StatxFlags, chmodat, openat, renameat, statx, unlinkat};
 use rustix::io::{Errno, Result};
 
 /// A folder that is deeper than this is moved to the top, so that any depth needs only few descriptors.
 const DEEPEST: usize = 64;
+
+/// Whether nothing seems to have been put in it since it was made. This asks only the kernel's cache, and can't hang.
+pub(super) fn seems_unused(tmp: impl AsFd) -> bool {
+    let times = StatxFlags::BTIME | StatxFlags::MTIME;
+    statx(tmp, c"", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, times).is_ok_and(|found| {
+        let (made, changed) = (found.stx_btime, found.stx_mtime);
+        StatxFlags::from_bits_retain(found.stx_mask).contains(times)
+            && (made.tv_sec, made.tv_nsec) == (changed.tv_sec, changed.tv_nsec)
+    })
+}
 
 /// It can hang, and can leave this process in another mount namespace, so call it in an errand.
 pub(super) fn remove(tmp: &Path) {

@@ -25,11 +25,13 @@ pub(super) struct JobLink {
     mailbox: Arc<Mailbox>,
     /// The job waits again, so its folder's name belongs to the next try.
     is_put_off: Cell<bool>,
+    /// Its supervisor has said that it has begun, which its journal says only a moment later.
+    has_launched: Cell<bool>,
 }
 
 impl JobLink {
     pub fn new(shared: Arc<Shared>, job: Job, mailbox: Arc<Mailbox>) -> Self {
-        Self { shared, job, mailbox, is_put_off: Cell::new(false) }
+        Self { shared, job, mailbox, is_put_off: Cell::new(false), has_launched: Cell::new(false) }
     }
 
     /// Returns once the job's end is in the store, and that of each job which took over its supervisor.
@@ -55,6 +57,10 @@ impl JobLink {
             }
             // Its folder goes once the next job is on its way.
             (last, done) = (Some(helper), link.spent_folder());
+        }
+        // A supervisor that was only hung up on could not tell that from a crash, and would write its journal.
+        if let Some(helper) = &mut last {
+            helper.ask_to_stay();
         }
         done.iter().for_each(JobFolder::remove);
     }
@@ -127,6 +133,9 @@ impl JobLink {
 
     /// Passes on what a supervisor has reported.
     fn deliver(&self, reports: &[Report]) {
+        if reports.contains(&Report::Launched) {
+            self.has_launched.set(true);
+        }
         if let Some(Report::NotStarted(_)) = reports.last() {
             // First, since the next try can begin as soon as the engine knows.
             self.folder().remove();
@@ -158,7 +167,8 @@ impl JobLink {
     /// For a job without a journal. That usually means that it never began, but its folder may have been deleted.
     fn may_have_begun(&self) -> bool {
         let has_steps = lock(&self.shared.core).store.has_steps(self.job.id, self.job.restarts);
-        has_steps.unwrap_or(true)
+        self.has_launched.get()
+            || has_steps.unwrap_or(true)
             || ground::was_rebooted(&self.job)
             || self.shared.machine.remains(&self.job).has_processes()
     }
