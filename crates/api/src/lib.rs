@@ -12,6 +12,7 @@ mod patience;
 pub mod people;
 pub mod portal;
 mod process;
+mod program;
 mod request;
 pub mod socket;
 pub mod supervisor;
@@ -22,6 +23,7 @@ pub use client::{Client, Updates};
 pub use errand::Errand;
 pub use log::open_log;
 pub use process::{LIMITS, own_process, own_program, own_variables};
+pub use program::program_path;
 pub use request::{
     Action, Envelope, Examination, Log, MOST_PERIODS, PROTOCOL, Query, Receipt, Reply, Request, Scope,
     Search, SignalTarget,

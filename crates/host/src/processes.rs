@@ -65,8 +65,7 @@ pub(crate) fn is_forked(pid: i32) -> bool {
 
 /// The path that its program had when it was started. This touches no file system but `/proc`.
 pub(crate) fn executable(pid: i32) -> Option<PathBuf> {
-    let path = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
-    Some(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path))
+    fs::read_link(format!("/proc/{pid}/exe")).ok().map(api::program_path)
 }
 
 pub(crate) fn all_pids() -> impl Iterator<Item = i32> {

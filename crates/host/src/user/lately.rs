@@ -1,7 +1,7 @@
 //! A cache for answers about users.
 
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use model::Failure;
@@ -24,14 +24,33 @@ impl<K: Clone + PartialEq, V: Clone> Lately<K, V> {
     }
 
     pub fn get(&self, key: &K, look_up: impl FnOnce() -> Result<V, Failure>) -> Result<V, Failure> {
-        let known = || self.answers.lock().unwrap_or_else(PoisonError::into_inner);
-        let version =
-            |file| std::fs::metadata(file).ok().and_then(|found| Some((found.ino(), found.modified().ok()?)));
-        let versions = LOCAL_FILES.map(version);
-        known().retain(|(at, seen, ..)| at.elapsed() < self.fresh_for && *seen == versions);
-        if let Some((.., value)) = known().iter().find(|(.., known, _)| known == key) {
-            return Ok(value.clone());
+        let versions = versions();
+        if let Some(value) = self.find(key, &versions) {
+            return Ok(value);
         }
-        look_up().inspect(|value| known().push((Instant::now(), versions, key.clone(), value.clone())))
+        let value = look_up()?;
+        self.answers().push((Instant::now(), versions, key.clone(), value.clone()));
+        Ok(value)
     }
+
+    /// The answer, if it needs no lookup.
+    pub fn known(&self, key: &K) -> Option<V> {
+        self.find(key, &versions())
+    }
+
+    fn find(&self, key: &K, versions: &Versions) -> Option<V> {
+        let mut answers = self.answers();
+        answers.retain(|(at, seen, ..)| at.elapsed() < self.fresh_for && seen == versions);
+        answers.iter().find(|(.., known, _)| known == key).map(|(.., value)| value.clone())
+    }
+
+    fn answers(&self) -> MutexGuard<'_, Vec<(Instant, Versions, K, V)>> {
+        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn versions() -> Versions {
+    LOCAL_FILES.map(|file| {
+        std::fs::metadata(file).ok().and_then(|found| Some((found.ino(), found.modified().ok()?)))
+    })
 }

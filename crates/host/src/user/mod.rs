@@ -22,6 +22,8 @@ use crate::trust;
 /// How long an answer from the user directory is used again.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
+static IDENTITIES: Lately<Person, Identity> = Lately::new(FRESH_FOR);
+
 /// Everything needed to act as someone, looked up beforehand because a forked child must not.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
@@ -50,8 +52,7 @@ impl Identity {
     /// - [`Kind::NotFound`]: their uid has no entry. They were deleted, or the directory is down.
     /// - [`Kind::System`]: the lookup itself failed.
     pub fn lately(person: &Person) -> Result<Self, Failure> {
-        static KNOWN: Lately<Person, Identity> = Lately::new(FRESH_FOR);
-        KNOWN.get(person, || {
+        IDENTITIES.get(person, || {
             if person.uid == api::socket::own_uid() {
                 return Self::of(person);
             }
@@ -69,6 +70,11 @@ impl Identity {
                 }
             }
         })
+    }
+
+    /// What [`Self::lately`] would return, if that needs no lookup.
+    pub fn known(person: &Person) -> Option<Self> {
+        IDENTITIES.known(person)
     }
 
     /// Gives up root for good. Does nothing in a process that never had it.

@@ -35,7 +35,7 @@ pub(crate) struct Ground {
 impl Ground {
     pub fn prepare(store: &Store, state: &StateDir, socket: &Path) -> Stored<Self> {
         Ok(Self {
-            home: Home::prepare(&instance(store)?),
+            home: Home::prepare(&store.name_site()?),
             jobs: state.jobs(),
             commands: state.commands(),
             socket: socket.into(),
@@ -95,14 +95,4 @@ pub(crate) fn could_not_start(failure: &Failure) -> Report {
     let ending =
         Ending::new(machine::now(), Outcome::Failed).because(format!("it could not start: {failure}"));
     Report::Ended { ending, unfinished: false }
-}
-
-/// Tells this daemon's cgroups from those of others on the machine.
-fn instance(store: &Store) -> Stored<String> {
-    const INSTANCE: &str = "instance";
-    if let Some(name) = store.setting(INSTANCE)? {
-        return Ok(name);
-    }
-    let name: String = std::iter::repeat_with(fastrand::lowercase).take(8).collect();
-    store.set(INSTANCE, &name).map(|()| name)
 }

@@ -129,17 +129,18 @@ impl Store {
     /// Brings the record at `path` up to date, and keeps it so with each commit on this connection.
     pub fn with_recovery_record(mut self, path: PathBuf) -> Stored<Self> {
         self.recovery_record = Some(path);
-        self.changing_the_record(Self::name_site)?;
+        self.changing_the_record(|store| store.name_site().map(drop))?;
         Ok(self)
     }
 
-    /// Does nothing if the site has a name.
-    pub(super) fn name_site(&self) -> Stored<()> {
-        if self.setting::<String>(SITE)?.is_some() {
-            return Ok(());
+    /// Returns the site's name, and first gives it one if it has none.
+    pub fn name_site(&self) -> Stored<String> {
+        if let Some(name) = self.setting(SITE)? {
+            return Ok(name);
         }
         let random = || std::iter::repeat_with(fastrand::lowercase).take(8).collect::<String>();
-        self.set(SITE, &self.site()?.unwrap_or_else(random))
+        let name = self.site()?.unwrap_or_else(random);
+        self.set(SITE, &name).map(|()| name)
     }
 
     /// A store that has no name yet is known by the time of its first job, and so are its backups.

@@ -1,0 +1,13 @@
+//! The path of a running program.
+
+use std::path::PathBuf;
+
+/// The path that a program was started from, given where its `exe` link in `/proc` leads. Linux adds a mark to that
+/// once the file has been removed or replaced, as by an upgrade.
+pub fn program_path(link_target: PathBuf) -> PathBuf {
+    link_target
+        .to_str()
+        .and_then(|path| path.strip_suffix(" (deleted)"))
+        .map(PathBuf::from)
+        .unwrap_or(link_target)
+}
