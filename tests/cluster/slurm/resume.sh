@@ -1,4 +1,4 @@
-# On Slurm, the signal of --resume reaches the tasks of srun on every node, and none of their workers.
+# On Slurm, the signal of --resume reaches the tasks of srun on every node, and none of their workers. A requeue sends it too.
 # user: root
 # limit: 180
 # shellcheck source=tests/cluster/lib.sh
@@ -25,3 +25,33 @@ echo "-- a job with no handler is told"
 await prints 1 job "$B" .restarts
 as ada rota logs "$B" 2>/dev/null | grep -o 'no process of job .* handled SIGUSR1' | mask
 told ada "job $B did not save its work"
+
+echo "-- Slurm's own requeue lets a trainer save, but not its worker, and a cancellation sends only SIGTERM"
+program saver <<'END'
+#!/usr/bin/perl
+exit if $ENV{SLURM_RESTART_COUNT};
+my $role = $ARGV[0];
+sub note { open my $file, ">>", $_[0]; print $file "$role $_[1]\n" }
+$SIG{USR1} = $SIG{TERM} = sub { sleep 1; note "$ARGV[0].saved", "at SIG$_[0]"; exit };
+$role = "worker" unless fork;
+note "savers", "is ready";
+sleep 1 while 1;
+END
+run ada C --resume=1 -- sh -c './saver requeued; true'
+run ada E --resume=1 -- ./saver cancelled
+await eval '[ $(wc -l <savers) = 4 ]'
+as ada scontrol requeue "$C"
+as ada scancel "$E"
+for name in requeued cancelled; do await test -s $name.saved; done
+await prints '' squeue -h -t completing
+cat requeued.saved cancelled.saved
+job "$C" .restarts
+
+echo "-- a job fails if the venv that its script activates has been removed"
+mkdir -p venv/bin && touch venv/{pyvenv.cfg,bin/activate,bin/python}
+printf '#!/bin/bash\n#SBATCH --hold\nsource venv/bin/activate\necho ran\n' | program in-venv.sh
+run ada D ./in-venv.sh
+rm -r venv
+as ada scontrol release "$D"
+await_job "$D" FAILED
+as ada rota logs "$D" 2>/dev/null | mask

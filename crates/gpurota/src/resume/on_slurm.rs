@@ -1,20 +1,23 @@
 //! The first process of a job that resumes on Slurm, where there is no supervisor.
 //!
 //! Slurm sends it the signal before the limit. It passes that on to the trainers, and requeues the job once they
-//! have saved their work.
+//! have saved their work. When Slurm itself requeues the job it sends only SIGTERM, which this turns into the signal.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::channel;
 use std::time::{Duration, Instant, SystemTime};
 
 use api::{Client, Request};
 use dialect::notes;
 use dialect::slurm::wrap;
 use model::{Failure, JobId, Kind, OrFail, Span};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::app::hosting::code;
 use crate::interactive::through_slurm;
@@ -26,6 +29,8 @@ use crate::{output, submit};
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// The requeue must be asked for before Slurm ends the job at its limit.
 const BEFORE_LIMIT: Span = Span::seconds(2);
+/// How much of Slurm's `KillWait` may go into asking why the job is told to end.
+const ASK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What came of the signal.
 struct Warned {
@@ -59,10 +64,19 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
     host::family::adopt_orphans();
     let mut child =
         Command::new(program).args(rest).spawn().or_cannot(|| format!("run {}", program.display()))?;
-    let (mut warned, mut is_cancelled) = (None, false);
+    let mut warned = None;
     loop {
         match signals.wait(None, Some(LOOK_EVERY)) {
-            Woken::Signal(libc::SIGTERM) => is_cancelled = true,
+            Woken::Signal(libc::SIGTERM) => {
+                let saving = match warned {
+                    _ if !is_being_requeued(&label, restarts) => BTreeSet::new(),
+                    // A second signal could interrupt the saving.
+                    Some(Warned { here, is_handled: true, .. }) => here,
+                    // Slurm starts no step now, so other nodes can't be reached.
+                    _ => host::family::warn(signal, &mark(job)),
+                };
+                return end_after(&saving, child, job);
+            }
             Woken::Signal(caught) if caught == signal => warned = Some(warn(job, signal)),
             _ => {}
         }
@@ -73,7 +87,7 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
             warned.at.elapsed() >= Duration::from(lead - BEFORE_LIMIT)
                 || (status.is_some() && warned.here.is_disjoint(&host::family::relatives(&mark(job))))
         };
-        if let Some(warned) = warned.take_if(is_over).filter(|_| !is_cancelled) {
+        if let Some(warned) = warned.take_if(is_over) {
             if !warned.is_handled {
                 report_unhandled(job, &label, signal);
             }
@@ -87,6 +101,34 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
             return Ok(code(status));
         }
     }
+}
+
+/// Slurm counts a requeue before it signals the job. Without an answer it is taken for one, so that no work is lost.
+fn is_being_requeued(label: &str, restarts: u32) -> bool {
+    let mut squeue = Command::new(real::find("squeue").unwrap_or("squeue".into()));
+    // The user's own defaults for squeue could hide the job.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SQUEUE_")) {
+        squeue.env_remove(name);
+    }
+    squeue.args(["--noheader", "--states=all", "--Format=RestartCnt", "--jobs", label]);
+    let (sender, answer) = channel();
+    let _ = std::thread::Builder::new()
+        .spawn(move || sender.send(software::tools::ask(&mut squeue, "run squeue")));
+    let counted =
+        answer.recv_timeout(ASK_PATIENCE).ok().and_then(|said| said.ok()?.trim().parse::<u32>().ok());
+    counted.is_none_or(|counted| counted > restarts)
+}
+
+/// Waits for the processes that are saving their work, since Slurm kills all that is left when this one ends. Then the
+/// program gets the SIGTERM that Slurm would have sent it, had it been the job's first process.
+fn end_after(saving: &BTreeSet<i32>, mut program: Child, job: JobId) -> Result<u8, Failure> {
+    while !saving.is_empty() && !saving.is_disjoint(&host::family::relatives(&mark(job))) {
+        std::thread::sleep(LOOK_EVERY);
+    }
+    if matches!(program.try_wait(), Ok(None)) {
+        let _ = kill(Pid::from_raw(program.id() as i32), Signal::SIGTERM);
+    }
+    program.wait().map(code).or_cannot(|| "wait for the program")
 }
 
 /// An array's last task has the id of the whole array, so a task goes by its index.
