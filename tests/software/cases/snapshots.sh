@@ -95,9 +95,29 @@ with_pip
 held_back --venv "$venv" <<<"$INSTALLERS/python/bin/pip -q --python \$VIRTUAL_ENV/bin/python install -e . 2>/dev/null && pk"
 untouched "$venv"
 
+echo "-- an install in the job leaves any other environment on the project"
+# leads_home ENVIRONMENT: it names no snapshot, and has the user's later edits.
+leads_home() { grep -rl --include='*.pth' --include='*.py' --include='*.json' /snapshots/ "$1"/lib/*/site-packages/{*pk*,*.pth}; ada "$1/bin/pk"; }
+install="$INSTALLERS/python/bin/pip -q --python \$(command -v python) install -e . 2>/dev/null"
+held_back <<<". $venv/bin/activate; $install && pk"
+leads_home "$venv"
+held_back <<<". $venv/bin/activate; $install"
+leads_home "$venv"
+held_back <<<"uv pip install -q --reinstall-package pk --python $venv -e . && $venv/bin/pk"
+leads_home "$venv"
+conda=~ada/conda
+quietly ada "$TOOLS/micromamba" create -qy -p "$conda" -c conda-forge python=3.11 >/dev/null
+export MAMBA_EXE=$TOOLS/micromamba
+held_back --conda "$conda" <<<"python -m pip install -q -e . 2>/dev/null && pk"
+leads_home "$conda"
+held_back <<<"conda activate $conda; unset UV_PYTHON; uv pip install -q --reinstall-package pk -e . && pk"
+leads_home "$conda"
+
 echo "-- with a flat layout"
 project flat pk setuptools.build_meta </dev/null
 with_pip
+held_back <<<". $venv/bin/activate; $install && pk"
+leads_home "$venv"
 
 echo "-- with a folder that is not called as its package is"
 project renamed lib setuptools.build_meta <<<$'[tool.setuptools]\npackages = ["pk"]\npackage-dir = { pk = "lib" }'
@@ -106,6 +126,8 @@ with_pip
 echo "-- pip and Hatch's own finder"
 project hatch pk hatchling.build <<<$'[tool.hatch.build]\ndev-mode-exact = true'
 with_pip
+held_back <<<". $venv/bin/activate; $install && pk"
+leads_home "$venv"
 
 echo "-- the machine's own sitecustomize still runs"
 ada mkdir ~ada/custom && ada tee ~ada/custom/sitecustomize.py >/dev/null <<<'print("customised")'

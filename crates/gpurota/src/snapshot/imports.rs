@@ -20,8 +20,9 @@ pub(super) fn install(places: Places) -> io::Result<()> {
     fs::create_dir_all(&folder)?;
     fs::write(folder.join("rota_snapshot.py"), MODULE)?;
     let start = format!(
-        "import rota_snapshot\n\n{}\nrota_snapshot.run_next_sitecustomize(__file__)\n",
-        redirect(places)
+        "import rota_snapshot\n\n{}\n{}\nrota_snapshot.run_next_sitecustomize(__file__)\n",
+        call("redirect", places),
+        call("keep_installs_on_project", places)
     );
     fs::write(folder.join("sitecustomize.py"), start)
 }
@@ -34,12 +35,12 @@ pub(super) fn layer_file(places: Places, own: &Path, below: &Path) -> String {
         literal(&folder(places)),
         literal(own),
         literal(below),
-        redirect(places)
+        call("redirect", places)
     )
 }
 
-fn redirect(places: Places) -> String {
-    format!("rota_snapshot.redirect({}, {})", literal(places.project), literal(places.copy))
+fn call(function: &str, places: Places) -> String {
+    format!("rota_snapshot.{function}({}, {})", literal(places.project), literal(places.copy))
 }
 
 /// A Python literal of bytes, in ASCII.
