@@ -14,7 +14,8 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use software::container::{self, Visit};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use software::container::{self, Start, Turn, Visit};
 use software::folders;
 use software::stores::{self, Store};
 
@@ -49,7 +50,7 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
     let mut variables = software.mounts.iter().map(|name| stay.mount(name)).collect::<Result<Vec<_>, _>>()?;
     let words = [stay.script(script)?, arguments.to_vec()].concat();
     let (program, rest) = words.split_first().ok_or_else(unreadable)?;
-    let mut command = match &software.container {
+    let Start { mut command, turn } = match &software.container {
         Some(container) => {
             let here = std::env::current_dir().unwrap_or("/".into());
             // The machine's PYTHONPATH stays out of a container, but for the part that a snapshot has added.
@@ -63,18 +64,39 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
                 project: project::root(&here),
                 variables,
             }
-            .command(&words)?
+            .prepare(&words)?
         }
         None => {
             let mut command = Command::new(program);
             command.args(rest).envs(variables);
-            command
+            Start { command, turn: None }
         }
     };
+    if let Some(signal) = turn.as_ref().and_then(|turn| wait_for(turn, &signals)) {
+        return Ok(Exit::Signal(signal as u8).status());
+    }
     // SAFETY: setting the mask is safe between fork and exec.
     unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
     let child = command.spawn().or_cannot(|| format!("run {}", command.get_program().display()))?;
-    stay.attend(Pid::from_raw(child.id() as i32), &signals).map(Exit::status)
+    stay.attend(Pid::from_raw(child.id() as i32), &signals, turn).map(Exit::status)
+}
+
+/// Returns the signal that has ended the wait, if one has. It would have ended the program too.
+fn wait_for(turn: &Turn, signals: &SignalFd) -> Option<i32> {
+    while !turn.try_to_take() {
+        let caught = has_signal_soon(signals).then(|| signals.read_signal().ok().flatten()).flatten();
+        if let Some(signal) =
+            caught.map(|caught| caught.ssi_signo as i32).filter(|signal| *signal != libc::SIGCHLD)
+        {
+            return Some(signal);
+        }
+    }
+    None
+}
+
+fn has_signal_soon(signals: &SignalFd) -> bool {
+    let timeout = Timespec::try_from(LOOK_EVERY).ok();
+    poll(&mut [PollFd::new(signals, PollFlags::IN)], timeout.as_ref()).is_ok_and(|ready| ready > 0)
 }
 
 /// What there is to clear away.
@@ -129,9 +151,13 @@ impl Stay {
             .collect())
     }
 
-    fn attend(&self, child: Pid, signals: &SignalFd) -> Result<Exit, Failure> {
+    fn attend(&self, child: Pid, signals: &SignalFd, mut turn: Option<Turn>) -> Result<Exit, Failure> {
         let (mut is_told_to_end, serving) = (false, format!("{}=1", stores::MARK));
         let exit = loop {
+            turn.take_if(|_| container::main_process(&self.scratch).is_some());
+            if turn.is_some() && !has_signal_soon(signals) {
+                continue;
+            }
             let Some(caught) = signals.read_signal().or_cannot(|| "wait for the program")? else { continue };
             match Signal::try_from(caught.ssi_signo as i32) {
                 Ok(Signal::SIGCHLD) | Err(_) => {}
@@ -153,6 +179,7 @@ impl Stay {
                 break exit;
             }
         };
+        drop(turn);
         // A shell or Podman dies of the first signal, while the program under it is still saving its work.
         let is_cut_off =
             is_told_to_end && container::main_process(&self.scratch).is_some() && exit == Exit::Code(1);

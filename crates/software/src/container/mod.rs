@@ -5,16 +5,19 @@
 //! different GPUs, there is no lasting container to enter from outside a job, and killing one leaves nothing
 //! broken in the user's own Podman.
 
+mod gpus;
 mod podman;
+mod root;
 mod unpacked;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use model::{Container, ContainerKind, Failure, Kind, OrFail, SoftwareRules};
+use model::{Container, ContainerKind, Failure, GpuAccess, Kind, OrFail, SoftwareRules};
 
 pub use self::podman::main_process;
+pub use self::root::Turn;
 pub use self::unpacked::{RECIPE, Unpacked};
 use crate::{folders, tools};
 
@@ -78,23 +81,30 @@ pub struct Visit<'a> {
     pub variables: Vec<(String, PathBuf)>,
 }
 
+/// What starts a container.
+pub struct Start {
+    pub command: Command,
+    /// If there is one, it must be taken before the command runs, and kept until [`main_process`] has an answer.
+    pub turn: Option<Turn>,
+}
+
 impl Visit<'_> {
-    pub fn command(&self, words: &[OsString]) -> Result<Command, Failure> {
+    pub fn prepare(&self, words: &[OsString]) -> Result<Start, Failure> {
         let (engine, (shares, folder)) = (engine(self.container)?, self.folders()?);
         if self.container.kind != ContainerKind::Sif {
             return podman::run(self, &engine, &shares, &folder, words);
         }
-        let mut apptainer = tools::command(engine, &passed_on());
+        let mut apptainer = tools::command(&engine, &passed_on());
+        // Only a variable with this prefix overrides the image's own.
+        let prefix = if engine.ends_with("singularity") { "SINGULARITYENV_" } else { "APPTAINERENV_" };
+        for name in GpuAccess::VARIABLES {
+            apptainer.envs(std::env::var_os(name).map(|value| (format!("{prefix}{name}"), value)));
+        }
         apptainer.envs(self.variables.iter().cloned()).args(["--quiet", "exec", "--pwd"]).arg(folder);
-        apptainer.args(
-            [("/dev/nvidiactl", "--nv"), ("/dev/kfd", "--rocm")]
-                .into_iter()
-                .filter(|(device, _)| Path::new(device).exists())
-                .map(|(_, flag)| flag),
-        );
+        apptainer.args(gpus::apptainer_flag());
         shares.iter().for_each(|share| _ = apptainer.arg("--bind").arg(share));
         apptainer.arg(&self.container.place).args(words);
-        Ok(apptainer)
+        Ok(Start { command: apptainer, turn: None })
     }
 
     /// Those that it sees, and the one that it works in.

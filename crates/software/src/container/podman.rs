@@ -3,19 +3,18 @@
 use std::ffi::OsString;
 use std::fs;
 use std::io::{IsTerminal, stderr, stdin, stdout};
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use model::{ContainerKind, Failure, Kind, OrFail, Software};
+use model::{ContainerKind, Failure, GpuAccess, Kind, OrFail};
 use nix::unistd::{Gid, Uid, User};
 
-use super::{Unpacked, Visit, passed_on};
+use super::root::{self, Turn};
+use super::{Start, Unpacked, Visit, gpus, passed_on};
 use crate::{folders, tools};
 
 const PID_FILE: &str = "pid";
-const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const NVIDIA: &str = "nvidia.com/gpu";
+pub(super) const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// With cgroupfs and no bus, it can't ask systemd for a place outside the job's cgroup.
 const SETTINGS: &str = "[containers]\nkeyring = false\npids_limit = 0\n\
@@ -80,7 +79,7 @@ pub(super) fn run(
     shares: &[PathBuf],
     folder: &Path,
     words: &[OsString],
-) -> Result<Command, Failure> {
+) -> Result<Start, Failure> {
     let (unpacked, scratch, home) =
         (Unpacked::open(visit.container.place.as_ref())?, visit.scratch, folders::home()?);
     let (is_workspace, runtime) = (visit.container.kind == ContainerKind::Workspace, runtime()?);
@@ -95,20 +94,14 @@ pub(super) fn run(
         .and_then(|()| fs::create_dir(scratch.join("tmp")))
         .or_cannot(|| format!("write in {}", scratch.display()))?;
 
-    let variables = passed_on();
-    let mut podman = tools::command(engine, &variables);
-    podman
-        .envs([("HOME", scratch), ("XDG_RUNTIME_DIR", scratch)])
-        .env("USER", own_name())
-        .env("DBUS_SESSION_BUS_ADDRESS", "unix:path=/nonexistent");
-    podman
-        .env("CONTAINERS_CONF", scratch.join("podman.conf"))
-        .env("CONTAINERS_STORAGE_CONF", scratch.join("storage.conf"));
-    podman
-        .arg("--runtime")
-        .arg(&runtime)
-        .args(["--log-level=error", "run", "--pidfile"])
-        .arg(scratch.join(PID_FILE));
+    let (variables, devices) = (passed_on(), gpus::podman_devices(engine)?);
+    let layer = if is_workspace {
+        None
+    } else {
+        root::add_layer(private(engine, &runtime, scratch), &unpacked, scratch)
+    };
+    let mut podman = private(engine, &runtime, scratch);
+    podman.args(["run", "--pidfile"]).arg(scratch.join(PID_FILE));
     // It differs from any other job only in its files. The job's own signals reach it directly.
     podman.args([
         "--network=host",
@@ -135,14 +128,16 @@ pub(super) fn run(
     let is_supervised = std::env::var_os(api::supervisor::VARIABLE).is_some();
     podman.arg(if is_supervised { "--volume=/dev/shm:/dev/shm" } else { "--shm-size=4096g" });
     podman.arg("--tmpfs=/run").args((!is_workspace).then_some("--read-only"));
-    podman.args(streams()).args(devices(engine).iter().map(|device| format!("--device={device}")));
+    podman.args(streams()).args(devices.iter().map(|device| format!("--device={device}")));
 
     if !shares.iter().any(|share| share == Path::new("/tmp")) {
         podman.arg(format!("--volume={}:/tmp", scratch.join("tmp").display()));
     }
     for share in shares {
-        // Or else the point would belong to the container's root.
-        let _ = (!share.starts_with("/tmp")).then(|| unpacked.make_inside(share));
+        if layer.is_none() && !share.starts_with("/tmp") {
+            // Or else the point would belong to the container's root.
+            unpacked.make_inside(share);
+        }
         podman.arg(format!("--volume={0}:{0}", share.display()));
     }
     // By name, so that no value is in a command line.
@@ -152,7 +147,12 @@ pub(super) fn run(
             .filter(|name| !["HOME", "PATH", "PWD"].contains(&name.as_str()))
             .map(|name| format!("--env={name}")),
     );
-    let of_image = || unpacked.variables.iter().filter(|variable| !variable.contains("_VISIBLE_DEVICES="));
+    // Only the job can know which cards are its own, and how they are numbered.
+    let chooses_cards =
+        |name: &str| name.ends_with("_VISIBLE_DEVICES") || GpuAccess::VARIABLES.contains(&name);
+    let of_image = || {
+        unpacked.variables.iter().filter(|variable| !variable.split('=').next().is_some_and(chooses_cards))
+    };
     let path = of_image().find_map(|variable| variable.strip_prefix("PATH=")).unwrap_or(USUAL_PATH);
     let own = if is_workspace { format!("{}/.local/bin:", home.display()) } else { String::new() };
     let fixed = [("HOME", home.display().to_string()), ("PATH", format!("{own}{path}"))]
@@ -164,7 +164,7 @@ pub(super) fn run(
     });
     podman.args(of_image().cloned().chain(fixed).chain(given).map(|variable| format!("--env={variable}")));
 
-    podman.arg("--workdir").arg(folder).arg("--rootfs").arg(unpacked.root());
+    podman.arg("--workdir").arg(folder).arg("--rootfs").arg(layer.clone().unwrap_or_else(|| unpacked.root()));
     // A shell says plainly when a program is missing.
     podman.args(
         unpacked
@@ -177,7 +177,22 @@ pub(super) fn run(
             .flatten(),
     );
     podman.args(words);
-    Ok(podman)
+    let turn = layer.is_none().then(|| Turn::at(&unpacked)).transpose()?;
+    Ok(Start { command: podman, turn })
+}
+
+/// A Podman with all of its state in `scratch`, which is prepared by [`run`].
+fn private(engine: &Path, runtime: &Path, scratch: &Path) -> Command {
+    let mut podman = tools::command(engine, &passed_on());
+    podman
+        .envs([("HOME", scratch), ("XDG_RUNTIME_DIR", scratch)])
+        .env("USER", own_name())
+        .env("DBUS_SESSION_BUS_ADDRESS", "unix:path=/nonexistent");
+    podman
+        .env("CONTAINERS_CONF", scratch.join("podman.conf"))
+        .env("CONTAINERS_STORAGE_CONF", scratch.join("storage.conf"));
+    podman.arg("--runtime").arg(runtime).arg("--log-level=error");
+    podman
 }
 
 /// Where it can, it writes straight to the log, and so can go on saying things after Podman has been told to end.
@@ -189,61 +204,7 @@ fn streams() -> &'static [&'static str] {
     }
 }
 
-/// Every card, as outside a container: it is the job's cgroup that says which may be opened.
-fn devices(engine: &Path) -> Vec<String> {
-    let cdi = cdi_paths(engine);
-    let mut nodes = folders::entries("/dev".as_ref());
-    nodes.retain(|node| folders::name_of(node).starts_with("nvidia"));
-    nodes.extend(["/dev/kfd", "/dev/dri", "/dev/infiniband"].map(PathBuf::from));
-    nodes.extend(std::env::var_os(Software::DEVICES_VARIABLE).iter().flat_map(std::env::split_paths));
-    let mut nodes: Vec<PathBuf> = nodes
-        .into_iter()
-        .flat_map(|node| if node.is_dir() { folders::entries(&node) } else { vec![node] })
-        .collect();
-    // The runtime fails on one that it is given twice.
-    nodes.retain(|node| {
-        node.metadata().is_ok_and(|found| found.file_type().is_char_device())
-            && !cdi.iter().flatten().any(|path| path == node)
-    });
-    nodes.sort();
-    nodes.dedup();
-    nodes.iter().map(|node| node.display().to_string()).chain(cdi.map(|_| format!("{NVIDIA}=all"))).collect()
-}
-
-/// The paths in NVIDIA's description for containers, if the job has a card and that can be used.
-fn cdi_paths(engine: &Path) -> Option<Vec<PathBuf>> {
-    std::env::var_os("CUDA_VISIBLE_DEVICES").filter(|cards| !cards.is_empty())?;
-    // As for Podman, the first folder's wins.
-    let files = ["/var/run/cdi", "/etc/cdi"].into_iter().flat_map(|folder| folders::entries(folder.as_ref()));
-    let specs =
-        files.filter(|file| file.extension().is_some_and(|ending| ending == "yaml" || ending == "json"));
-    let text = specs
-        .filter_map(|file| fs::read_to_string(file).ok())
-        .find(|spec| spec.contains(NVIDIA))
-        .unwrap_or_default();
-    // It is YAML or JSON, and its paths are plain.
-    let words: Vec<&str> = text
-        .split(|c: char| c.is_whitespace() || "\"',:{}[]".contains(c))
-        .filter(|word| !word.is_empty())
-        .collect();
-    let after = |key: &'static str| {
-        words.windows(2).filter(move |pair| pair[0] == key).map(|pair| PathBuf::from(pair[1]))
-    };
-    let again = "ask an administrator for `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`";
-    let why = match after("hostPath").find(|path| !path.exists()) {
-        Some(gone) => format!("{} is gone, as after a driver's upgrade; {again}", gone.display()),
-        None if words.contains(&"additionalGids") && version(engine).is_some_and(|version| version < (5, 0)) => {
-            "their description has additionalGids, which takes Podman 5; ask an administrator to remove those lines".into()
-        }
-        None if !text.is_empty() => return Some(after("path").collect()),
-        None if Path::new("/dev/nvidiactl").exists() => format!("the package nvidia-container-toolkit has not been set up; {again}"),
-        None => return None,
-    };
-    tools::progress(format_args!("warning: the container lacks NVIDIA's libraries, since {why}"));
-    None
-}
-
-fn version(engine: &Path) -> Option<(u32, u32)> {
+pub(super) fn version(engine: &Path) -> Option<(u32, u32)> {
     let said = tools::ask(Command::new(engine).arg("--version"), "").ok()?;
     let mut numbers = said.split_whitespace().last()?.split('.').map(str::parse);
     numbers.next()?.ok().zip(numbers.next()?.ok())
