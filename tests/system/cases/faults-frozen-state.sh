@@ -3,7 +3,7 @@
 # limit: 120
 # shellcheck source=tests/system/lib.sh
 . "$TESTS/system/lib.sh"
-mkdir -p -m 711 own.state own.state/jobs
+mkdir -m 711 own.state own.state/jobs
 { truncate -s 16M disk && mkfs.ext4 -q disk && mount -o loop disk own.state/jobs && rmdir own.state/jobs/lost+found; } || die "cannot mount a disk"
 own_daemon <<<'node = { name = "node1", cpus = 3, memory = "1G", gpus = [] }
 queue = { default_memory_per_cpu = "200M" }'
