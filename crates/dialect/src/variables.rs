@@ -150,6 +150,9 @@ pub fn of_job(job: &Job, site: &Site, gpus: &GpuAccess) -> Environment {
     all.set("SLURM_TASKS_PER_NODE", if counted { demand.tasks } else { room_for });
     all.maybe("SLURM_NTASKS_PER_NODE", ask.tasks_per_node);
     all.maybe("SLURM_NTASKS_PER_GPU", ask.tasks_per_gpu);
+    if ask.tasks_are_cpus {
+        all.0.retain(|name, _| !TASK_COUNTS.contains(&name.as_str()));
+    }
     all.maybe("SLURM_CPUS_PER_TASK", ask.cpus_per_task);
     all.maybe("SLURM_CPUS_PER_GPU", ask.cpus_per_gpu);
     all.maybe("SLURM_OVERCOMMIT", ask.overcommit.then_some(1));

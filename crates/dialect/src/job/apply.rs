@@ -42,6 +42,9 @@ impl JobOptions {
     fn apply_resource(&mut self, given: &Given) -> Result<bool, Complaint> {
         let (text, ask) = (given.text(), &mut self.spec.ask);
         let bad = |failure| invalid(given, failure);
+        if given.option.key().starts_with("ntasks") {
+            ask.tasks_are_cpus = false;
+        }
         match given.option.key() {
             "account" => ask.account = Some(text.into()).filter(|name: &String| !name.is_empty()),
             "partition" => ask.partitions = values::list(text),

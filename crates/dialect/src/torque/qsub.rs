@@ -155,7 +155,7 @@ fn chunk(
         None => {}
     }
     if copies > 1 {
-        options.set("ntasks", &copies.to_string(), around)?;
+        set_count_of_cpus(options, "ntasks", &copies.to_string(), around)?;
     }
     // The last three say how the cards are shared, which here is never.
     let is_feature =
@@ -200,7 +200,22 @@ fn single(
             return Ok(());
         }
     };
-    options.set(key, &value, around)
+    match key {
+        "ntasks" | "ntasks-per-node" => set_count_of_cpus(options, key, &value, around),
+        _ => options.set(key, &value, around),
+    }
+}
+
+/// They become tasks, which gives `mpirun` and `srun` their slots. But Torque starts only the script.
+fn set_count_of_cpus(
+    options: &mut JobOptions,
+    key: &str,
+    count: &str,
+    around: &Surroundings,
+) -> Result<(), Complaint> {
+    options.set(key, count, around)?;
+    options.spec.ask.tasks_are_cpus = true;
+    Ok(())
 }
 
 /// A bare number is bytes to Torque and megabytes to Slurm. Only a long one can mean bytes.

@@ -35,6 +35,10 @@ pub fn host(launch: &str) -> Result<u8, Failure> {
         serde_json::from_str(launch).or_cannot(|| "read the app's description")?;
     let job = submit::variable(dialect::variables::JOB_ID).and_then(|id| id.parse().ok()).map(JobId);
     let job = job.ok_or_else(|| Failure::new(Kind::Input, "only `rota app` starts this"))?;
+    // This comes before any thread is started, since the kernel gives a user namespace only to a process with a single thread.
+    if app.needs_port() && std::env::var_os(OWN_NETWORK).is_none() {
+        host::network::isolate()?;
+    }
     let own = std::env::var_os(supervisor::VARIABLE)
         .is_none()
         .then(|| crate::on_slurm::Scratch::new(job))
@@ -126,9 +130,6 @@ pub fn code(status: ExitStatus) -> u8 {
 
 /// Gives an app that has only a port a private socket too.
 fn lead_to_port(folder: &AppFolder) -> Result<(), Failure> {
-    if std::env::var_os(OWN_NETWORK).is_none() {
-        host::network::isolate()?;
-    }
     let listener = api::socket::bind(&folder.socket()).or_cannot(|| "listen for the app")?;
     let carry = move || {
         for outside in listener.incoming().flatten() {

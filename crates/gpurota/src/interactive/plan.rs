@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use api::supervisor::{Description, StepOrder, Stream, Streams, TaskOrder};
+use api::supervisor::{Description, StepOrder, StepRole, Stream, Streams, TaskOrder};
 use dialect::job::{JobOptions, StepShape, programs_by_rank};
 use dialect::{pattern, variables};
 use model::{Bytes, Environment, Failure, Job, OrFail, Process, Step};
@@ -33,10 +33,9 @@ pub(super) fn order(
     let mut router = Router { request, job, node, step, work_dir: &work_dir, prepared: Vec::new() };
     let (mut tasks, mut ends) = (Vec::new(), Vec::new());
     for (rank, arguments) in (0..).zip(commands(request, step.tasks)?) {
-        let environment = if request.is_visit {
-            Environment::new()
-        } else {
-            task_variables(description, options, shape, step, rank)
+        let environment = match request.role {
+            StepRole::Numbered => task_variables(description, options, shape, step, rank),
+            StepRole::Shared | StepRole::Interactive | StepRole::Command => Environment::new(),
         };
         let (streams, own_ends) = router.streams(rank)?;
         tasks.push(TaskOrder { arguments, environment, streams });

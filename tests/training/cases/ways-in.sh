@@ -1,0 +1,23 @@
+# How many processes Lightning trains with, for each way into a job with two GPUs.
+# user: root
+# limit: 1200
+# shellcheck source=tests/system/lib.sh
+. "$TESTS/system/lib.sh"
+# shellcheck source=tests/system/ways-in.sh
+. "$TESTS/system/ways-in.sh"
+cp "$TESTS/training/ways.py" .
+# shellcheck disable=SC2034 # for await
+PATIENCE=600
+# Each process needs more memory than a job gets by default.
+cp "$LAB/rota.toml" lab.toml
+sed -i 's/^default_memory_per_cpu = .*/default_memory_per_cpu = "2000M"/' "$LAB/rota.toml"
+trap 'cp lab.toml "$LAB/rota.toml"; scontrol reconfigure' EXIT
+scontrol reconfigure
+program report <<END
+#!/bin/sh
+OMP_NUM_THREADS=1 exec "$PYTORCH/conda/bin/python" ways.py "\$1" >>lightning.log 2>&1
+END
+install -o ada /dev/null lightning.log
+ways_that_rota_starts
+ways_of_sbatch_and_srun
+ways_of_the_embedded_engine
