@@ -23,8 +23,7 @@ pub const LIMITS: &[(&str, Resource)] = &[
 
 /// After an upgrade, the one that has taken its place.
 pub fn own_program() -> Result<PathBuf, Failure> {
-    let path = std::env::current_exe().or_cannot(|| "find this program")?;
-    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from).unwrap_or(path))
+    std::env::current_exe().map(crate::program_path).or_cannot(|| "find this program")
 }
 
 /// Those whose names are text.

@@ -59,8 +59,6 @@ impl Upkeep {
 /// The part of an order that is used once, and not kept for the job's lifetime.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Setup {
-    /// To be left in the job's folder, by name.
-    pub files: Vec<(String, String)>,
     /// The pattern of people's scratch folders.
     pub scratch: Option<String>,
     pub batch: Option<Batch>,

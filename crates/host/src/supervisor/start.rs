@@ -41,7 +41,7 @@ enum Stage {
 
 impl Supervisor {
     /// Every error of this is the machine's, and not the job's own.
-    pub(super) fn set_up(&mut self, Setup { files, scratch, batch }: Setup) -> Result<(), Failure> {
+    pub(super) fn set_up(&mut self, Setup { scratch, batch }: Setup) -> Result<(), Failure> {
         self.description.variables.insert("TMPDIR".into(), self.tmp.clone().into_os_string().into());
         if let Some(namespaces) = &self.namespaces {
             let socket = self.description.variables.get(api::socket::VARIABLE);
@@ -53,9 +53,6 @@ impl Supervisor {
             if !self.description.job.spec.software.mounts.is_empty() {
                 self.make_room_for_mounts().or_cannot(|| "make a private place for the job's mounts")?;
             }
-        }
-        for (name, content) in files {
-            self.folder.give(self.owner.uid, &name, content.as_bytes())?;
         }
         match scratch {
             Some(pattern) => self.make_scratch(pattern, batch),

@@ -27,13 +27,19 @@ pub(crate) fn berth(
     };
     let script = script.filter(|_| job.spec.mode == Mode::Batch);
     let script = script.map(|script| shell::prepared(&job.spec, &script.0, &machine.commands.join("rota")));
-    Berth::make(
+    let berth = Berth::make(
         job,
         script.as_deref(),
         (machine.folder(job), spare),
         (&machine.home.jobs, &limits),
         &settings.tmp_dir,
-    )
+    )?;
+    if job.spec.torque {
+        for (name, text) in torque::files(job, &settings.site.node.name) {
+            berth.give(&job.owner, name, text.as_bytes())?;
+        }
+    }
+    Ok(berth)
 }
 
 fn cards<'a>(settings: &'a Settings, job: &Job) -> impl Iterator<Item = &'a Gpu> {
@@ -42,6 +48,10 @@ fn cards<'a>(settings: &'a Settings, job: &Job) -> impl Iterator<Item = &'a Gpu>
 
 /// As [`Identity::lately`], but it gives up on a directory that doesn't answer.
 pub(crate) fn identity(owner: &Person) -> Result<Identity, Failure> {
+    // Starting a thread would take longer than this.
+    if let Some(identity) = Identity::known(owner) {
+        return Ok(identity);
+    }
     let (action, owner) = (format!("look up the user {}", owner.name), owner.clone());
     crate::sync::within(START_PATIENCE, &action, move || Identity::lately(&owner))
 }
@@ -62,7 +72,7 @@ pub(crate) fn order(
     };
 
     variables::remove_stale(&mut process.environment, |name| program.export.set.contains_key(name));
-    let (mut variables, mut files) = (variables::of_job(&job, site, &gpus), Vec::new());
+    let mut variables = variables::of_job(&job, site, &gpus);
     variables.insert(api::socket::VARIABLE.into(), machine.socket.clone().into_os_string().into());
     if let Some(devices) =
         job.spec.software.container.as_ref().and(std::env::join_paths(&settings.listed).ok())
@@ -71,9 +81,8 @@ pub(crate) fn order(
     }
     if job.spec.torque {
         variables.extend(torque::variables(&job, site, &process.environment));
-        for (name, text) in torque::files(&job, &node.name) {
+        for (name, _) in torque::files(&job, &node.name) {
             variables.insert(name.into(), folder.file(name).into_os_string().into());
-            files.push((name.into(), text));
         }
     }
     let batch = (job.spec.mode == Mode::Batch).then(|| batch(&job, &node.name, program, process));
@@ -83,7 +92,7 @@ pub(crate) fn order(
         kill_wait: site.kill_wait,
         commands: machine.commands.clone(),
         has_namespaces: machine.home.has_namespaces,
-        setup: Setup { files, scratch: scratch.map(String::from), batch },
+        setup: Setup { scratch: scratch.map(String::from), batch },
         upkeep: Upkeep {
             prolog: settings.health.prolog.clone(),
             epilog: settings.health.epilog.clone(),
