@@ -1,69 +1,36 @@
-//! A stand-in for `libnvidia-ml.so.1`, loaded by the production code in tests.
+//! A stand-in for `libnvidia-ml.so.1` and `libcuda.so.1`, loaded by the production code in tests.
 //!
-//! It has three cards, whose device numbers are not in NVML's order: an A100, a Titan RTX, and an
-//! H100 that is cut into two MIG slices.
-//!
-//! What is on them comes from files in the folder that `NVML_STAND_IN` names. For the card with
-//! device number N, `N.compute` and `N.graphics` have a line "PID MEBIBYTES" for each process, and
-//! `N.percent` has its use, and `N.watts` its power. `N.xid` has an error, which it reports once,
-//! and with `N.lost` it has fallen off the bus. While a file called `hang` is there, listing
-//! processes blocks, and with `mismatch` it doesn't start. It counts its users in `open`.
+//! `machine.rs` says which cards it has, and `state.rs` what happens on them. As with the real libraries,
+//! a process sees only the cards whose devices it may open, and starting NVML opens all of those.
 
 #![allow(non_snake_case)]
 
-use std::ffi::{c_char, c_int, c_uint};
-use std::sync::Mutex;
-use std::time::Duration;
+mod machine;
+mod state;
+
+use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+
+use machine::{Device, MACHINE};
+use state::{is_set, number};
 
 const SUCCESS: c_int = 0;
+const INVALID_ARGUMENT: c_int = 2;
 const NOT_SUPPORTED: c_int = 3;
 const NOT_FOUND: c_int = 6;
 const INSUFFICIENT_SIZE: c_int = 7;
 const TIMEOUT: c_int = 10;
+const FUNCTION_NOT_FOUND: c_int = 13;
 const GPU_IS_LOST: c_int = 15;
 const VERSION_MISMATCH: c_int = 18;
+const CUDA_NO_DEVICE: c_int = 100;
+const CUDA_UNKNOWN: c_int = 999;
 const XID_EVENT: u64 = 8;
+const RECOVERY_ACTION: c_uint = 230;
+const NONE: c_uint = !0;
 
-pub struct Device {
-    name: &'static str,
-    uuid: &'static str,
-    minor: c_uint,
-    bus: &'static str,
-    mebibytes: u64,
-    /// The GPU instance of a slice.
-    instance: c_uint,
-    /// By their places, some of which are empty.
-    slices: &'static [Option<Device>],
-}
-
-const fn card(
-    name: &'static str,
-    uuid: &'static str,
-    minor: c_uint,
-    bus: &'static str,
-    mebibytes: u64,
-) -> Device {
-    Device { name, uuid, minor, bus, mebibytes, instance: 0, slices: &[] }
-}
-
-static CARDS: [Device; 3] = [
-    card("NVIDIA A100-SXM4-80GB", "GPU-aaaa", 1, "00000000:3B:00.0", 81_920),
-    card("NVIDIA TITAN RTX", "GPU-bbbb", 0, "00000000:86:00.0", 24_576),
-    Device {
-        slices: &[
-            Some(Device {
-                instance: 2,
-                ..card("NVIDIA H100 80GB HBM3 MIG 3g.40gb", "MIG-cccc", 2, "", 40_448)
-            }),
-            None,
-            Some(Device {
-                instance: 9,
-                ..card("NVIDIA H100 80GB HBM3 MIG 1g.10gb", "MIG-dddd", 2, "", 9_984)
-            }),
-        ],
-        ..card("NVIDIA H100 80GB HBM3", "GPU-eeee", 2, "00000000:AF:00.0", 81_559)
-    },
-];
+// The records are those of nvml.h.
 
 #[repr(C)]
 pub struct Memory {
@@ -81,75 +48,137 @@ pub struct Process {
 }
 
 #[repr(C)]
+pub struct ProcessSample {
+    pid: c_uint,
+    timestamp: u64,
+    percentages: [c_uint; 4],
+}
+
+#[repr(C)]
 pub struct PciInfo {
     legacy_bus_id: [c_char; 16],
     numbers: [c_uint; 5],
     bus_id: [c_char; 32],
 }
 
-/// Listens to one card.
-pub struct EventSet(Option<&'static Device>);
+#[repr(C)]
+pub struct Field {
+    id: c_uint,
+    scope: c_uint,
+    times: [i64; 2],
+    value_type: c_uint,
+    status: c_int,
+    value: u64,
+}
 
 #[repr(C)]
 pub struct Event {
     device: *const Device,
     kind: u64,
     data: u64,
+    instances: [c_uint; 2],
 }
 
-fn path(name: &str) -> Option<String> {
-    Some(format!("{}/{name}", std::env::var("NVML_STAND_IN").ok()?))
+/// A request for performance counters, as far as its first metric.
+#[repr(C)]
+pub struct Metrics {
+    version_and_count: [c_uint; 2],
+    samples: [&'static Counters; 2],
+    id: c_uint,
+    status: c_int,
+    value: f64,
+    names: [*const c_char; 3],
 }
 
-fn told(name: &str) -> Option<String> {
-    std::fs::read_to_string(path(name)?).ok()
+/// How busy a slice was.
+pub struct Counters(u64);
+
+/// The cards that it listens to, each since when.
+#[derive(Default)]
+pub struct EventSet(Mutex<Vec<(&'static Device, SystemTime)>>);
+
+fn cards() -> &'static [&'static Device] {
+    static VISIBLE: OnceLock<Vec<&'static Device>> = OnceLock::new();
+    VISIBLE.get_or_init(|| MACHINE.open_cards())
 }
 
-fn number(device: &Device, name: &str) -> Option<c_uint> {
-    told(&format!("{}.{name}", device.minor))?.trim().parse().ok()
+fn handle(card: Option<&&'static Device>, place: &mut *const Device) -> c_int {
+    match card {
+        None => NOT_FOUND,
+        Some(card) if card.is_lost() => GPU_IS_LOST,
+        Some(card) => give(place, *card),
+    }
 }
 
-fn count_users(change: i32) -> c_int {
-    static USERS: Mutex<i32> = Mutex::new(0);
-    let mut users = USERS.lock().unwrap();
-    *users += change;
-    path("open").map(|path| std::fs::write(path, format!("{users}\n")));
-    SUCCESS
+fn by_address(address: *const c_char) -> Option<&'static &'static Device> {
+    // SAFETY: the caller passes a string.
+    let address = unsafe { CStr::from_ptr(address) }.to_str().ok()?.to_uppercase();
+    cards().iter().find(|card| card.text("bus").ends_with(&address))
 }
 
-fn next_event(set: &EventSet, event: &mut Event) -> Option<c_int> {
-    let (device, xid) = (set.0?, number(set.0?, "xid")?);
-    std::fs::remove_file(path(&format!("{}.xid", device.minor))?).ok()?;
-    Some(give(event, Event { device, kind: XID_EVENT, data: xid.into() }))
-}
-
-/// As with the driver, a process that has ended is gone.
-fn processes(device: &Device, work: &str) -> Vec<Process> {
-    let process = |line: &str| {
-        let (pid, mebibytes) = line.split_once(' ')?;
-        std::fs::read_to_string(format!("/proc/{pid}/status"))
-            .ok()
-            .filter(|status| !status.contains("(zombie)"))?;
-        Some(Process {
-            pid: pid.parse().ok()?,
-            bytes: mebibytes.parse::<u64>().ok()? << 20,
-            instances: [!0; 2],
-        })
-    };
-    told(&format!("{}.{work}", device.minor)).unwrap_or_default().lines().filter_map(process).collect()
+/// The total and what is used, in bytes.
+fn memory(device: &Device) -> Option<(u64, u64)> {
+    let used = ["compute", "graphics"]
+        .iter()
+        .flat_map(|work| state::processes(device, work))
+        .map(|found| found.mebibytes);
+    Some((device.number("mebibytes")? << 20, used.sum::<u64>() << 20))
 }
 
 fn list(device: &Device, work: &str, room: &mut c_uint, places: *mut Process) -> c_int {
-    while told("hang").is_some() {
-        std::thread::sleep(Duration::from_millis(50));
+    state::misbehave();
+    let record = |found: state::Process| Process {
+        pid: found.pid,
+        bytes: found.mebibytes << 20,
+        instances: [NONE; 2],
+    };
+    give_all(state::processes(device, work).into_iter().map(record).collect(), room, places)
+}
+
+fn samples(device: &Device, room: &mut c_uint, places: *mut ProcessSample) -> c_int {
+    let sample = |found: state::Process| {
+        Some(ProcessSample { pid: found.pid, timestamp: 1, percentages: [found.percent?, 0, 0, 0] })
+    };
+    match Vec::from_iter(state::processes(device, "compute").into_iter().filter_map(sample)) {
+        _ if device.is_slice() => NOT_SUPPORTED,
+        samples if samples.is_empty() => NOT_FOUND,
+        samples => give_all(samples, room, places),
     }
-    let found = processes(device, work);
-    if std::mem::replace(room, found.len() as c_uint) < found.len() as c_uint {
-        return INSUFFICIENT_SIZE;
+}
+
+fn wait(set: &EventSet, event: &mut Event, patience: Duration) -> c_int {
+    let began = Instant::now();
+    loop {
+        for (device, since) in set.0.lock().unwrap().iter() {
+            if let Some((xid, instance)) = state::take_xid(device, *since) {
+                let instances = [instance.unwrap_or(NONE), NONE];
+                return give(event, Event { device: *device, kind: XID_EVENT, data: xid, instances });
+            }
+        }
+        if began.elapsed() >= patience {
+            return TIMEOUT;
+        }
+        std::thread::sleep(Duration::from_millis(20));
     }
-    // SAFETY: the caller has room for as many as it said.
-    found.into_iter().enumerate().for_each(|(place, process)| unsafe { places.add(place).write(process) });
-    SUCCESS
+}
+
+/// The level of `nvidia-smi topo -m`: PXB under one switch, NODE in one NUMA node, and else SYS.
+fn common_ancestor(one: &Device, other: &Device) -> c_uint {
+    let share = |key| one.has(key) && one.text(key) == other.text(key);
+    match () {
+        () if share("switch") => 20,
+        () if one.text("numa") == other.text("numa") => 40,
+        () => 50,
+    }
+}
+
+fn start_cuda() -> c_int {
+    match state::text("cuda-error").and_then(|code| code.trim().parse().ok()) {
+        Some(code) => code,
+        None if cards().is_empty() => CUDA_NO_DEVICE,
+        None if cards().iter().any(|card| card.is_lost()) => CUDA_UNKNOWN,
+        None => SUCCESS,
+    }
 }
 
 fn give<T>(place: &mut T, value: T) -> c_int {
@@ -157,8 +186,21 @@ fn give<T>(place: &mut T, value: T) -> c_int {
     SUCCESS
 }
 
+fn give_known<T: TryFrom<u64>>(place: &mut T, value: Option<u64>) -> c_int {
+    value.and_then(|value| value.try_into().ok()).map_or(NOT_SUPPORTED, |value| give(place, value))
+}
+
 fn give_text(buffer: &mut [c_char], text: &str) -> c_int {
     buffer.iter_mut().zip(text.bytes().chain([0])).for_each(|(place, byte)| *place = byte as c_char);
+    SUCCESS
+}
+
+fn give_all<T>(records: Vec<T>, room: &mut c_uint, places: *mut T) -> c_int {
+    if std::mem::replace(room, records.len() as c_uint) < records.len() as c_uint {
+        return INSUFFICIENT_SIZE;
+    }
+    // SAFETY: the caller has room for as many as it said.
+    records.into_iter().enumerate().for_each(|(place, record)| unsafe { places.add(place).write(record) });
     SUCCESS
 }
 
@@ -170,38 +212,79 @@ macro_rules! exports {
 }
 
 exports! {
-    nvmlInit_v2() => if told("mismatch").is_some() { VERSION_MISMATCH } else { count_users(1) };
-    nvmlShutdown() => count_users(-1);
-    nvmlEventSetCreate(set: &mut Option<Box<EventSet>>) => { std::mem::forget(set.replace(Box::new(EventSet(None)))); SUCCESS };
-    nvmlEventSetFree(_set: Box<EventSet>) => SUCCESS;
-    nvmlDeviceRegisterEvents(device: &'static Device, _kinds: u64, set: &mut EventSet) => give(set, EventSet(Some(device)));
-    nvmlEventSetWait_v2(set: &EventSet, event: &mut Event, _patience: c_uint) => next_event(set, event).unwrap_or(TIMEOUT);
-    nvmlDeviceGetPowerUsage(device: &Device, milliwatts: &mut c_uint) =>
-        number(device, "watts").map_or(NOT_SUPPORTED, |watts| give(milliwatts, watts * 1000));
-    nvmlDeviceGetCount_v2(count: &mut c_uint) => give(count, CARDS.len() as c_uint);
-    nvmlDeviceGetHandleByIndex_v2(index: c_uint, handle: &mut *const Device) => match &CARDS[index as usize] {
-        card if told(&format!("{}.lost", card.minor)).is_some() => GPU_IS_LOST,
-        card => give(handle, card),
-    };
-    nvmlDeviceGetName(device: &Device, text: &mut [c_char; 64], _size: c_uint) => give_text(text, device.name);
-    nvmlDeviceGetUUID(device: &Device, text: &mut [c_char; 64], _size: c_uint) => give_text(text, device.uuid);
-    nvmlDeviceGetMinorNumber(device: &Device, minor: &mut c_uint) => give(minor, device.minor);
-    nvmlDeviceGetMemoryInfo_v2(device: &Device, memory: &mut Memory) => {
-        memory.used = ["compute", "graphics"].iter().flat_map(|work| processes(device, work)).map(|found| found.bytes).sum();
-        give(&mut memory.total, device.mebibytes << 20)
-    };
-    nvmlDeviceGetUtilizationRates(device: &Device, rates: &mut [c_uint; 2]) =>
-        give(rates, [number(device, "percent").unwrap_or(0), 0]);
-    nvmlDeviceGetComputeRunningProcesses_v3(device: &Device, room: &mut c_uint, places: *mut Process) =>
-        list(device, "compute", room, places);
-    nvmlDeviceGetGraphicsRunningProcesses_v3(device: &Device, room: &mut c_uint, places: *mut Process) =>
-        list(device, "graphics", room, places);
-    nvmlDeviceGetPciInfo_v3(device: &Device, pci: &mut PciInfo) => give_text(&mut pci.bus_id, device.bus);
+    cuInit(_flags: c_uint) => start_cuda();
+
+    nvmlInit_v2() => if is_set("mismatch") { VERSION_MISMATCH } else { cards(); SUCCESS };
+    nvmlShutdown() => SUCCESS;
+    nvmlSystemGetDriverVersion(text: &mut [c_char; 64], _size: c_uint) => give_text(text, &MACHINE.driver);
+    nvmlDeviceGetCount_v2(count: &mut c_uint) => give(count, cards().len() as c_uint);
+    nvmlDeviceGetHandleByIndex_v2(index: c_uint, place: &mut *const Device) => handle(cards().get(index as usize), place);
+    nvmlDeviceGetHandleByPciBusId_v2(address: *const c_char, place: &mut *const Device) => handle(by_address(address), place);
+
+    nvmlDeviceGetName(device: &Device, text: &mut [c_char; 64], _size: c_uint) => give_text(text, device.text("name"));
+    nvmlDeviceGetUUID(device: &Device, text: &mut [c_char; 64], _size: c_uint) => give_text(text, device.text("uuid"));
+    nvmlDeviceGetMinorNumber(device: &Device, minor: &mut c_uint) => give_known(minor, device.number("minor"));
+    nvmlDeviceGetPciInfo_v3(device: &Device, pci: &mut PciInfo) => give_text(&mut pci.bus_id, device.text("bus"));
+    nvmlDeviceGetNumaNodeId(device: &Device, node: &mut c_uint) => give_known(node, device.number("own_numa"));
+    nvmlDeviceGetPersistenceMode(device: &Device, mode: &mut c_uint) => give(mode, (!device.has("wakes_in")).into());
+    nvmlDeviceGetComputeMode(device: &Device, mode: &mut c_uint) => give_known(mode, number(device, "compute-mode").or(Some(0)));
+    nvmlDeviceGetDisplayActive(device: &Device, is_on: &mut c_uint) =>
+        give(is_on, (device.has("display") || number(device, "display").is_some()).into());
+
     nvmlDeviceGetMigMode(device: &Device, current: &mut c_uint, _pending: &mut c_uint) =>
         if device.slices.is_empty() { NOT_SUPPORTED } else { give(current, 1) };
-    nvmlDeviceGetMaxMigDeviceCount(device: &Device, count: &mut c_uint) => give(count, device.slices.len() as c_uint);
+    nvmlDeviceGetMaxMigDeviceCount(device: &Device, count: &mut c_uint) => give(count, if device.slices.is_empty() { 0 } else { 7 });
     nvmlDeviceGetMigDeviceHandleByIndex(device: &Device, place: c_uint, handle: &mut *const Device) =>
-        device.slices[place as usize].as_ref().map_or(NOT_FOUND, |slice| give(handle, slice));
-    nvmlDeviceGetGpuInstanceId(slice: &Device, id: &mut c_uint) => give(id, slice.instance);
+        device.slices.get(place as usize).map_or(NOT_FOUND, |slice| give(handle, slice));
+    nvmlDeviceGetGpuInstanceId(slice: &Device, id: &mut c_uint) => give_known(id, slice.number("instance"));
     nvmlDeviceGetComputeInstanceId(_slice: &Device, id: &mut c_uint) => give(id, 0);
+
+    nvmlDeviceGetTopologyCommonAncestor(one: &Device, other: &Device, level: &mut c_uint) => give(level, common_ancestor(one, other));
+    nvmlDeviceGetNvLinkState(device: &Device, link: c_uint, is_active: &mut c_uint) =>
+        if Some(link.into()) < device.number("nvlinks") { give(is_active, 1) } else { INVALID_ARGUMENT };
+    nvmlDeviceGetNvLinkRemoteDeviceType(device: &Device, _link: c_uint, kind: &mut c_uint) =>
+        give(kind, if device.has("nvlink_to") { 0 } else { 2 });
+    nvmlDeviceGetNvLinkRemotePciInfo_v2(device: &Device, _link: c_uint, pci: &mut PciInfo) =>
+        give_text(&mut pci.bus_id, device.text("nvlink_to"));
+
+    nvmlDeviceGetMemoryInfo(device: &Device, place: &mut [u64; 3]) =>
+        memory(device).map_or(NOT_SUPPORTED, |(total, used)| give(place, [total, total - used, used]));
+    nvmlDeviceGetMemoryInfo_v2(device: &Device, place: &mut Memory) => match memory(device) {
+        _ if MACHINE.driver.as_str() < "510" => FUNCTION_NOT_FOUND,
+        None => NOT_SUPPORTED,
+        Some((total, used)) => { place.used = used; give(&mut place.total, total) }
+    };
+    nvmlDeviceGetUtilizationRates(device: &Device, rates: &mut [c_uint; 2]) =>
+        if device.slices.is_empty() && !device.is_slice() { give_known(&mut rates[0], number(device, "percent").or(Some(0))) } else { NOT_SUPPORTED };
+    nvmlDeviceGetPowerUsage(device: &Device, milliwatts: &mut c_uint) => give_known(milliwatts, number(device, "watts").map(|watts| watts * 1000));
+    nvmlDeviceGetTotalEnergyConsumption(device: &Device, millijoules: &mut u64) =>
+        give_known(millijoules, number(device, "joules").map(|joules| joules * 1000));
+    nvmlDeviceGetComputeRunningProcesses_v2(device: &Device, room: &mut c_uint, places: *mut Process) => list(device, "compute", room, places);
+    nvmlDeviceGetGraphicsRunningProcesses_v2(device: &Device, room: &mut c_uint, places: *mut Process) => list(device, "graphics", room, places);
+    nvmlDeviceGetMPSComputeRunningProcesses_v2(device: &Device, room: &mut c_uint, places: *mut Process) => list(device, "mps", room, places);
+    nvmlDeviceGetProcessUtilization(device: &Device, places: *mut ProcessSample, room: &mut c_uint, _since: u64) => samples(device, room, places);
+
+    nvmlGpmQueryDeviceSupport(device: &Device, support: &mut [c_uint; 2]) => give(&mut support[1], device.has("counters").into());
+    nvmlGpmSampleAlloc(place: &mut *mut Counters) => give(place, Box::into_raw(Box::new(Counters(0))));
+    nvmlGpmSampleFree(_sample: Box<Counters>) => SUCCESS;
+    nvmlGpmMigSampleGet(card: &Device, instance: c_uint, sample: &mut Counters) => {
+        let slice = card.slices.iter().find(|slice| slice.number("instance") == Some(instance.into()));
+        give_known(&mut sample.0, slice.map(|slice| number(slice, "percent").unwrap_or(0)))
+    };
+    nvmlGpmMetricsGet(request: &mut Metrics) => { request.names = [c"".as_ptr(); 3]; give(&mut request.value, request.samples[1].0 as f64) };
+
+    nvmlDeviceGetTemperature(device: &Device, _sensor: c_uint, celsius: &mut c_uint) => give_known(celsius, number(device, "celsius").or(Some(35)));
+    nvmlDeviceGetTemperatureThreshold(_device: &Device, _kind: c_uint, celsius: &mut c_uint) => give(celsius, 89);
+    nvmlDeviceGetCurrentClocksThrottleReasons(device: &Device, reasons: &mut u64) => give(reasons, number(device, "throttle").unwrap_or(0));
+    nvmlDeviceGetRemappedRows(device: &Device, _corrected: &mut c_uint, _uncorrected: &mut c_uint, _pending: &mut c_uint, failed: &mut c_uint) =>
+        give_known(failed, number(device, "remapping-failed").or(Some(0)));
+    nvmlDeviceGetFieldValues(device: &Device, _count: c_int, field: &mut Field) => {
+        (field.value_type, field.value) = (1, number(device, "recovery").unwrap_or(0));
+        give(&mut field.status, if field.id == RECOVERY_ACTION && MACHINE.driver.as_str() >= "570" { SUCCESS } else { NOT_SUPPORTED })
+    };
+
+    nvmlEventSetCreate(place: &mut *mut EventSet) => give(place, Box::into_raw(Box::default()));
+    nvmlEventSetFree(_set: Box<EventSet>) => SUCCESS;
+    nvmlDeviceRegisterEvents(device: &'static Device, _kinds: u64, set: &EventSet) => { set.0.lock().unwrap().push((device, SystemTime::now())); SUCCESS };
+    nvmlEventSetWait_v2(set: &EventSet, event: &mut Event, patience: c_uint) => wait(set, event, Duration::from_millis(patience.into()));
 }

@@ -19,8 +19,10 @@ emptied() {
 }
 trap clear_guarded EXIT
 
+# The lab's first three cards, read through NVML.
+CARDS="gpus = [$(for n in 0 1 2; do echo "{ type = 'a100', memory = '40G', device = '$LAB/dev/nvidia$n' },"; done)]"
+
 # configure <SETTINGS: they go on from [guard], NOTICES from [notices] and NODE from [node].
-# The cards are the lab's first three, read through NVML.
 configure() {
   cat <<END >own.toml
 name = "lab"
@@ -35,7 +37,7 @@ name = "node1"
 cpus = 12
 memory = "6G"
 ${NODE:-}
-gpus = [$(for n in 0 1 2; do echo "{ type = 'a100', memory = '40G', device = '$LAB/dev/nvidia$n' },"; done)]
+$CARDS
 [guard]
 cgroup = "$GUARDED"
 interval = "0.2s"
@@ -91,6 +93,15 @@ await_seen() { await eval "seen | grep -x '$1'"; }
 told() { as "$1" rota notices -n 100 --json | jq -r '.[] | .subject, "    " + (.body | gsub("\n"; " "))' | timeless; }
 await_told() { await eval "told $1 | grep -e \"$2\""; }
 timeless() { sed -E 's/((Mon|Tue|Wed|Thu|Fri|Sat|Sun) ([0-9]+ [A-Z][a-z]{2} )?)?[0-9]{2}:[0-9]{2}(:[0-9]{2})?/TIME/g; s/process [0-9]+/process PID/g'; }
+
+# nvml_users: how many of the daemon and its children have NVML loaded.
+nvml_users() {
+  local pid
+  for pid in "$OWN_DAEMON" $(pgrep -P "$OWN_DAEMON"); do grep -ls libnvidia-ml "/proc/$pid/maps"; done | wc -l
+}
+
+# outages: why each card is out of service.
+outages() { rota status --json | jq -c '[.gpus[].out_of_service.why]'; }
 
 # rounds: returns once the guard has made a whole round that began after the call.
 rounds() {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BookingId, GpuId, JobId, Member, Memory, Time, Uid};
+use crate::{BookingId, GpuId, JobId, Member, Memory, Temperature, Throttle, Time, Uid};
 
 /// Each includes those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -71,6 +71,8 @@ pub struct GpuProcess {
     pub command: String,
     pub container: Option<String>,
     pub gpu_memory: Option<Memory>,
+    /// How busy it keeps the card.
+    pub percent: Option<u32>,
     pub right: Right,
     /// Neither the fence nor eviction touches it: it is root's, a service's, or an exempt user's.
     pub only_watched: bool,
@@ -94,6 +96,10 @@ pub struct Reading {
     pub memory: Option<Memory>,
     pub processes: Option<Vec<GpuProcess>>,
     pub watts: Option<u32>,
+    /// The card's own count of the energy that it has used since the driver was loaded.
+    pub millijoules: Option<u64>,
+    pub temperature: Option<Temperature>,
+    pub throttle: Option<Throttle>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +108,8 @@ pub struct GuardView {
     /// The kernel has the fence.
     pub fenced: bool,
     pub open_unbooked: bool,
+    /// The cards that the fence leaves open to all, since they show a desktop.
+    pub open_for_desktop: Vec<u32>,
     pub evicts_at_handover_only: bool,
     pub exempt: Vec<Uid>,
     /// Below this are root and the accounts of services, which are exempt too.

@@ -19,6 +19,11 @@ pub struct Outage {
 pub enum Fault {
     Vanished,
     Xid(u64),
+    Defect(Defect),
+    /// With the temperature, in degrees Celsius, at which the card protects itself.
+    TooHot(u32),
+    /// With the reason.
+    CudaFails(String),
     /// With the ids of the processes that are left.
     Unkillable(JobId, Vec<i32>),
     DriverMismatch,
@@ -30,12 +35,68 @@ pub enum Fault {
     Administrator(String),
 }
 
+/// A state of a card, as its driver reports it for as long as it lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Defect {
+    NeedsReset,
+    NeedsReboot,
+    /// It could not replace a bad row of its memory with a spare one.
+    RemappingFailed,
+}
+
+/// In degrees Celsius.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Temperature {
+    pub celsius: u32,
+    /// At this the card cuts its speed to protect itself, well above where it works normally.
+    pub limit: Option<u32>,
+}
+
+/// Why a card runs slower than it could.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Throttle {
+    Heat,
+    /// The machine has told it to draw less.
+    PowerSupply,
+}
+
+impl fmt::Display for Throttle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Heat => "heat",
+            Self::PowerSupply => "the power supply",
+        })
+    }
+}
+
+impl Throttle {
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Heat => "check its fans, and the flow of air through the machine",
+            Self::PowerSupply => "check the power supplies, and the card's power cables",
+        }
+    }
+}
+
 impl Fault {
+    /// Whether an administrator may want to reset the card, so that Rota must not have it open.
+    pub fn may_need_reset(&self) -> bool {
+        matches!(
+            self,
+            Self::Xid(_) | Self::Defect(_) | Self::Prolog(..) | Self::Epilog(..) | Self::Administrator(_)
+        )
+    }
+
     /// Whether Rota can see for itself when it is over. Any other takes an administrator's word.
     pub fn clears_itself(&self) -> bool {
         matches!(
             self,
             Self::Vanished
+                | Self::Defect(_)
+                | Self::TooHot(_)
+                | Self::CudaFails(_)
                 | Self::Unkillable(..)
                 | Self::DriverMismatch
                 | Self::Maintenance
@@ -49,6 +110,15 @@ impl fmt::Display for Fault {
         match self {
             Self::Vanished => f.write_str("the driver has lost it"),
             Self::Xid(number) => write!(f, "it reported XID {number}, a fatal error"),
+            Self::Defect(Defect::NeedsReset) => f.write_str("its driver says that it needs a reset"),
+            Self::Defect(Defect::NeedsReboot) => {
+                f.write_str("its driver says that the machine needs a reboot")
+            }
+            Self::Defect(Defect::RemappingFailed) => {
+                f.write_str("it has bad memory, and row remapping failed")
+            }
+            Self::TooHot(limit) => write!(f, "it has reached its limit of {limit} °C"),
+            Self::CudaFails(why) => write!(f, "CUDA does not start: {why}"),
             Self::Unkillable(job, _) => write!(f, "job {job} left processes that can't be killed"),
             Self::DriverMismatch => f.write_str("NVIDIA's driver and its library are of different versions"),
             Self::Maintenance => f.write_str("maintenance"),
@@ -72,7 +142,13 @@ impl Outage {
             .map_or("rota admin resume".into(), |card| format!("rota admin resume {}", card.name()));
         match self.fault {
             Fault::Vanished => "until it is back".into(),
-            Fault::Xid(_) => format!("until a reboot, or a reset and `{resume}`"),
+            Fault::Xid(_) | Fault::Defect(Defect::NeedsReset) => {
+                format!("until a reboot, or a reset and `{resume}`")
+            }
+            Fault::Defect(Defect::NeedsReboot) => "until a reboot".into(),
+            Fault::Defect(Defect::RemappingFailed) => "until it is replaced".into(),
+            Fault::TooHot(_) => "until it has cooled down".into(),
+            Fault::CudaFails(_) => "until CUDA starts".into(),
             Fault::Unkillable(..) => "until they are gone".into(),
             Fault::DriverMismatch => "until the driver is loaded anew, as by a reboot".into(),
             Fault::Maintenance => "until it ends and the cards are found again".into(),

@@ -15,6 +15,7 @@ mod guard;
 mod hardware;
 mod health;
 mod ids;
+mod incident;
 mod job;
 mod memory;
 mod node;
@@ -45,8 +46,9 @@ pub use gate::{Gate, Passport};
 pub use gpu::{DeviceNumber, Gpu, GpuAccess, GpuId, Share, Vendor};
 pub use guard::{GpuProcess, GuardMode, GuardView, Reading, Right, Stray};
 pub use hardware::{Connection, Hardware, PciePath};
-pub use health::{Affected, Fault, Outage, StartProblem};
+pub use health::{Affected, Defect, Fault, Outage, StartProblem, Temperature, Throttle};
 pub use ids::{BookingId, Gid, JobId, JobRef, Person, StepId, Uid};
+pub use incident::{Incident, IncidentKind};
 pub use job::{
     Allocation, Array, ArrayShape, ArrayTasks, Card, Demand, Ending, Exit, GpuNeed, Hold, Job, JobView,
     Outcome, Run, State, Stop, Usage,

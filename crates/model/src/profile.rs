@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Card, Job, JobId, Measure, Memory, Node, Outcome, Payer, Period, Site, Span, Time};
+use crate::{Card, Incident, Job, JobId, Measure, Memory, Node, Outcome, Payer, Period, Site, Span, Time};
 
 /// What a job's supervisor last measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +52,9 @@ pub struct Profile {
     pub overall: Point,
     pub sampled: Span,
     pub joules: Option<f64>,
+    /// Each kind once for each card.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub incidents: Vec<Incident>,
     last_sampled: Span,
 }
 
@@ -75,8 +78,18 @@ impl Profile {
         let part_of = |whole: Span| length.0 as f32 / whole.0.max(1) as f32;
         self.points[place] = self.points[place].blend(point, part_of(self.last_sampled));
         self.overall = self.overall.blend(point, part_of(self.sampled));
-        let joules = point.watts.map(|watts| f64::from(watts) * length.0 as f64 / 1000.0);
-        self.joules = joules.map(|more| more + self.joules.unwrap_or(0.0)).or(self.joules);
+    }
+
+    pub fn add_energy(&mut self, joules: f64) {
+        *self.joules.get_or_insert(0.0) += joules;
+    }
+
+    /// Returns whether it is the first of its kind on its card.
+    pub fn add_incident(&mut self, incident: Incident) -> bool {
+        let is_new =
+            !self.incidents.iter().any(|known| (&known.gpu, &known.kind) == (&incident.gpu, &incident.kind));
+        self.incidents.extend(is_new.then_some(incident));
+        is_new
     }
 }
 
@@ -288,6 +301,7 @@ mod tests {
                 ..Point::default()
             };
             profile.add(Span(every.0 * sample), every, point, every);
+            profile.add_energy(1000.0);
         }
         assert!((Profile::MOST_POINTS / 2..=Profile::MOST_POINTS).contains(&profile.points.len()));
         assert_eq!(

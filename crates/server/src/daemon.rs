@@ -62,11 +62,12 @@ impl Daemon {
         let store = state.open_store()?;
         let known = steward::last_stock(&store).map_err(StoreError::failure)?;
         if known != configured.stock && known != Stock::default() {
-            configured = configured.look_again(known)?;
+            configured = configured.with_stock(known)?;
         }
         let hub =
             Arc::new(Hub::new(steward::with_rulings(&configured, &store).map_err(StoreError::failure)?));
-        let history = History::open(&state.store()).map_err(StoreError::failure)?;
+        let open_history = || History::open(&state.store()).map_err(StoreError::failure);
+        let history = open_history()?;
         let side_store = Arc::new(Mutex::new(state.open_store()?));
         let (engine, slurm): (Arc<dyn Engine>, _) = match configured.engine {
             EngineName::Embedded => (Arc::new(Embedded::start(hub.clone(), store, &state, &socket)?), None),
@@ -79,14 +80,16 @@ impl Daemon {
         let steward =
             Arc::new(Steward::new(source, configured, hub.clone(), engine.clone(), side_store.clone()));
         slurm.map_or(Ok(()), |slurm| slurm.start(steward.clone()))?;
-        let guard =
-            Guard::start(hub.clone(), engine.clone(), steward.clone(), fleet.clone(), side_store.clone())?;
+        let guard = Guard::start(
+            hub.clone(),
+            engine.clone(),
+            steward.clone(),
+            fleet.clone(),
+            (side_store.clone(), open_history()?),
+        )?;
         crate::health::start_checks(hub.clone(), engine.clone())?;
         start_couriers(&hub, &side_store)?;
-        start_forgetting_exports(
-            History::open(&state.store()).map_err(StoreError::failure)?,
-            side_store.clone(),
-        )?;
+        start_forgetting_exports(open_history()?, side_store.clone())?;
         let ports = Ports::start(hub.clone(), engine.clone(), side_store.clone(), (&state, &socket))?;
         let (passes, places) = (
             Passes { store: side_store.clone(), hub: hub.clone() },

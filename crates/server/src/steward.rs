@@ -90,7 +90,9 @@ impl Steward {
             return Ok(());
         };
         tracing::info!("{} can be looked up now, so the configuration's names are read again", found.name);
-        self.look_again(&[])
+        let mut configured = lock(&self.configured);
+        *configured = configured.with_stock(configured.stock.clone())?;
+        self.apply(&configured)
     }
 
     /// Never returns.
@@ -125,7 +127,7 @@ impl Steward {
         if stock == configured.stock {
             return Ok(());
         }
-        *configured = configured.look_again(stock)?;
+        *configured = configured.with_stock(stock)?;
         self.apply(&configured)
     }
 

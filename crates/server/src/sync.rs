@@ -1,6 +1,7 @@
 //! What the daemon's threads share.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::channel;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
@@ -82,6 +83,8 @@ pub(crate) struct Hub {
     settings: Mutex<Arc<Settings>>,
     /// Who may be on which card has changed.
     pub cards: Bell,
+    /// A job failed soon after it had started on a GPU, so the guard should try CUDA again.
+    pub is_cuda_suspect: AtomicBool,
     pub outbox: Bell,
     /// The settings have changed, so the health check runs again.
     pub checks: Bell,
@@ -94,6 +97,7 @@ impl Hub {
         Self {
             settings: Mutex::new(settings.into()),
             cards: Bell::default(),
+            is_cuda_suspect: AtomicBool::new(false),
             outbox: Bell::default(),
             checks: Bell::default(),
             people: Bell::default(),

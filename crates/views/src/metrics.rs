@@ -89,6 +89,13 @@ pub fn page(client: &mut Client, now: Time) -> Result<String, Failure> {
     of_cards("gpu_power_watts", "What the card draws", &|machine, gpu| {
         Some(machine.guard.reading(&gpu.id)?.watts?.into())
     });
+    of_cards("gpu_temperature_celsius", "The card's temperature", &|machine, gpu| {
+        Some(machine.guard.reading(&gpu.id)?.temperature?.celsius.into())
+    });
+    of_cards("gpu_throttled", "Whether heat or the power supply slows the card down", &|machine, gpu| {
+        let reading = machine.guard.reading(&gpu.id)?;
+        reading.temperature.and(flag(reading.throttle.is_some()))
+    });
     of_cards("gpu_strays", "Processes on the card without a right to it", &|machine, gpu| {
         let processes = machine.guard.reading(&gpu.id)?.processes.as_ref()?;
         Some(processes.iter().filter(|process| process.right == model::Right::Stray).count() as f64)

@@ -25,7 +25,8 @@ pub fn confinement(enforcement: &Enforcement) -> String {
 }
 
 /// What the guard really does about processes outside jobs.
-pub fn guarding(Cluster { guard, site, contact, .. }: &Cluster) -> String {
+pub fn guarding(machine: &Cluster) -> String {
+    let Cluster { guard, site, contact, .. } = machine;
     if *contact == model::Contact::None {
         return "Without `rota node`, cards are neither read nor guarded.".into();
     }
@@ -38,6 +39,12 @@ pub fn guarding(Cluster { guard, site, contact, .. }: &Cluster) -> String {
         }
         false => format!("{logins} are watched, but can open any GPU."),
     }];
+    if guard.fenced && !guard.open_for_desktop.is_empty() {
+        sentences.push(format!(
+            "The fence leaves {} open for the desktop.",
+            model::text::gpus(&guard.open_for_desktop)
+        ));
+    }
     sentences.extend((guard.mode == GuardMode::Evict).then(|| "Strays are warned, then ended.".into()));
     sentences.extend(guard.caps.as_ref().map(|caps| format!("They are capped at {caps}.")));
     sentences.extend(guard.shortfalls.iter().map(|shortfall| format!("NOT as configured: {shortfall}.")));
@@ -45,6 +52,7 @@ pub fn guarding(Cluster { guard, site, contact, .. }: &Cluster) -> String {
         .node
         .gpus
         .iter()
+        .filter(|gpu| machine.outage(gpu).is_none())
         .filter(|gpu| guard.reading(&gpu.id).is_none_or(|reading| reading.processes.is_none()));
     let unseen: Vec<u32> = unseen.map(|gpu| gpu.index).collect();
     sentences.extend(
@@ -99,6 +107,9 @@ fn card((machine, gpu): (&Cluster, &Gpu)) -> Value {
         "until": job.and_then(|job| words::timestamp(job.ends_at()?)),
         "booking": booking.map(|booking| json!({ "id": booking.id, "holder": booking.holder.to_string(), "until": words::timestamp(booking.period.until) })),
         "out_of_service": machine.outage(gpu).map(outage),
+        "celsius": reading.and_then(|reading| Some(reading.temperature?.celsius)),
+        "throttled_by": reading.and_then(|reading| reading.throttle),
+        "joules": reading.and_then(|reading| Some(reading.millijoules? / 1000)),
         "watts": reading.and_then(|reading| reading.watts),
         "busy_percent": reading.and_then(|reading| reading.percent),
         "used_memory_mib": reading.and_then(|reading| reading.memory),

@@ -8,8 +8,8 @@ use dialect::values::gres;
 use dialect::{Clock, notes};
 use model::text::{count, join};
 use model::{
-    Ceiling, Cluster, Condition, Edit, Failure, Hold, Job, JobRef, JobView, MemoryAsk, Outcome, Per, Reason,
-    Suggestion, TimeAsk, Verdict,
+    Ceiling, Cluster, Condition, Edit, Failure, Hold, Incident, Job, JobRef, JobView, MemoryAsk, Outcome,
+    Per, Reason, Suggestion, TimeAsk, Verdict,
 };
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ pub fn spell(job: &Job, edit: &Edit) -> Option<(String, String)> {
         Edit::Gpus(asks) => {
             let value = gres::bare(asks, Per::Node)?;
             let quoted = |text: String| if text.contains('|') { format!("'{text}'") } else { text };
-            let gres = quoted(format!("gpu:{value}"));
+            let gres = quoted(format!("gpu:{}", value.replace(',', ",gpu:")));
             // The larger of the two would count.
             if job.spec.ask.gpus.iter().any(|ask| ask.per == Per::Job) {
                 return Some((format!("--gpus={}", quoted(value)), format!("Gres={gres}")));
@@ -66,7 +66,13 @@ impl Why {
         let mut why = Self { view, lines: Vec::new(), suggestion: explanation.suggestion, command: None };
         match why.view.reason.clone() {
             Some(reason) => why.tell_wait(client, &reason, explanation.lines, cluster, clock)?,
-            None => why.tell_run(cluster, clock),
+            None => {
+                let profile = match why.view.job.cards() {
+                    [] => None,
+                    _ => client.profile(why.view.job.id)?,
+                };
+                why.tell_run(&profile.unwrap_or_default().incidents, cluster, clock)
+            }
         }
         Ok(why)
     }
@@ -152,7 +158,7 @@ impl Why {
         Ok(())
     }
 
-    fn tell_run(&mut self, cluster: &Cluster, clock: &Clock) {
+    fn tell_run(&mut self, incidents: &[Incident], cluster: &Cluster, clock: &Clock) {
         let (job, lines) = (&self.view.job, &mut self.lines);
         lines.push(format!("J{}.", &words::sentence(&self.view, clock)[1..]));
         let Some(started) = job.started_at() else { return };
@@ -164,6 +170,8 @@ impl Why {
             words::resources(job)
         ));
         lines.extend(requeues(job));
+        lines
+            .extend(incidents.iter().map(|incident| format!("At {}, {incident}", clock.casual(incident.at))));
         let Some(ending) = job.ending() else { return };
         lines.extend(ending.fault.as_ref().map(|fault| format!("Then {fault}.")));
         lines.extend(notes::remedy(job, Ceiling::of(job, &cluster.site, clock.now)));

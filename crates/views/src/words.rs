@@ -154,6 +154,7 @@ pub fn process(process: &GpuProcess) -> Value {
         "program": process.program,
         "command": process.command,
         "container": process.container,
+        "busy_percent": process.percent,
         "gpu_memory_mib": process.gpu_memory,
         "right": right,
         "job": job,

@@ -1,11 +1,12 @@
 # Maintenance frees the driver, and one that is mismatched pauses the queue and fails no job.
 # user: root
 # limit: 600
-# shellcheck source=tests/system/guarded.sh
-. "$TESTS/system/guarded.sh"
-# These cards are found through NVML rather than listed.
+# shellcheck source=tests/nvml/describe.sh
+. "$TESTS/nvml/describe.sh"
+on_machine
+nvidia_card name="NVIDIA A100-SXM4-80GB" mebibytes=81920 bus=00000000:3B:00.0 minor=1 uuid="GPU-$(uuid 1)"
+nvidia_card name="NVIDIA TITAN RTX" mebibytes=24576 bus=00000000:86:00.0 minor=0 uuid="GPU-$(uuid 0)"
 configure </dev/null
-sed -i '/device = /d' own.toml
 start_guarded
 as bob rota book --gpu 1 --from "in 10m" --for 3h >/dev/null 2>&1
 submit_as ada A --gpus 1 -t 20 --wrap './park a'
@@ -15,10 +16,11 @@ told bob | grep -v '^ '
 submit_as ada B --gpus 2 -t 5 --wrap 'echo $CUDA_VISIBLE_DEVICES'
 await_reason $B ReqNodeNotAvail
 sinfo -R -h -o %E | sed -E 's/until .*/until TIME/'
-echo "while a job runs, NVML has $(cat cards/open) user"
+await prints 2 nvml_users
+echo "while a job runs, $(nvml_users) processes have NVML loaded"
 unpark a
 await_told cyd "ready for maintenance"
-echo "and then $(cat cards/open)"
+echo "and then $(nvml_users)"
 echo "-- the upgrade is left half done"
 : >cards/mismatch
 as cyd rota admin resume
@@ -41,3 +43,7 @@ cards
 as cyd rota admin resume 0
 as cyd rota admin resume 0 --forget
 cards
+echo "-- CUDA fails for a process that can open the broken card, but a job can't, so the queue runs"
+stop_guarded TERM
+start_guarded
+job --gpus 1

@@ -209,6 +209,8 @@ pub fn main(arguments: &[OsString], host: Option<String>) -> u8 {
             host::pam::answer(service, user, arguments.get(4).map(AsRef::as_ref))
         }
         #[cfg(target_os = "linux")]
+        (Some(host::gpus::driver_process::VERB), None) => host::gpus::driver_process::main().map(|()| 0),
+        #[cfg(target_os = "linux")]
         (Some(doctor::probe::VERB), _) => doctor::probe::run(&arguments[2..]),
         (Some(dialect::shell::HOOK_VERB), Some(name)) => software::print_hook(name),
         (Some(ssh::SSHD_VERB), None) => ssh::serve_in_job(),

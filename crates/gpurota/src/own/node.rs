@@ -68,6 +68,7 @@ impl Node {
         let settings = agent.settings();
         let node = &settings.site.node;
         output::warn(SPEAKER, &settings.warnings);
+        settings.left_out.iter().for_each(|card| output::say(SPEAKER, format_args!("left out {card}")));
         let (gpus, cpus) = (count(node.gpus.len(), "GPU"), count(node.cpus, "CPU"));
         output::say(
             SPEAKER,

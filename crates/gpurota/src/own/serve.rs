@@ -123,10 +123,9 @@ fn findings(settings: &Settings) -> Vec<Vec<String>> {
         let (memory, model) =
             (gpu.memory.map(|memory| memory.to_string()), (gpu.model != gpu.kind).then(|| gpu.model.clone()));
         let shards = (gpu.shards > 0).then(|| format!("shared in {}", count(gpu.shards, "shard")));
-        row(
-            &format!("GPU {}", gpu.index),
-            join([gpu.kind.clone()].into_iter().chain(memory).chain(model).chain(shards), ", "),
-        )
+        let display = gpu.hardware.has_display.then(|| "with a monitor".into());
+        let facts = [Some(gpu.kind.clone()), memory, model, shards, display];
+        row(&format!("GPU {}", gpu.index), join(facts.into_iter().flatten(), ", "))
     };
     let partition = |partition: &Partition| {
         let facts = [
@@ -151,6 +150,7 @@ fn findings(settings: &Settings) -> Vec<Vec<String>> {
         ),
     ];
     rows.extend(node.gpus.iter().map(gpu));
+    rows.extend(settings.left_out.iter().map(|card| row("Left out", card)));
     rows.extend(
         settings
             .stock

@@ -179,6 +179,12 @@ fn enforcement(jobs: &Cgroup, problems: &[Failure]) -> Enforcement {
         processes: has(Controller::Pids),
         shortfall: (!problems.is_empty()).then(|| join(problems, "; ")),
     };
+    if crate::gpus::is_wsl() {
+        enforcement.gpus = false;
+        enforcement
+            .shortfall
+            .get_or_insert_with(|| "under WSL2 all GPUs are behind one device, /dev/dxg".into());
+    }
     if !(enforcement.gpus && enforcement.memory && enforcement.cpus && enforcement.processes) {
         enforcement
             .shortfall

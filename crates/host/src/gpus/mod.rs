@@ -1,43 +1,59 @@
-//! Finding the machine's GPUs.
+//! Finding the machine's GPUs, and reading them.
+//!
+//! A call into NVIDIA's libraries can hang, crash, or keep a card open. So the daemon loads none of them,
+//! and each task that needs one runs in a [process of its own](driver_process).
 
 mod amd;
-pub(crate) mod meter;
+mod cuda_check;
+pub mod driver_process;
 mod names;
 mod nvidia;
+mod openers;
+mod reader;
+mod sample;
+mod selection;
+mod sensor;
 
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
 
-use model::{DeviceNumber, Failure, Gpu, GpuId, Kind, Memory, Vendor};
+use model::{DeviceNumber, Failure, Finding, Gpu, GpuId, Hardware, Kind, Memory, Vendor};
+use serde::{Deserialize, Serialize};
 
-pub(crate) const NVIDIA_MAJOR: u32 = 195;
-/// A driver without persistence mode takes some seconds to wake each card; a wedged one never does.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub use self::cuda_check::start_cuda;
+use self::driver_process::{DriverProcess, Task};
+pub use self::openers::openers;
+pub use self::sample::{Sample, Use, Work, Xid};
+pub use self::selection::{LeftOut, for_work};
+pub use self::sensor::{DriverState, NvmlState, Sensor, Watchlist};
 
-#[derive(Debug, Default)]
+const NVIDIA_MAJOR: u32 = 195;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Discovery {
+    /// Every card that could compute, whether or not it is meant for that. They are not yet numbered.
     pub gpus: Vec<Gpu>,
     /// Cards that are there but can't be used, and why.
     pub problems: Vec<Failure>,
+    /// What `rota doctor` says about the driver and its settings.
+    pub findings: Vec<Finding>,
+    /// The UUIDs of the cards whose compute mode admits only one process.
+    pub exclusive: Vec<String>,
+    /// The cards' own memory that the kernel counts as the machine's, as on a GH200.
+    pub memory_counted_twice: Memory,
 }
 
-/// Looks for NVIDIA's cards, then AMD's. `root` is where `/proc` and `/sys` are found.
-pub fn discover(root: &Path) -> Discovery {
-    let (sender, receiver) = mpsc::channel();
-    let nvidia_root = root.to_owned();
-    thread::spawn(move || sender.send(nvidia::discover(&nvidia_root)));
-    let mut found = receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| {
-        let problem = Failure::new(Kind::System, "NVIDIA's driver did not answer within a minute");
-        Discovery { gpus: Vec::new(), problems: vec![problem.hint("see whether nvidia-smi hangs too")] }
+/// Looks for NVIDIA's cards, then AMD's.
+pub fn discover() -> Discovery {
+    let answer =
+        DriverProcess::<Discovery>::start(&Task::Discover, &[]).and_then(|process| process.only_answer());
+    let mut found = answer.unwrap_or_else(|why| {
+        let problem = Failure::new(Kind::System, format!("cannot find NVIDIA's cards: the driver {why}"))
+            .hint("see whether nvidia-smi works, then send SIGHUP to look again");
+        Discovery { problems: vec![problem], ..Discovery::default() }
     });
-    found.gpus.extend(amd::discover(root));
-    for (index, gpu) in (0..).zip(&mut found.gpus) {
-        gpu.index = index;
-    }
+    found.gpus.extend(amd::discover(Path::new("/")));
     found
 }
 
@@ -56,7 +72,7 @@ pub fn simulated(first_index: u32) -> Vec<Gpu> {
         uuid: Some(format!("simulated-{ordinal}")),
         ordinal,
         devices: Vec::new(),
-        hardware: model::Hardware::default(),
+        hardware: Hardware::default(),
         near_cores: Vec::new(),
         shards: 0,
     };
@@ -94,17 +110,40 @@ pub fn nvidia_minor(path: &Path) -> Option<u32> {
     path.file_name()?.to_str()?.strip_prefix("nvidia")?.parse().ok()
 }
 
-/// Every GPU device that a job may open only if it is one of its own: those of `gpus`, and those of
-/// cards that are installed but not scheduled.
-pub fn guarded_devices(gpus: &[Gpu]) -> Vec<DeviceNumber> {
-    let nodes = fs::read_dir("/dev").into_iter().flatten().flatten().map(|entry| entry.path());
-    let nvidia = nodes.filter(|path| nvidia_minor(path).is_some()).filter_map(|path| device_number(&path));
-    let amd = amd::discover(Path::new("/"));
-    let mut devices: Vec<_> =
-        gpus.iter().chain(&amd).flat_map(|gpu| gpu.devices.clone()).chain(nvidia).collect();
+/// The device that a program must open to compute on this card, and on no other.
+pub fn own_device(gpu: &Gpu) -> Option<DeviceNumber> {
+    // A MIG slice shares its first device with the other slices. An AMD card's later devices are for displays.
+    let is_mig = gpu.vendor == Vendor::Nvidia && gpu.hardware.is_slice;
+    if is_mig { gpu.devices.last() } else { gpu.devices.first() }.copied()
+}
+
+/// Every GPU device that a job may open only if it is one of its own: those of the cards that are
+/// scheduled, and those of cards that are only installed.
+pub fn guarded_devices(scheduled: &[Gpu], found: &Discovery) -> Vec<DeviceNumber> {
+    let mut devices: Vec<_> = scheduled
+        .iter()
+        .chain(&found.gpus)
+        .flat_map(|gpu| gpu.devices.clone())
+        .chain(nvidia_devices())
+        .collect();
     devices.sort();
     devices.dedup();
     devices
+}
+
+/// Those of all NVIDIA's cards that have a node in `/dev`.
+fn nvidia_devices() -> impl Iterator<Item = DeviceNumber> {
+    numbered(Path::new("/dev"), "nvidia").into_iter().filter_map(|(_, path)| device_number(&path))
+}
+
+/// Under WSL2 every card is behind this one device, so the kernel can't keep a process to some of them.
+pub(crate) fn is_wsl() -> bool {
+    Path::new("/dev/dxg").exists()
+}
+
+/// The folder in sysfs of the device at a PCI address. `root` is where `/sys` is found.
+fn pci_folder(root: &Path, address: &str) -> PathBuf {
+    root.join("sys/bus/pci/devices").join(address)
 }
 
 /// The cores on the NUMA node of the PCI device in `folder`.
@@ -112,4 +151,15 @@ fn near_cores(folder: &Path) -> Vec<u32> {
     crate::machine::read(folder.join("local_cpulist"))
         .map(|list| crate::machine::cpu_list(&list))
         .unwrap_or_default()
+}
+
+/// The entries of `folder` that are named `prefix` and a number, in the order of their numbers.
+fn numbered(folder: &Path, prefix: &str) -> Vec<(u32, PathBuf)> {
+    let with_number = |entry: fs::DirEntry| {
+        Some((entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok()?, entry.path()))
+    };
+    let mut entries: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().filter_map(with_number).collect();
+    entries.sort();
+    entries
 }

@@ -1,7 +1,7 @@
 //! Short type names, as people write them in `--gres`.
 
 /// Words that every card of a maker has, or that say only how it is built in.
-const NOISE: [&str; 17] = [
+const NOISE: [&str; 19] = [
     "nvidia",
     "tesla",
     "geforce",
@@ -19,22 +19,25 @@ const NOISE: [&str; 17] = [
     "nvl",
     "oam",
     "graphics",
+    "device",
+    "with",
 ];
 
 /// "NVIDIA A100-SXM4-80GB" is `a100`, and "NVIDIA TITAN RTX" is `titanrtx`.
 pub(super) fn short_type(model: &str) -> String {
-    let model = model.to_lowercase();
+    let model = model.to_lowercase().replace("max-q design", "").replace("max-q", "");
     let plain = model.split('(').next().unwrap_or_default();
     let is_size = |word: &str| word.strip_suffix("gb").is_some_and(|number| number.parse::<u32>().is_ok());
     let is_noise = |word: &str| NOISE.contains(&word) || word.starts_with("sxm") || word.starts_with("hbm");
     let mut words: Vec<&str> = plain.split(|c: char| !c.is_ascii_alphanumeric()).collect();
     words.retain(|word| !word.is_empty() && !is_size(word) && !is_noise(word));
-    // A model with a letter of its own, like A6000 or P4000, needs no family before it.
+    // A model with a letter of its own, like A6000 or P4000, needs no family before it. After a number, such a word is a revision.
     let lettered = |word: &&str| word.starts_with(char::is_alphabetic) && word.contains(char::is_numeric);
+    let before_any_number = words.iter().copied().take_while(|word| !word.starts_with(char::is_numeric));
     match words[..] {
         [] => "gpu".into(),
         ["gtx", "titan", ..] | ["quadro", "rtx", ..] => words[1..].concat(),
-        _ => words.iter().copied().find(lettered).map_or_else(|| words.concat(), String::from),
+        _ => before_any_number.into_iter().find(lettered).map_or_else(|| words.concat(), String::from),
     }
 }
 
@@ -63,6 +66,11 @@ mod tests {
             ("NVIDIA GeForce RTX 2080 Ti", "rtx2080ti"),
             ("AMD Instinct MI300X OAM", "mi300x"),
             ("Radeon RX 7900 XTX", "rx7900xtx"),
+            ("NVIDIA GeForce RTX 5090 D v2", "rtx5090dv2"),
+            ("NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition", "rtxpro6000"),
+            ("GeForce RTX 2080 with Max-Q Design", "rtx2080"),
+            ("NVIDIA GB10", "gb10"),
+            ("NVIDIA Graphics Device", "gpu"),
             ("", "gpu"),
         ] {
             assert_eq!(short_type(model), short, "{model}");

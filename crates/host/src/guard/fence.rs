@@ -137,3 +137,23 @@ pub fn lift(scope: &Scope) -> Result<bool, Failure> {
 pub fn ids_of(member: &model::Member, subordinates: &user::Subordinates) -> Vec<RangeInclusive<u32>> {
     subordinates.of(member).chain([member.uid.0..=member.uid.0]).collect()
 }
+
+/// The ids of root and of services. systemd lends some to the login screen and to services with `DynamicUser`.
+/// Those count only where no person can have one, which is unknown if a directory supplies users.
+pub fn ids_of_services() -> Vec<RangeInclusive<u32>> {
+    const LENT_BY_SYSTEMD: [RangeInclusive<u32>; 2] = [60_578..=60_705, 61_184..=65_519];
+    let lookups = machine::read("/etc/nsswitch.conf").unwrap_or_default();
+    let mut sources = lookups
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("passwd:"))
+        .flat_map(str::split_whitespace);
+    let has_directory = sources.any(|source| !["files", "systemd"].contains(&source));
+    let passwd = machine::read("/etc/passwd").unwrap_or_default();
+    let local_ids = || passwd.lines().filter_map(|line| line.split(':').nth(2)?.parse::<u32>().ok());
+    let is_only_systemds =
+        |ids: &RangeInclusive<u32>| !has_directory && !local_ids().any(|uid| ids.contains(&uid));
+    [0..=*user::FIRST_PERSON - 1]
+        .into_iter()
+        .chain(LENT_BY_SYSTEMD.into_iter().filter(is_only_systemds))
+        .collect()
+}

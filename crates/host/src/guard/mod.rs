@@ -4,7 +4,6 @@ pub mod caps;
 mod containers;
 pub mod fence;
 mod process;
-mod sensor;
 
 use std::path::{Path, PathBuf};
 
@@ -12,8 +11,6 @@ use model::{Failure, Kind};
 use serde::{Deserialize, Serialize};
 
 pub use process::Process;
-pub(crate) use sensor::Samples;
-pub use sensor::{Driver, Sample, Sensor, Use, Work, openers};
 
 use crate::cgroup;
 

@@ -76,6 +76,10 @@ impl Process {
         Span(up.tv_sec as u64 * 1000 + up.tv_nsec as u64 / 1_000_000)
     }
 
+    pub fn is_alive(&self) -> bool {
+        started(self.pid) == Some(self.started) && processes::Status::of(self.pid).is_some()
+    }
+
     pub fn ask_to_end(&self) {
         self.signal(libc::SIGCONT);
         self.signal(libc::SIGTERM);

@@ -48,10 +48,18 @@ pub(super) struct NodeConfig {
     pub cpus: Option<Spanned<u32>>,
     pub memory: Option<Size>,
     pub gpus: Option<Vec<GpuConfig>>,
+    pub ignore: Vec<Spanned<CardName>>,
     pub features: Vec<Spanned<String>>,
     /// By type, or by a card's number.
     pub shards: BTreeMap<Spanned<String>, Spanned<u32>>,
     pub tmp_dir: Option<Spanned<PathBuf>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "this should be a GPU's number, or its type, UUID or PCI address in quotes")]
+pub(super) enum CardName {
+    Number(u32),
+    Text(String),
 }
 
 #[derive(Deserialize)]

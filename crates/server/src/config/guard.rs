@@ -17,6 +17,7 @@ pub(super) struct GuardConfig {
     mode: GuardMode,
     cgroup: Option<Spanned<PathBuf>>,
     open_unbooked: Option<bool>,
+    fence_displays: bool,
     exempt_users: Vec<Spanned<String>>,
     harmless: Vec<String>,
     interval: Option<Length>,
@@ -43,6 +44,8 @@ pub struct GuardSettings {
     pub mode: GuardMode,
     pub scope: Scope,
     pub open_unbooked: bool,
+    /// A card with a monitor is fenced like any other, so that no desktop can start on it without a booking.
+    pub fence_displays: bool,
     pub exempt: Vec<Member>,
     /// Programs that never count as using a card, besides the well-known ones.
     pub harmless: Vec<String>,
@@ -95,6 +98,7 @@ impl GuardConfig {
             scope: self.scope(document)?,
             // Someone who runs a queue for themselves alone is no stray on their own machine.
             open_unbooked: self.open_unbooked.unwrap_or(!host::user::is_root()),
+            fence_displays: self.fence_displays,
             exempt,
             harmless: self.harmless.clone(),
             interval: self.interval.map_or(Span::seconds(5), |length| length.0.max(Span(100))),

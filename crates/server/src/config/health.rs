@@ -11,7 +11,7 @@ use toml::Spanned;
 use super::file::{Document, Length};
 
 /// The errors after which NVIDIA asks for a reset of the card or of the machine. Most others are a program's own.
-const FATAL_XIDS: [u64; 10] = [46, 48, 62, 64, 74, 79, 95, 119, 120, 140];
+const FATAL_XIDS: [u64; 16] = [46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -2,6 +2,7 @@
 
 mod apps;
 mod bookings;
+mod cards;
 mod cluster;
 mod file;
 mod guard;
@@ -17,7 +18,9 @@ mod storage;
 
 use std::env;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use host::gpus::{self, Discovery, LeftOut};
 use host::guard::Scope;
 use host::user;
 use jiff::tz::TimeZone;
@@ -87,6 +90,10 @@ pub struct Settings {
     pub portal: PortalSettings,
     pub people: PeopleSettings,
     pub stock: Stock,
+    /// The cards that are installed, but that jobs don't get.
+    pub left_out: Vec<LeftOut>,
+    /// What the drivers last said of this machine's cards.
+    pub(crate) found: Arc<Discovery>,
     document: Document,
     demo: bool,
     zone: TimeZone,
@@ -119,9 +126,12 @@ impl Source {
 impl Settings {
     /// `stock` is what was last found.
     pub fn load(source: &Source, stock: Stock) -> Result<Self, Failure> {
+        let document = source.document()?.unwrap_or_default();
+        // A mistake in the file is reported before the driver is woken.
+        document.parse()?;
         Self::read(
-            source.document()?.unwrap_or_default(),
-            source.demo,
+            document,
+            (gpus::discover().into(), source.demo),
             stock,
             source.guest.then_some(EngineName::Slurm),
         )
@@ -140,12 +150,18 @@ impl Settings {
 
     /// From the same text, whatever the file says by now, and the cards that are there.
     pub(crate) fn look_again(&self, stock: Stock) -> Result<Self, Failure> {
-        Self::read(self.document.clone(), self.demo, stock, Some(self.engine))
+        Self::read(self.document.clone(), (gpus::discover().into(), self.demo), stock, Some(self.engine))
+    }
+
+    /// From the same text and the same cards, so it opens no driver.
+    pub(crate) fn with_stock(&self, stock: Stock) -> Result<Self, Failure> {
+        Self::read(self.document.clone(), (self.found.clone(), self.demo), stock, Some(self.engine))
     }
 
     /// What the configuration and the machines themselves say, whatever Slurm has made of that.
     pub(crate) fn without_slurm(&self) -> Result<Self, Failure> {
-        Self::read(self.document.clone(), self.demo, self.stock.clone(), Some(EngineName::Embedded))
+        let machine = (self.found.clone(), self.demo);
+        Self::read(self.document.clone(), machine, self.stock.clone(), Some(EngineName::Embedded))
     }
 
     /// The configuration's text as it is with Slurm as the engine.
@@ -160,13 +176,14 @@ impl Settings {
 
     fn read(
         document: Document,
-        demo: bool,
+        (found, demo): (Arc<Discovery>, bool),
         mut stock: Stock,
         engine: Option<EngineName>,
     ) -> Result<Self, Failure> {
         let config = document.parse()?;
         let (mut warnings, names) = (Vec::new(), Names::new(&document));
-        let node = node::node(&config.node, &document, demo, &mut stock, &mut warnings)?;
+        let (node, left_out) =
+            node::node(&config.node, &document, (&found, demo), &mut stock, &mut warnings)?;
         let engine = engine.unwrap_or(config.engine);
         let (node, others) = cluster::machines(node, engine, &stock);
         let bounded = |given: &Option<Spanned<u32>>, default, most| match given {
@@ -245,7 +262,7 @@ impl Settings {
                 .map(|gpu| document.resolve(gpu.device.get_ref()))
                 .collect(),
             ports: config.apps.ports(&site.node),
-            guarded: host::gpus::guarded_devices(&site.node.gpus),
+            guarded: gpus::guarded_devices(&site.node.gpus, &found),
             site,
             health: config.health.settings(&document)?,
             people,
@@ -265,6 +282,8 @@ impl Settings {
             file: Some(document.path.clone()).filter(|path| path.is_absolute()),
             warnings,
             stock,
+            left_out,
+            found,
             document,
             demo,
         })
@@ -333,7 +352,8 @@ mod tests {
         std::fs::write(&file, text).unwrap();
         let shown =
             |failure: Failure| failure.to_string().replace(&format!("{}/", folder.path().display()), "");
-        Settings::load(&Source { file: Some(file), ..Source::default() }, Stock::default()).map_err(shown)
+        let document = Document::open(&file).map_err(shown)?;
+        Settings::read(document, Default::default(), Stock::default(), None).map_err(shown)
     }
 
     #[test]

@@ -1,15 +1,14 @@
 //! The machine as jobs will see it: what was found, unless the configuration says otherwise.
 
-use std::path::Path;
-
-use host::{gpus, machine};
+use host::gpus::{self, Discovery, LeftOut};
+use host::machine;
 use model::text::{count, suggest};
-use model::{Failure, Gpu, GpuId, Kind, Memory, Node, Vendor};
+use model::{Failure, Gpu, GpuId, Kind, Memory, Node};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::file::{Document, GpuConfig, NodeConfig, VendorConfig};
-use super::name;
+use super::file::{Document, NodeConfig};
+use super::{cards, name};
 
 /// So that a demo on a laptop can still run several jobs at once, and typical scripts.
 const DEMO_CPUS: u32 = 16;
@@ -79,13 +78,14 @@ pub(super) fn note_missing_types<'a>(
     }
 }
 
+/// Also returns the cards that were found, and left out.
 pub(super) fn node(
     config: &NodeConfig,
     document: &Document,
-    demo: bool,
+    (found, demo): (&Discovery, bool),
     stock: &mut Stock,
     warnings: &mut Vec<String>,
-) -> Result<Node, Failure> {
+) -> Result<(Node, Vec<LeftOut>), Failure> {
     let mut cores = machine::cores();
     let cpus = match &config.cpus {
         Some(cpus) if !(1..=MOST_CPUS).contains(cpus.get_ref()) => {
@@ -100,16 +100,17 @@ pub(super) fn node(
     };
     cores.truncate(if cpus as usize > cores.len() { 0 } else { cpus as usize });
 
-    let mut cards = match &config.gpus {
+    let (mut cards, left_out) = match &config.gpus {
         Some(listed) => {
             (stock.cards, stock.missing) = (Vec::new(), Vec::new());
-            listed_gpus(listed, document, warnings)?
+            (cards::listed(config, listed, found, document, warnings)?, Vec::new())
         }
         None => {
-            let found = gpus::discover(Path::new("/"));
             warnings.extend(found.problems.iter().map(Failure::to_string));
-            stock.take(found.gpus);
-            stock.cards.clone()
+            let (kept, left_out) = cards::discovered(config, found, &stock.cards, document, warnings);
+            stock.cards.retain(|known| left_out.iter().all(|out| out.gpu.id != known.id));
+            stock.take(kept);
+            (stock.cards.clone(), left_out)
         }
     };
     if demo {
@@ -120,7 +121,16 @@ pub(super) fn node(
         return Err(Failure::new(Kind::Input, message).hint("list the ones to use under [node] gpus"));
     }
     share(&mut cards, config, document, warnings)?;
-    Ok(Node {
+    let exclusive = cards
+        .iter()
+        .filter(|gpu| gpu.shards > 1 && gpu.uuid.as_ref().is_some_and(|uuid| found.exclusive.contains(uuid)));
+    warnings.extend(exclusive.map(|gpu| {
+        format!(
+            "GPU {} has shards, but its compute mode admits only one process (see `nvidia-smi --compute-mode`)",
+            gpu.index
+        )
+    }));
+    let node = Node {
         name: config
             .name
             .as_ref()
@@ -128,11 +138,12 @@ pub(super) fn node(
         host: machine::host_name(),
         cpus,
         cores,
-        memory: config.memory.map_or_else(spare_memory, |size| Ok(size.0))?,
+        memory: config.memory.map_or_else(|| spare_memory(found), |size| Ok(size.0))?,
         gpus: cards,
         queue: model::Queue::Own,
         features: config.features.iter().map(|feature| name(feature, document)).collect::<Result<_, _>>()?,
-    })
+    };
+    Ok((node, left_out))
 }
 
 /// A card's number counts for more than its type.
@@ -164,64 +175,9 @@ fn share(
 }
 
 /// All but a tenth, or 4G if that is less, which stays for the system and for logins.
-fn spare_memory() -> Result<Memory, Failure> {
+fn spare_memory(found: &Discovery) -> Result<Memory, Failure> {
     let unknown = || Failure::new(Kind::System, "cannot read /proc/meminfo").hint("set memory under [node]");
-    let total = machine::total_memory().ok_or_else(unknown)?;
+    let total = machine::total_memory().ok_or_else(unknown)? - found.memory_counted_twice;
     let total = host::cgroup::memory_ceiling().map_or(total, |ceiling| ceiling.min(total));
     Ok(total - Memory(total.0 / 10).min(Memory::gib(4)))
-}
-
-fn listed_gpus(
-    listed: &[GpuConfig],
-    document: &Document,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Gpu>, Failure> {
-    let mut cards: Vec<Gpu> = Vec::new();
-    for (index, config) in (0..).zip(listed) {
-        let (path, span) = (document.resolve(config.device.get_ref()), config.device.span());
-        let device = gpus::device_number(&path).ok_or_else(|| {
-            document.refuse(
-                span.clone(),
-                format!("{} is not a device", path.display()),
-                "name one such as /dev/nvidia0 or /dev/dri/renderD128",
-            )
-        })?;
-        if !path.exists() {
-            let number = format!("{}:{}", device.major, device.minor);
-            warnings.push(format!(
-                "{}: {} is not there yet, and is taken to be device {number}",
-                document.place(&span),
-                path.display()
-            ));
-        }
-        let id =
-            GpuId(config.uuid.clone().unwrap_or_else(|| format!("device-{}:{}", device.major, device.minor)));
-        if let Some(twin) = cards.iter().find(|gpu| gpu.id == id || gpu.devices == [device]) {
-            return Err(document.refuse(
-                span,
-                format!("this is the same card as GPU {}", twin.index),
-                "list each card once",
-            ));
-        }
-        cards.push(Gpu {
-            id,
-            node: None,
-            index,
-            kind: name(&config.kind, document)?.to_lowercase(),
-            model: config.kind.get_ref().clone(),
-            vendor: match config.vendor {
-                Some(VendorConfig::Nvidia) => Vendor::Nvidia,
-                Some(VendorConfig::Amd) => Vendor::Amd,
-                None => Vendor::Unknown,
-            },
-            memory: config.memory.map(|size| size.0),
-            uuid: config.uuid.clone(),
-            ordinal: gpus::nvidia_minor(&path).unwrap_or(index),
-            devices: vec![device],
-            hardware: model::Hardware::default(),
-            near_cores: Vec::new(),
-            shards: 0,
-        });
-    }
-    Ok(cards)
 }

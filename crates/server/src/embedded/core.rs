@@ -79,6 +79,15 @@ impl Pending {
         })
     }
 
+    /// Whether a job with a GPU failed within a minute, as each does while CUDA doesn't start.
+    pub fn has_quick_gpu_failure(&self) -> bool {
+        self.changed.values().filter(|job| !job.cards().is_empty()).any(|job| {
+            job.ending().is_some_and(|ending| {
+                ending.outcome == model::Outcome::Failed && job.elapsed(ending.at) < Span::minutes(1)
+            })
+        })
+    }
+
     pub fn has_ended(&self) -> bool {
         self.changed.values().any(|job| job.ending().is_some() || job.restarts > 0)
     }

@@ -24,6 +24,7 @@ mod view;
 mod why;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, Weak};
 
 use api::supervisor::Report;
@@ -135,6 +136,9 @@ impl Shared {
         if core.pending.rebooked
             || (core.pending.reoccupied && guard.open_unbooked && guard.mode >= GuardMode::Fence)
         {
+            self.hub.cards.ring();
+        }
+        if core.pending.has_quick_gpu_failure() && !self.hub.is_cuda_suspect.swap(true, Ordering::SeqCst) {
             self.hub.cards.ring();
         }
         if core.pending.rebooked || core.pending.posted {

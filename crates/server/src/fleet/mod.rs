@@ -186,6 +186,7 @@ impl Fleet {
         {
             sample.xids.extend(earlier.xids);
         }
+        look.driver = protocol::plain_driver(look.driver);
         (post.look, post.guard, post.enforcement, post.skew) = (
             Some((now, look)),
             protocol::plain_guard(guard),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use host::gpus::{DriverState, NvmlState};
 use host::guard::Process;
 use model::text::{is_plain_name, printable};
 use model::{Enforcement, Failure, GuardView, Job, Kind, Node, Person, Program, Time};
@@ -12,7 +13,7 @@ use crate::provision::{Manner, Roster};
 use crate::setup::Kit;
 
 /// Raised when a change would make either side misread the other.
-pub(crate) const PROTOCOL: u32 = 1;
+pub(crate) const PROTOCOL: u32 = 2;
 
 /// From a node.
 #[derive(Serialize, Deserialize)]
@@ -99,7 +100,10 @@ impl Inventory {
             )
             .hint(model::text::PLAIN_NAMES));
         }
-        self.node.gpus.iter_mut().for_each(|gpu| (gpu.model, gpu.shards) = (printable(&gpu.model).into(), 0));
+        for gpu in &mut self.node.gpus {
+            (gpu.model, gpu.shards) = (printable(&gpu.model).into(), 0);
+            gpu.hardware.pci_address = gpu.hardware.pci_address.take().map(plain);
+        }
         self.node =
             Node { name: name.into(), cores: Vec::new(), queue: model::Queue::None, ..self.node }.from_afar();
         Ok(self)
@@ -128,6 +132,14 @@ pub(super) fn plain_enforcement(enforcement: Enforcement) -> Enforcement {
         shortfall: enforcement.shortfall.map(plain),
         ..enforcement
     }
+}
+
+pub(super) fn plain_driver(driver: DriverState) -> DriverState {
+    let nvml = match driver.nvml {
+        NvmlState::Failing(why) => NvmlState::Failing(plain(why)),
+        state => state,
+    };
+    DriverState { nvml, cuda_error: driver.cuda_error.map(plain) }
 }
 
 #[cfg(test)]

@@ -53,7 +53,9 @@ impl Attended {
         };
         // A shared card's reading is everyone's, so such a job is judged by its own activity alone.
         let mut cards = round.among(job.cards()).filter(|_| job.shards().is_none());
-        if cards.any(|card| card.percent.is_none_or(|percent| percent >= round.settings.guard.idle_below)) {
+        if cards
+            .any(|card| card.sample.percent.is_none_or(|percent| percent >= round.settings.guard.idle_below))
+        {
             round.guard.note_activity(job.id);
         }
         let active_at = *lock(&round.guard.activity).entry(job.id).or_insert(now);

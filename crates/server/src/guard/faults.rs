@@ -2,14 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use host::guard::Driver;
+use host::gpus::{DriverState, NvmlState};
 use host::machine;
-use model::{Failure, Fault, GpuId, Notice, Outage, Topic};
+use model::{Failure, Fault, GpuId, Notice, Outage, Temperature, Topic};
 
 use super::Round;
+use super::watchdog::Watched;
 use crate::health::{Finding, replace};
 use crate::notices::Once;
 use crate::store::StoreError;
+
+/// A card that was too hot is back in service when it is so many degrees below its limit.
+const COOLED_BY: u32 = 15;
 
 #[derive(Default)]
 pub(super) struct Faults {
@@ -17,87 +21,124 @@ pub(super) struct Faults {
     seen: BTreeSet<GpuId>,
     /// Each is reported only once, so they are kept until they are in the store.
     xids: Vec<Finding>,
+    /// The states that this round has found.
+    found: Vec<Finding>,
+}
+
+/// Whether each round finds this fault anew, so that it is over when a round doesn't.
+fn is_a_state(fault: &Fault) -> bool {
+    matches!(
+        fault,
+        Fault::Vanished
+            | Fault::Defect(_)
+            | Fault::TooHot(_)
+            | Fault::DriverMismatch
+            | Fault::CudaFails(_)
+            | Fault::Maintenance
+    )
 }
 
 impl Faults {
-    pub fn review(&mut self, round: &Round, driver: Driver) -> Result<(), Failure> {
-        let (old, now, guard) = (&round.outlook.outages, round.wall.now, round.guard);
-        let had = |fault: Fault, card: Option<&GpuId>| {
-            old.iter().any(|outage| outage.fault == fault && card.is_none_or(|card| outage.is_of(card)))
-        };
-        let in_maintenance = round.outlook.is_in_maintenance(&round.settings.site, now);
-        let is_mismatched =
-            driver == Driver::Mismatched || (driver == Driver::Unknown && had(Fault::DriverMismatch, None));
-        let mut found = Vec::from_iter(
-            [(in_maintenance, Fault::Maintenance), (is_mismatched, Fault::DriverMismatch)]
-                .into_iter()
-                .filter(|(is, _)| *is)
-                .map(|(_, fault)| (None, fault)),
-        );
-        let mut is_back = (had(Fault::Maintenance, None) && !in_maintenance)
-            || (had(Fault::DriverMismatch, None) && driver == Driver::Sound);
+    /// Takes out of service what this round shows to be at fault. `driver` is this machine's.
+    pub fn note_new(&mut self, round: &Round, driver: &DriverState) -> Result<(), Failure> {
+        self.found = of_the_machine(round, driver).into_iter().map(|fault| (None, fault)).collect();
+        let fatal_xids = &round.settings.health.fatal_xids;
         for card in &round.cards {
-            let (id, was_gone) = (&card.gpu.id, had(Fault::Vanished, Some(&card.gpu.id)));
-            let is_missing = round.settings.stock.missing.contains(id);
-            let is_known = self.seen.contains(id)
-                || was_gone
-                || (card.gpu.node.is_some() && card.gpu.uuid.is_some())
-                || round.settings.stock.cards.iter().any(|gpu| gpu.id == *id);
-            if card.is_there == Some(true) && !is_missing {
-                self.seen.insert(id.clone());
-            } else if card.is_there.map_or(was_gone, |_| is_known) {
-                found.push((Some(card.gpu.into()), Fault::Vanished));
-            }
-            is_back |= card.is_there == Some(true) && is_missing && self.seen.insert(id.clone());
-            if card.is_there == Some(false) && is_missing {
-                self.seen.remove(id);
-            }
-            let fatal = card.xids.iter().find(|xid| round.settings.health.fatal_xids.contains(xid));
-            self.xids.extend(fatal.map(|xid| (Some(card.gpu.into()), Fault::Xid(*xid))));
+            let faults = self.of_the_card(round, card);
+            self.found.extend(faults.into_iter().map(|fault| (Some(card.gpu.into()), fault)));
+            let fatal = card.sample.xids.iter().find(|xid| fatal_xids.contains(&xid.number));
+            self.xids.extend(fatal.map(|xid| (Some(card.gpu.into()), Fault::Xid(xid.number))));
         }
-        if is_back {
-            guard
-                .steward
-                .look_again(&[])
-                .unwrap_or_else(|failure| tracing::error!("cannot find the cards again: {failure}"));
-        }
-
-        let booted_at = if old.is_empty() { None } else { machine::booted_at() };
-        let goes_on = |outage: &Outage| match &outage.fault {
-            _ if outage.card.as_ref().is_some_and(|card| round.settings.site.gpu(&card.id).is_none()) => {
-                false
-            }
-            Fault::Xid(_) => {
-                let node = outage.card.as_ref().and_then(|card| card.node.as_deref());
-                node.map_or(booted_at, |node| guard.fleet.booted_at(node)).is_none_or(|at| at <= outage.since)
-            }
-            Fault::Unkillable(job, left) => left
-                .iter()
-                .any(|pid| guard.engine.ground().and_then(|ground| ground.job_of(*pid)) == Some(*job)),
-            _ => true,
-        };
-        let mut update = |outages: &mut Vec<Outage>| {
-            outages.retain(goes_on);
-            replace(
-                outages,
-                |fault| matches!(fault, Fault::Vanished | Fault::DriverMismatch | Fault::Maintenance),
-                &found,
-                now,
-            );
-            replace(outages, |_| false, &self.xids, now);
-        };
-        let mut new = old.clone();
-        update(&mut new);
-        if new != *old {
-            guard.engine.change_outages(&mut update)?;
-        }
+        change(round, |outages| {
+            // An XID from before a reboot must not hide a new one.
+            outages.retain(|outage| self.xids.is_empty() || goes_on(round, outage));
+            replace(outages, |_| false, &[&self.found[..], &self.xids].concat(), round.wall.now)
+        })?;
         self.xids.clear();
+        Ok(())
+    }
+
+    /// Puts back what is no longer at fault. It follows [`Self::note_new`] in each round.
+    pub fn drop_past(&self, round: &Round, driver: &DriverState) -> Result<(), Failure> {
+        change(round, |outages| {
+            replace(outages, is_a_state, &self.found, round.wall.now);
+            outages.retain(|outage| goes_on(round, outage));
+        })?;
         announce_release(round, driver)
+    }
+
+    /// What can't be read just now stays as it was.
+    fn of_the_card(&mut self, round: &Round, Watched { gpu, sample, .. }: &Watched) -> Vec<Fault> {
+        let outages = round.outlook.outages.iter().filter(|outage| outage.is_of(&gpu.id));
+        let before: Vec<Fault> = outages.map(|outage| outage.fault.clone()).filter(is_a_state).collect();
+        let stock = &round.settings.stock;
+        match sample.is_there {
+            None => before,
+            Some(true) if !stock.missing.contains(&gpu.id) => {
+                self.seen.insert(gpu.id.clone());
+                let was_too_hot = before.iter().any(|fault| matches!(fault, Fault::TooHot(_)));
+                let margin = if was_too_hot { COOLED_BY } else { 0 };
+                let reached = |Temperature { celsius, limit }| {
+                    limit.filter(|limit| celsius.saturating_add(margin) >= *limit)
+                };
+                let too_hot = sample.temperature.and_then(reached).map(Fault::TooHot);
+                sample.defect.map(Fault::Defect).into_iter().chain(too_hot).collect()
+            }
+            Some(_) => {
+                let is_known = self.seen.contains(&gpu.id)
+                    || before.contains(&Fault::Vanished)
+                    || (gpu.node.is_some() && gpu.hardware.pci_address.is_some())
+                    || stock.cards.iter().any(|known| known.id == gpu.id);
+                Vec::from_iter(is_known.then_some(Fault::Vanished))
+            }
+        }
+    }
+}
+
+/// Locks the engine only if `work` changes something.
+fn change(round: &Round, mut work: impl FnMut(&mut Vec<Outage>)) -> Result<(), Failure> {
+    let mut changed = round.outlook.outages.clone();
+    work(&mut changed);
+    if changed == round.outlook.outages { Ok(()) } else { round.guard.engine.change_outages(&mut work) }
+}
+
+/// What pauses the queue. A pause lasts until the driver has shown that jobs can run again.
+fn of_the_machine(round: &Round, driver: &DriverState) -> Vec<Fault> {
+    let pauses = round.outlook.outages.iter().filter(|outage| outage.card.is_none());
+    let before = pauses.map(|outage| outage.fault.clone()).filter(is_a_state);
+    let mut faults: Vec<Fault> = match driver.nvml {
+        NvmlState::Starting => before.collect(),
+        NvmlState::Mismatched => vec![Fault::DriverMismatch],
+        _ => Vec::from_iter(driver.cuda_error.clone().map(Fault::CudaFails)),
+    };
+    if round.outlook.is_in_maintenance(&round.settings.site, round.wall.now)
+        && !faults.contains(&Fault::Maintenance)
+    {
+        faults.push(Fault::Maintenance);
+    }
+    faults
+}
+
+fn goes_on(round: &Round, outage: &Outage) -> bool {
+    let (guard, node) = (round.guard, outage.card.as_ref().and_then(|card| card.node.as_deref()));
+    let has_rebooted = || {
+        let booted_at = node.map_or_else(machine::booted_at, |node| guard.fleet.booted_at(node));
+        booted_at.is_some_and(|at| at > outage.since)
+    };
+    match &outage.fault {
+        _ if outage.card.as_ref().is_some_and(|card| round.settings.site.gpu(&card.id).is_none()) => false,
+        Fault::Xid(_) => !has_rebooted(),
+        // This machine's cards are all read at the start. Another's is read again once it is back in service.
+        Fault::Defect(_) if node.is_some() => !has_rebooted(),
+        Fault::Unkillable(job, left) => {
+            left.iter().any(|pid| guard.engine.ground().and_then(|ground| ground.job_of(*pid)) == Some(*job))
+        }
+        _ => true,
     }
 }
 
 /// Tells the administrators when they can begin.
-fn announce_release(round: &Round, driver: Driver) -> Result<(), Failure> {
+fn announce_release(round: &Round, driver: &DriverState) -> Result<(), Failure> {
     let (now, node) = (round.wall.now, &round.settings.site.node.name);
     let window = round.outlook.maintenance(&round.settings.site, &round.settings.site.node, now);
     let is_empty = || {
@@ -108,7 +149,7 @@ fn announce_release(round: &Round, driver: Driver) -> Result<(), Failure> {
             .flat_map(model::Job::nodes)
             .all(|name| round.settings.site.node_named(name).name != *node)
     };
-    let Some(window) = window.filter(|_| driver == Driver::Released && is_empty()) else {
+    let Some(window) = window.filter(|_| driver.nvml == NvmlState::Unused && is_empty()) else {
         return Ok(());
     };
     let body = format!(

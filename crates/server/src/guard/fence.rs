@@ -48,7 +48,8 @@ impl FenceKeeper {
     }
 
     /// Without readings.
-    pub fn view(&self, brief: &Brief, scope: &Scope) -> GuardView {
+    pub fn view(&self, brief: &Brief, settings: &Settings) -> GuardView {
+        let (scope, gpus) = (&settings.guard.scope, &settings.site.node.gpus);
         let caps = |Caps { cpus, memory }| {
             join(
                 cpus.map(|cpus| count(cpus, "CPU"))
@@ -61,6 +62,11 @@ impl FenceKeeper {
             mode: brief.mode,
             fenced: self.raised.is_some(),
             open_unbooked: brief.open_unbooked,
+            open_for_desktop: gpus
+                .iter()
+                .filter(|gpu| is_open_for_desktop(brief, gpu))
+                .map(|gpu| gpu.index)
+                .collect(),
             exempt: brief.exempt.iter().map(|member| member.uid).collect(),
             first_person: model::Uid(*FIRST_PERSON),
             scope: scope.subtree().map(|dir| dir.display().to_string()),
@@ -165,13 +171,19 @@ impl FenceKeeper {
     }
 }
 
+/// A compositor runs as whoever sits at the screen, and opens the card within a moment of their login.
+fn is_open_for_desktop(brief: &Brief, gpu: &Gpu) -> bool {
+    gpu.hardware.has_display && !brief.fence_displays
+}
+
 fn schedule(brief: &Brief, gpus: &[Gpu], now: Time) -> Fence {
     let subordinates = Subordinates::read();
     let ids = |members: &[model::Member]| {
         members.iter().flat_map(|member| fence::ids_of(member, &subordinates)).collect::<Vec<_>>()
     };
     let adopts_logins = brief.has_slurm && !host::slurm::is_unified();
-    let devices: BTreeSet<_> = gpus.iter().flat_map(|gpu| gpu.devices.iter().copied()).collect();
+    let fenced = gpus.iter().filter(|gpu| !is_open_for_desktop(brief, gpu));
+    let devices: BTreeSet<_> = fenced.flat_map(|gpu| gpu.devices.iter().copied()).collect();
     let stretches = |device| {
         // MIG slices share their parent's device, which is open to whoever may use any of them.
         let cards: Vec<u32> =
@@ -196,7 +208,7 @@ fn schedule(brief: &Brief, gpus: &[Gpu], now: Time) -> Fence {
         };
         (device, ends.into_iter().map(stretch).collect())
     };
-    let exempt = [0..=*FIRST_PERSON - 1].into_iter().chain(ids(&brief.exempt)).collect();
+    let exempt = fence::ids_of_services().into_iter().chain(ids(&brief.exempt)).collect();
     Fence { exempt, devices: devices.into_iter().map(stretches).collect() }
 }
 

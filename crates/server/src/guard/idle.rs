@@ -71,7 +71,10 @@ impl Watch {
         let Some(length) = settings.idle_after else { return Ok(()) };
         let mut idle = Vec::new();
         for card in round.among(job.cards()) {
-            let mean = self.windows.entry(card.gpu.id.clone()).or_default().add(now, card.percent, length);
+            // On a shared card, the others' work is not the job's.
+            let part = card.measured_part_of(round, job).unwrap_or(1.0);
+            let percent = card.sample.percent.map(|percent| (f64::from(percent) * part).ceil() as u32);
+            let mean = self.windows.entry(card.gpu.id.clone()).or_default().add(now, percent, length);
             idle.extend(mean.filter(|mean| *mean < settings.idle_below.into()).map(|_| card.gpu.index));
         }
         // A job that uses some of its cards is doing work, and is only ever warned.

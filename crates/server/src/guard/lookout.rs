@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use host::guard::{Process, Sample, Scope, Sensor, Use};
+use host::gpus::{DriverState, Sample, Sensor, Use, Watchlist};
+use host::guard::{Process, Scope};
 use host::user::Subordinates;
 use host::{machine, slurm};
 use model::{Gpu, JobId, Memory, Span};
@@ -18,7 +19,7 @@ pub(crate) struct Look {
     pub cards: Vec<(Sample, Option<Vec<Found>>)>,
     /// The CPU time and the memory of Slurm's jobs.
     pub usage: Vec<(JobId, Span, Memory)>,
-    pub driver_hangs: bool,
+    pub driver: DriverState,
 }
 
 /// A process on a card.
@@ -39,7 +40,12 @@ pub(crate) struct Lookout<'a> {
 
 impl Lookout<'_> {
     pub fn look(&self, sensor: &mut Sensor, gpus: &[Gpu], brief: &Brief) -> Look {
-        let samples = sensor.read(gpus, brief.let_go);
+        let (driver, samples) = sensor.read(Watchlist {
+            gpus,
+            out_of_service: &brief.out_of_service,
+            released: &brief.released,
+            closes_nvml: brief.let_go,
+        });
         let jobs = if brief.has_slurm { slurm::Jobs::find() } else { slurm::Jobs::default() };
         let card = |mut sample: Sample| {
             let found = sample.uses.take().map(|uses| self.find(&uses, &jobs));
@@ -49,7 +55,7 @@ impl Lookout<'_> {
         Look {
             cards: samples.into_iter().map(card).collect(),
             usage: usage.into_iter().map(|(job, (cpu, memory))| (job, cpu, memory)).collect(),
-            driver_hangs: sensor.is_overdue,
+            driver,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Telling the administrators what is amiss with a whole machine: its link, its driver, its clock.
 
+use host::gpus::{DriverState, NvmlState};
 use model::{ClockStep, Notice, Span, Topic};
 
 use super::Round;
@@ -10,7 +11,23 @@ use crate::store::Stored;
 const TELL_OF_LOSS_AFTER: Span = Span::minutes(1);
 const TELL_OF_STEP_FROM: Span = Span::minutes(1);
 const TELL_OF_DRIVER_EVERY: Span = Span::hours(6);
-pub(super) const DRIVER_HANGS: &str = "NVIDIA's driver does not answer, so nothing is known of its cards";
+
+/// What is wrong with a machine's driver, and what follows from that. On the daemon's own machine, a CUDA that
+/// doesn't start pauses the queue instead.
+pub(super) fn driver_problem(driver: &DriverState, is_own: bool) -> Option<(String, &'static str)> {
+    match (&driver.nvml, &driver.cuda_error) {
+        (NvmlState::Failing(why), _) => Some((
+            format!("the GPU driver {why}, so its cards can't be read"),
+            "Jobs start only on cards that no other process has open, and nobody is evicted.\n\
+             If nvidia-smi fails too, the machine needs a reboot.",
+        )),
+        (_, Some(why)) if !is_own => Some((
+            format!("CUDA does not start: {why}"),
+            "GPU jobs on that machine fail until this is fixed.",
+        )),
+        _ => None,
+    }
+}
 
 /// `step` is this machine's clock's, since the last round.
 pub(super) fn review(round: &Round, step: Option<ClockStep>) -> Stored<()> {
@@ -25,11 +42,9 @@ pub(super) fn review(round: &Round, step: Option<ClockStep>) -> Stored<()> {
         );
         tell(format!("{name} is unreachable"), &body, None)?;
     }
-    for node in &round.hanging {
+    for (node, (problem, body)) in &round.driver_problems {
         let once = Once { key: format!("driver {}", node.name), within: TELL_OF_DRIVER_EVERY };
-        let body =
-            "Jobs still start, and nobody is evicted.\nIf nvidia-smi hangs too, the machine needs a reboot.";
-        tell(format!("{}: {DRIVER_HANGS}", node.name), body, Some(once))?;
+        tell(format!("{}: {problem}", node.name), body, Some(once))?;
     }
     let Some(step) = step else { return Ok(()) };
     let way = if step.0 > 0 { "forward" } else { "back" };

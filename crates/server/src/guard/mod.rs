@@ -7,22 +7,29 @@
 
 mod attended;
 mod brief;
+mod changes;
 mod faults;
 mod fence;
 mod handover;
+mod harmless;
 mod idle;
+mod incidents;
 mod lookout;
 mod machines;
+mod occupants;
 mod samples;
 mod shares;
 mod strays;
+mod throttling;
 mod watchdog;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
 use host::clock::ClockWatch;
-use host::guard::{Process, Sensor};
+use host::gpus::{NvmlState, Sensor};
+use host::guard::Process;
 use host::machine;
 use model::{
     Card, ClockStep, Failure, Gauge, Gpu, GpuId, GuardView, Holder, Job, JobId, Node, Notice, Profile,
@@ -32,6 +39,7 @@ use model::{
 pub use fence::lift;
 
 pub(crate) use self::brief::Brief;
+pub(crate) use self::changes::HardwareChanges;
 pub(crate) use self::fence::FenceKeeper;
 pub(crate) use self::lookout::{Look, Lookout, installed};
 use self::watchdog::Watched;
@@ -40,12 +48,14 @@ use crate::engine::{Engine, Outlook};
 use crate::fleet::Fleet;
 use crate::notices::{self, Once};
 use crate::steward::Steward;
-use crate::store::{Store, StoreError, Stored};
+use crate::store::{History, Store, StoreError, Stored};
 use crate::sync::{Bell, Hub, lock, spawn};
 
 /// How often groups' members are looked up again, old notices dropped, and old samples thinned.
 const CHORES_EVERY: Span = Span::minutes(5);
 const ROUND_PATIENCE: Span = Span::seconds(30);
+/// Failing jobs make the guard try CUDA again at most this often.
+const SUSPECT_CUDA_EVERY: Span = Span::seconds(3);
 const KEEP_NOTICES: Span = Span::days(90);
 
 pub(crate) struct Guard {
@@ -54,6 +64,7 @@ pub(crate) struct Guard {
     steward: Arc<Steward>,
     fleet: Arc<Fleet>,
     store: Arc<Mutex<Store>>,
+    history: History,
     samples: Mutex<samples::Samples>,
     /// Rung at the end of each round.
     rounds: Bell,
@@ -61,8 +72,10 @@ pub(crate) struct Guard {
     fence: Mutex<(FenceKeeper, Brief)>,
     /// By machine, with none for this one.
     readings: Mutex<HashMap<Option<String>, Vec<Reading>>>,
-    /// The names of those whose driver did not answer.
-    hanging: Mutex<Vec<String>>,
+    /// What is wrong with a machine's driver, by the machine's name.
+    driver_problems: Mutex<HashMap<String, String>>,
+    /// Cards that are read although they are out of service, to see whether they can come back.
+    reopened: Mutex<Vec<GpuId>>,
     /// When each app was last at work.
     activity: Mutex<BTreeMap<JobId, Time>>,
     installed: Span,
@@ -79,8 +92,8 @@ struct Round<'a> {
     places: HashMap<&'a GpuId, usize>,
     /// The machines that were looked at.
     seen: HashSet<&'a str>,
-    /// Those of them whose driver did not answer.
-    hanging: Vec<&'a Node>,
+    /// Those of them whose driver fails, each with the problem and what follows from it.
+    driver_problems: Vec<(&'a Node, (String, &'static str))>,
     /// The next round is no later than this.
     next: Time,
 }
@@ -90,7 +103,8 @@ impl<'a> Round<'a> {
     fn add(&mut self, node: &'a Node, look: Option<(Time, Look)>, running: &HashMap<JobId, usize>) {
         self.seen.extend(look.as_ref().map(|_| node.name.as_str()));
         let (at, mut look) = look.unwrap_or_default();
-        self.hanging.extend(look.driver_hangs.then_some(node));
+        let problem = machines::driver_problem(&look.driver, node.name == self.settings.site.node.name);
+        self.driver_problems.extend(problem.map(|problem| (node, problem)));
         for (id, cpu, memory) in std::mem::take(&mut look.usage) {
             let job = running.get(&id).map(|place| &self.outlook.running[*place]);
             let Some(job) = job.filter(|job| job.nodes().any(|name| name == node.name)) else { continue };
@@ -141,7 +155,12 @@ impl<'a> Round<'a> {
 /// What the guard's thread keeps from round to round.
 #[derive(Default)]
 struct Memory {
-    sensor: Sensor,
+    /// The planner has been told who is on the cards.
+    has_looked: bool,
+    cuda_suspected_at: Time,
+    changes: HardwareChanges,
+    occupants: occupants::Occupants,
+    throttling: throttling::Throttling,
     faults: faults::Faults,
     strays: strays::Strays,
     handovers: handover::Handovers,
@@ -153,36 +172,45 @@ struct Memory {
 }
 
 impl Guard {
-    /// Makes the first round before it returns, so that no job starts on a card that is in use.
+    /// Makes the first whole round before it returns, so that no job starts on a card that is in use or broken.
     pub fn start(
         hub: Arc<Hub>,
         engine: Arc<dyn Engine>,
         steward: Arc<Steward>,
         fleet: Arc<Fleet>,
-        store: Arc<Mutex<Store>>,
+        (store, history): (Arc<Mutex<Store>>, History),
     ) -> Result<Arc<Self>, Failure> {
         let installed = installed(&lock(&store)).map_err(StoreError::failure)?;
         let fence = FenceKeeper::new(&lock(&store)).map_err(StoreError::failure)?;
+        let own_cards = hub.settings().site.node.gpus.iter().map(|gpu| gpu.id.clone()).collect();
+        let alerted = hub.clone();
+        let mut sensor = Sensor::new(move || alerted.cards.ring());
         let guard = Arc::new(Self {
             hub,
             engine,
             steward,
             fleet,
             store,
+            history,
             samples: Mutex::default(),
             rounds: Bell::default(),
             fence: Mutex::new((fence, Brief::default())),
             readings: Mutex::default(),
-            hanging: Mutex::default(),
+            driver_problems: Mutex::default(),
+            reopened: Mutex::new(own_cards),
             activity: Mutex::default(),
             installed,
         });
         let mut memory = Memory::default();
-        let (mut next, mut heard, watching) = (guard.round(&mut memory), 0, guard.clone());
+        let (mut next, mut heard, watching) = (Time(0), 0, guard.clone());
+        while !memory.has_looked {
+            next = guard.round(&mut sensor, &mut memory);
+        }
+        lock(&guard.reopened).clear();
         spawn("guard", move || {
             loop {
                 watching.hub.cards.wait(&mut heard, next);
-                let round = std::panic::AssertUnwindSafe(|| watching.round(&mut memory));
+                let round = std::panic::AssertUnwindSafe(|| watching.round(&mut sensor, &mut memory));
                 next = std::panic::catch_unwind(round).unwrap_or(machine::now() + CHORES_EVERY);
             }
         })?;
@@ -191,8 +219,8 @@ impl Guard {
 
     /// Fills in how each machine is guarded, and what is on its cards.
     pub fn describe(&self, cluster: &mut model::Cluster) {
-        let (settings, fence) = (&self.hub.settings().guard, lock(&self.fence));
-        cluster.guard = fence.0.view(&fence.1, &settings.scope);
+        let (settings, fence) = (self.hub.settings(), lock(&self.fence));
+        cluster.guard = fence.0.view(&fence.1, &settings);
         drop(fence);
         self.fleet.describe(cluster);
         let readings = lock(&self.readings);
@@ -200,10 +228,10 @@ impl Guard {
             cluster.machines.iter_mut().map(|(name, machine)| (Some(name.clone()), &mut machine.guard));
         for (name, view) in others.chain([(None, &mut cluster.guard)]) {
             let readings = readings.get(&name).cloned().unwrap_or_default();
-            let hangs = lock(&self.hanging).contains(name.as_ref().unwrap_or(&cluster.site.node.name));
-            view.shortfalls.extend(hangs.then(|| machines::DRIVER_HANGS.into()));
+            let name = name.as_ref().unwrap_or(&cluster.site.node.name);
+            view.shortfalls.extend(lock(&self.driver_problems).get(name).cloned());
             *view = GuardView {
-                evicts_at_handover_only: settings.evict_when == EvictWhen::Handover,
+                evicts_at_handover_only: settings.guard.evict_when == EvictWhen::Handover,
                 readings,
                 ..std::mem::take(view)
             };
@@ -215,9 +243,10 @@ impl Guard {
         // Locked first, so that an older outlook can't overwrite a newer one.
         let (fence, brief) = &mut *lock(&self.fence);
         let (settings, outlook, now) = (self.hub.settings(), self.engine.outlook(), machine::now());
-        *brief = Brief::of(&settings.site.node, &settings, &outlook, now);
+        let reopened = lock(&self.reopened).clone();
+        *brief = Brief::of(&settings.site.node, &settings, &outlook, &reopened, now);
         fence.update(brief, &settings, self.engine.ground(), &self.store);
-        self.fleet.brief(&settings.site.others, |node| Brief::of(node, &settings, &outlook, now));
+        self.fleet.brief(&settings.site.others, |node| Brief::of(node, &settings, &outlook, &reopened, now));
         brief.clone()
     }
 
@@ -251,19 +280,42 @@ impl Guard {
         }
     }
 
+    /// Reads these cards although they are out of service, and then does `work`, which may put them back.
+    /// So what is still wrong with them, or on them, is known before a job can start there.
+    pub fn after_reading<T>(&self, cards: &[GpuId], work: impl FnOnce() -> T) -> T {
+        lock(&self.reopened).extend_from_slice(cards);
+        self.await_round();
+        let done = work();
+        lock(&self.reopened).retain(|card| !cards.contains(card));
+        self.await_round();
+        done
+    }
+
     pub fn note_activity(&self, app: JobId) {
         lock(&self.activity).insert(app, machine::now());
     }
 
     /// Returns when the next is due.
-    fn round(&self, memory: &mut Memory) -> Time {
+    fn round(&self, sensor: &mut Sensor, memory: &mut Memory) -> Time {
         let (brief, settings) = (self.update_fence(), &*self.hub.settings());
         let site = &settings.site;
-        let look = self.lookout(settings).look(&mut memory.sensor, &site.node.gpus, &brief);
+        if machine::now() >= memory.cuda_suspected_at + SUSPECT_CUDA_EVERY
+            && self.hub.is_cuda_suspect.swap(false, Ordering::SeqCst)
+        {
+            memory.cuda_suspected_at = machine::now();
+            sensor.suspect_cuda();
+        }
+        let look = self.lookout(settings).look(sensor, &site.node.gpus, &brief);
+        let driver = look.driver.clone();
+        if memory.changes.notice(settings, &brief, &look) {
+            self.steward
+                .look_again(&[])
+                .unwrap_or_else(|failure| tracing::error!("cannot find the cards again: {failure}"));
+        }
         let (outlook, wall) = (self.engine.outlook(), settings.wall(machine::now()));
         let step = memory.clock.step().inspect(|step| self.follow_clock(memory, *step));
         let running = outlook.running.iter().enumerate().map(|(place, job)| (job.id, place)).collect();
-        let (cards, places, seen, hanging) = Default::default();
+        let (cards, places, seen, driver_problems) = Default::default();
         let mut round = Round {
             guard: self,
             settings,
@@ -271,7 +323,7 @@ impl Guard {
             cards,
             places,
             seen,
-            hanging,
+            driver_problems,
             next: wall.now + settings.guard.interval,
             wall,
         };
@@ -285,10 +337,16 @@ impl Guard {
         if brief.let_go && !round.outlook.is_in_maintenance(site, round.wall.now) {
             return round.wall.now;
         }
+        let is_starting = driver.nvml == NvmlState::Starting;
+        let sight = memory.occupants.sight(&round);
+        // In this order, no job starts on a card that has just broken and lost its occupants, or that comes back with some.
         let outcomes = [
-            memory.faults.review(&round, memory.sensor.driver),
-            self.engine.observe(watchdog::sight(&round.cards)),
+            memory.faults.note_new(&round, &driver),
+            if memory.has_looked || !is_starting { self.engine.observe(sight) } else { Ok(()) },
+            memory.faults.drop_past(&round, &driver),
+            incidents::review(&round).map_err(StoreError::failure),
             lock(&self.samples).review(&round).map_err(StoreError::failure),
+            memory.throttling.review(&round).map_err(StoreError::failure),
             memory.strays.review(&mut round).map_err(StoreError::failure),
             memory.handovers.review(&mut round).map_err(StoreError::failure),
             memory.idle.review(&mut round),
@@ -308,7 +366,16 @@ impl Guard {
         *lock(&self.readings) = machines
             .map(|cards| (cards[0].gpu.node.clone(), cards.iter().map(Watched::reading).collect()))
             .collect();
-        *lock(&self.hanging) = round.hanging.iter().map(|node| node.name.clone()).collect();
+        *lock(&self.driver_problems) = round
+            .driver_problems
+            .iter()
+            .map(|(node, (problem, _))| (node.name.clone(), problem.clone()))
+            .collect();
+        // The sensor has already waited for a driver that is starting.
+        if is_starting {
+            return round.wall.now;
+        }
+        memory.has_looked = true;
         self.rounds.ring();
         round.next
     }
@@ -317,7 +384,8 @@ impl Guard {
     fn follow_clock(&self, memory: &mut Memory, step: ClockStep) {
         memory.clock.accept(step);
         memory.strays.follow_clock(step);
-        (memory.idle, memory.attended, memory.next_chores) = Default::default();
+        (memory.idle, memory.attended, memory.throttling) = Default::default();
+        (memory.next_chores, memory.cuda_suspected_at) = Default::default();
         lock(&self.activity).clear();
     }
 

@@ -1,9 +1,12 @@
 //! Each job's profile, and how busy each card is for whom, gathered round by round.
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use model::{Account, Gauge, Job, JobId, Period, Point, Profile, Right, Span, Tally, TallyKey, Time};
+use host::gpus::Sample;
+use model::{
+    Account, Gauge, GpuId, Incident, Job, JobId, Period, Point, Profile, Span, Tally, TallyKey, Time,
+};
 
 use super::Round;
 use super::watchdog::Watched;
@@ -18,6 +21,8 @@ pub(super) struct Samples {
     /// By job and attempt.
     jobs: BTreeMap<(JobId, u32), Sampled>,
     busy: Slots,
+    /// Each card's count of millijoules when it was last read.
+    counters: HashMap<GpuId, (Time, u64)>,
     last_round: Option<Time>,
     saved_at: Time,
 }
@@ -27,6 +32,19 @@ struct Sampled {
     gauge: Option<Gauge>,
     /// Between its last two gauges.
     cpus: Option<f32>,
+}
+
+struct Energy {
+    joules: f64,
+    /// The time in which it was used.
+    length: Span,
+}
+
+impl Energy {
+    /// The part of it that was used in the last `time`.
+    fn during(&self, time: Span) -> f64 {
+        if time >= self.length { self.joules } else { self.joules * time.0 as f64 / self.length.0 as f64 }
+    }
 }
 
 impl Samples {
@@ -40,20 +58,24 @@ impl Samples {
         let length = now
             .since(self.last_round.replace(now).unwrap_or(now))
             .min(round.settings.guard.interval + round.settings.guard.interval);
+        let energy: HashMap<&GpuId, Energy> = round
+            .cards
+            .iter()
+            .filter_map(|card| Some((&card.gpu.id, self.energy(card, now, length)?)))
+            .collect();
         for job in running.iter().filter(|job| round.sees(job)) {
-            let sampled = match self.jobs.entry((job.id, job.restarts)) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    let profile = lock(&round.guard.store).profile(job.id, job.restarts)?.unwrap_or_default();
-                    let gauge = (profile.sampled == Span::ZERO).then(Gauge::default);
-                    new.insert(Sampled { profile, gauge, cpus: None })
-                }
-            };
+            let sampled = self.of(round, job)?;
             sampled.add(round, job, length.min(job.elapsed(now)));
+            let joules = |card: &Watched| {
+                Some(energy.get(&card.gpu.id)?.during(job.elapsed(now)) * card.part_of(round, job))
+            };
+            if let Some(joules) = sum_over_cards(round, job, joules) {
+                sampled.profile.add_energy(joules);
+            }
         }
         let slot = Period { from: now.floor(SLOT), until: now.floor(SLOT) + SLOT };
         for card in &round.cards {
-            let Some(percent) = card.percent else { continue };
+            let Some(percent) = card.sample.percent else { continue };
             for (key, part, present) in users(round, card) {
                 let used =
                     Some((length.min(present).0 as f64 * part * f64::from(percent) / 100.0).round() as u64);
@@ -74,6 +96,39 @@ impl Samples {
             self.jobs.retain(|key, _| is_running(key));
         }
         Ok(())
+    }
+
+    /// Keeps it with the job's profile, at once. Returns whether it is news.
+    pub fn add_incident(&mut self, round: &Round, job: &Job, incident: Incident) -> Stored<bool> {
+        let profile = &mut self.of(round, job)?.profile;
+        let is_new = profile.add_incident(incident);
+        if is_new {
+            lock(&round.guard.store).save_profile(job.id, job.restarts, profile, round.wall.now)?;
+        }
+        Ok(is_new)
+    }
+
+    fn of(&mut self, round: &Round, job: &Job) -> Stored<&mut Sampled> {
+        Ok(match self.jobs.entry((job.id, job.restarts)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let profile = lock(&round.guard.store).profile(job.id, job.restarts)?.unwrap_or_default();
+                let gauge = (profile.sampled == Span::ZERO).then(Gauge::default);
+                new.insert(Sampled { profile, gauge, cpus: None })
+            }
+        })
+    }
+
+    /// What the card has used since it was last read: by its own counter, or else by its power over `length`.
+    fn energy(&mut self, card: &Watched, now: Time, length: Span) -> Option<Energy> {
+        let counted = card.sample.millijoules.and_then(|count| {
+            let (then, before) = self.counters.insert(card.gpu.id.clone(), (now, count))?;
+            // It begins anew when the driver is loaded.
+            Some(Energy { joules: count.checked_sub(before)? as f64 / 1000.0, length: now.since(then) })
+        });
+        counted.or_else(|| {
+            Some(Energy { joules: f64::from(card.sample.watts?) * length.0 as f64 / 1000.0, length })
+        })
     }
 
     pub fn save(&mut self, store: &Store, now: Time) -> Stored<()> {
@@ -99,7 +154,7 @@ impl Samples {
 fn users(round: &Round, card: &Watched) -> Vec<(TallyKey, f64, Span)> {
     let jobs = round.outlook.jobs_on(card.gpu);
     let of_job = |job: &Job| {
-        (TallyKey::of(job, Some(&card.gpu.into())), part(round, job, card), job.elapsed(round.wall.now))
+        (TallyKey::of(job, Some(&card.gpu.into())), card.part_of(round, job), job.elapsed(round.wall.now))
     };
     let outsider = card.outsiders().map(|(_, process)| process).max_by_key(|process| process.gpu_memory).map(
         |process| {
@@ -123,10 +178,11 @@ fn users(round: &Round, card: &Watched) -> Vec<(TallyKey, f64, Span)> {
     if jobs.is_empty() { Vec::from_iter(outsider) } else { jobs }
 }
 
-/// The driver doesn't say whose work is whose, so jobs that share a card divide it by their shards.
-fn part(round: &Round, job: &Job, card: &Watched) -> f64 {
-    let sharing = round.outlook.jobs_on(card.gpu);
-    job.part_of(Some(card.gpu)) / sharing.map(|other| other.part_of(Some(card.gpu))).sum::<f64>()
+/// Unknown unless it is known of every one of the job's cards.
+fn sum_over_cards(round: &Round, job: &Job, of: impl Fn(&Watched) -> Option<f64>) -> Option<f64> {
+    let cards = round.among(job.cards());
+    let is_complete = !job.cards().is_empty() && cards.clone().count() == job.cards().len();
+    cards.map(of).sum::<Option<f64>>().filter(|_| is_complete)
 }
 
 impl Sampled {
@@ -136,26 +192,18 @@ impl Sampled {
             self.cpus = Some((new.cpu - old.cpu).0 as f32 / (new.elapsed - old.elapsed).0 as f32);
         }
         self.gauge = latest.or(self.gauge);
-        let cards = || round.among(job.cards());
-        // Unknown unless every one of its cards was read.
-        let sum = |of: fn(&Watched) -> Option<u32>| {
-            let parts = cards().map(|card| Some(of(card)? as f32 * part(round, job, card) as f32));
-            parts
-                .sum::<Option<f32>>()
-                .filter(|_| !job.cards().is_empty() && cards().count() == job.cards().len())
+        let sum = |of: fn(&Sample) -> Option<u32>| {
+            let own_part = |card: &Watched| Some(f64::from(of(&card.sample)?) * card.part_of(round, job));
+            sum_over_cards(round, job, own_part).map(|sum| sum as f32)
         };
-        let memory = |card: &Watched| {
-            let own =
-                card.processes.iter().flatten().filter(|(_, process)| process.right == Right::Job(job.id));
-            let own = own.filter_map(|(_, process)| process.gpu_memory).reduce(|sum, more| sum + more);
-            own.or(card.memory.filter(|_| job.shards().is_none()))
-        };
+        let memory =
+            |card: &Watched| card.memory_of(job).or(card.sample.memory.filter(|_| job.shards().is_none()));
         let point = Point {
             cpus: self.cpus,
             memory_mib: latest.map(|gauge| gauge.memory.0 as f32),
-            gpu_percent: sum(|card| card.percent).map(|sum| sum / job.cards().len() as f32),
-            gpu_memory_mib: cards().filter_map(memory).max().map(|memory| memory.0 as f32),
-            watts: sum(|card| card.watts),
+            gpu_percent: sum(|sample| sample.percent).map(|sum| sum / job.cards().len() as f32),
+            gpu_memory_mib: round.among(job.cards()).filter_map(memory).max().map(|memory| memory.0 as f32),
+            watts: sum(|sample| sample.watts),
         };
         self.profile.add(job.elapsed(round.wall.now), length, point, round.settings.guard.interval);
     }

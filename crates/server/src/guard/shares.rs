@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::text::excerpt;
-use model::{JobId, Memory, Notice, Right, Span, Topic};
+use model::{JobId, Notice, Span, Topic};
 
 use super::Round;
 use crate::notices::Once;
@@ -20,8 +20,7 @@ impl Shares {
         let reported = std::mem::take(&mut self.0);
         for job in round.outlook.running.iter().filter(|job| job.shards().is_some()) {
             let Some(card) = round.among(job.cards()).next() else { continue };
-            let own = card.processes.iter().flatten().filter(|(_, shown)| shown.right == Right::Job(job.id));
-            let used = Memory(own.filter_map(|(_, shown)| shown.gpu_memory).map(|memory| memory.0).sum());
+            let used = card.memory_of(job).unwrap_or_default();
             let Some(share) =
                 job.shards().and_then(|shards| card.gpu.memory_of(shards)).filter(|share| used > *share)
             else {

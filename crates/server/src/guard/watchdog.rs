@@ -1,32 +1,18 @@
 //! Giving every process on a card an owner, and the right by which it is there.
 
-use host::guard::{Process, Sample, Work};
-use model::{Gpu, GpuProcess, Memory, Node, Reading, Right};
-use planner::{Outsider, Sight};
+use host::gpus::Sample;
+use host::guard::Process;
+use model::{Gpu, GpuProcess, Job, Memory, Node, Reading, Right};
 
 use super::Round;
+use super::harmless::harmless;
 use super::lookout::{Found, Look};
-
-/// Programs that open cards to show or to measure, by the first 15 bytes that the kernel keeps of a name.
-#[rustfmt::skip]
-const DISPLAYS_AND_MONITORS: [&str; 26] = [
-    "X", "Xorg", "Xwayland", "gnome-shell", "gnome-remote-de", "kwin_x11", "kwin_wayland", "plasmashell", "sway", "weston",
-    "nvidia-smi", "nvidia-persiste", "nvidia-powerd", "nvidia-settings", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter",
-    "nvtop", "nvitop", "gpustat", "btop", "glances", "netdata", "rocm-smi", "amd-smi", "radeontop",
-];
-/// Anyone can name a program as they like, or draw a little, so above this it is work after all.
-const MOST_HARMLESS: Memory = Memory::gib(1);
-/// An outsider's memory is counted in steps of this, so that the planner isn't woken by every change.
-const MEMORY_STEP: u64 = 256;
 
 /// One card in one round.
 pub(super) struct Watched<'a> {
     pub gpu: &'a Gpu,
-    pub percent: Option<u32>,
-    pub memory: Option<Memory>,
-    pub watts: Option<u32>,
-    pub is_there: Option<bool>,
-    pub xids: Vec<u64>,
+    /// Without its processes.
+    pub sample: Sample,
     /// `None` if they could not be listed.
     pub processes: Option<Vec<(Process, GpuProcess)>>,
 }
@@ -35,13 +21,43 @@ impl Watched<'_> {
     pub fn reading(&self) -> Reading {
         let processes =
             self.processes.as_ref().map(|all| all.iter().map(|(_, shown)| shown.clone()).collect());
+        let Sample { percent, memory, watts, millijoules, temperature, throttle, .. } = self.sample;
         Reading {
             gpu: self.gpu.id.clone(),
-            percent: self.percent,
-            memory: self.memory,
+            percent,
+            memory,
             processes,
-            watts: self.watts,
+            watts,
+            millijoules,
+            temperature,
+            throttle,
         }
+    }
+
+    pub fn processes_of(&self, job: &Job) -> impl Iterator<Item = &(Process, GpuProcess)> {
+        self.processes.iter().flatten().filter(|(_, shown)| shown.right == Right::Job(job.id))
+    }
+
+    /// What the job's processes hold of the card's memory, if the driver says that of any.
+    pub fn memory_of(&self, job: &Job) -> Option<Memory> {
+        self.processes_of(job).filter_map(|(_, shown)| shown.gpu_memory).reduce(|sum, more| sum + more)
+    }
+
+    /// The job's part of the card's work, from 0 to 1. Jobs that share the card divide it as the driver
+    /// has measured their processes, or else by their shards.
+    pub fn part_of(&self, round: &Round, job: &Job) -> f64 {
+        self.measured_part_of(round, job).unwrap_or_else(|| {
+            let shards = |job: &Job| job.part_of(Some(self.gpu));
+            shards(job) / round.outlook.jobs_on(self.gpu).map(shards).sum::<f64>()
+        })
+    }
+
+    pub fn measured_part_of(&self, round: &Round, job: &Job) -> Option<f64> {
+        let work = |job: &Job| {
+            self.processes_of(job).filter_map(|(_, shown)| shown.percent).map(f64::from).sum::<f64>()
+        };
+        let total: f64 = round.outlook.jobs_on(self.gpu).map(work).sum();
+        (total > 0.0).then(|| work(job) / total)
     }
 
     pub fn outsiders(&self) -> impl Iterator<Item = &(Process, GpuProcess)> {
@@ -51,19 +67,10 @@ impl Watched<'_> {
 
 /// A card that the look doesn't cover is unknown.
 pub(super) fn judge<'a>(round: &Round<'a>, node: &'a Node, look: Look) -> Vec<Watched<'a>> {
-    let watched = |(gpu, (Sample { percent, memory, watts, is_there, xids, .. }, found)): (
-        &'a Gpu,
-        (Sample, Option<Vec<Found>>),
-    )| {
-        Watched {
-            gpu,
-            percent,
-            memory,
-            watts,
-            is_there,
-            xids,
-            processes: found.map(|found| identify(round, gpu, found)),
-        }
+    let watched = |(gpu, (sample, found)): (&'a Gpu, (Sample, Option<Vec<Found>>))| Watched {
+        gpu,
+        sample,
+        processes: found.map(|found| identify(round, gpu, found)),
     };
     node.gpus
         .iter()
@@ -73,8 +80,13 @@ pub(super) fn judge<'a>(round: &Round<'a>, node: &'a Node, look: Look) -> Vec<Wa
 }
 
 pub(super) fn identify(round: &Round, gpu: &Gpu, found: Vec<Found>) -> Vec<(Process, GpuProcess)> {
+    let harmless = harmless(gpu, &found, &round.settings.guard.harmless);
     let identified = |found: Found| {
-        let right = found.job.map_or_else(|| right(round, gpu, &found), Right::Job);
+        let right = match found.job {
+            Some(job) => Right::Job(job),
+            None if harmless.contains(&found.process.pid) => Right::Harmless,
+            None => right(round, gpu, &found),
+        };
         let Found { process, used, .. } = found;
         let shown = GpuProcess {
             pid: process.pid,
@@ -83,6 +95,7 @@ pub(super) fn identify(round: &Round, gpu: &Gpu, found: Vec<Found>) -> Vec<(Proc
             command: process.command.clone(),
             container: process.container.clone(),
             gpu_memory: used.memory,
+            percent: used.percent,
             right,
             only_watched: process.is_privileged || round.settings.guard.exempt.contains(&process.owner),
             evict_at: None,
@@ -92,21 +105,10 @@ pub(super) fn identify(round: &Round, gpu: &Gpu, found: Vec<Found>) -> Vec<(Proc
     found.into_iter().map(identified).collect()
 }
 
-fn right(round: &Round, gpu: &Gpu, Found { process, used, is_earlier, .. }: &Found) -> Right {
-    let (settings, program) = (&round.settings.guard, process.program.as_str());
-    let is_known = DISPLAYS_AND_MONITORS.contains(&program);
-    let is_small = used.memory.is_none_or(|memory| memory <= MOST_HARMLESS);
-    let is_listed = settings
-        .harmless
-        .iter()
-        .any(|name| name == program || (program.len() == 15 && name.starts_with(program)));
-    let is_harmless = is_listed
-        || used.work == Work::Graphics
-        || (is_known && process.is_privileged)
-        || ((is_known || used.work == Work::Both) && is_small);
+fn right(round: &Round, gpu: &Gpu, Found { process, is_earlier, .. }: &Found) -> Right {
+    let settings = &round.settings.guard;
     let is_jobs = round.outlook.job_on(gpu).is_some_and(|job| !job.is_borrower());
     match round.outlook.booking_on(gpu, round.wall.now) {
-        _ if is_harmless => Right::Harmless,
         Some(booking) if booking.holder.includes(process.owner.uid) && booking.guarantee.is_none() => {
             Right::Booking(booking.id)
         }
@@ -119,22 +121,4 @@ fn right(round: &Round, gpu: &Gpu, Found { process, used, is_earlier, .. }: &Fou
         }
         _ => Right::Stray,
     }
-}
-
-pub(super) fn sight(cards: &[Watched]) -> Sight {
-    let mut sight = Sight::default();
-    let mut counted = std::collections::BTreeSet::new();
-    for card in cards.iter().filter(|card| card.processes.is_some()) {
-        sight.seen.insert(card.gpu.id.clone());
-        sight.outsiders.extend(card.outsiders().map(|(process, _)| {
-            // A process on several cards has its memory counted once, and only the queue's machine counts it.
-            let memory = if card.gpu.node.is_none() && counted.insert(process.pid) {
-                process.memory.0 / MEMORY_STEP * MEMORY_STEP
-            } else {
-                0
-            };
-            Outsider { card: card.gpu.id.clone(), owner: process.owner.clone(), memory: Memory(memory) }
-        }));
-    }
-    sight
 }

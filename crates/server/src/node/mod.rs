@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use api::Wire;
-use host::guard::Sensor;
+use host::gpus::Sensor;
 use host::machine;
 use link::{Key, Link};
 use model::{Failure, Kind, OrFail, Span};
@@ -23,7 +23,7 @@ use crate::config::{Settings, Source};
 use crate::fleet::Token;
 use crate::fleet::protocol::{Inventory, Opening, PROTOCOL, Report};
 use crate::ground::Ground;
-use crate::guard::{Brief, FenceKeeper, Lookout, installed};
+use crate::guard::{Brief, FenceKeeper, HardwareChanges, Lookout, installed};
 use crate::provision::Provisioner;
 use crate::state::StateDir;
 use crate::steward::{STOCK, last_stock};
@@ -198,7 +198,7 @@ impl Shared {
             }
         }
         fence.update(brief, &settings, self.ground.get(), &self.store);
-        (brief.clone(), fence.view(brief, &settings.guard.scope))
+        (brief.clone(), fence.view(brief, &settings))
     }
 
     fn hang_up(&self) {
@@ -211,13 +211,15 @@ impl Shared {
     }
 
     fn stay_in_touch(self: Arc<Self>) {
-        let (mut sensor, mut pause, mut said) = (Sensor::default(), FIRST_RETRY, None);
+        let (mut sensor, mut changes) = (Sensor::new(|| ()), HardwareChanges::default());
+        let (mut pause, mut said) = (FIRST_RETRY, None);
         loop {
             let failure = match self.call() {
                 Ok(reports) => {
                     tracing::info!("in touch with the daemon at {}", self.membership.token.address);
                     (pause, said) = (FIRST_RETRY, None);
-                    let Err(failure) = self.report(Wire::new(reports), &mut sensor);
+                    changes.note_discovery();
+                    let Err(failure) = self.report(Wire::new(reports), &mut sensor, &mut changes);
                     failure
                 }
                 Err(failure) => failure,
@@ -262,7 +264,12 @@ impl Shared {
         Wire::receive_alone::<Result<(), Failure>>(&stream).or_cannot(action)?.map(|()| stream)
     }
 
-    fn report(&self, mut wire: Wire, sensor: &mut Sensor) -> Result<std::convert::Infallible, Failure> {
+    fn report(
+        &self,
+        mut wire: Wire,
+        sensor: &mut Sensor,
+        changes: &mut HardwareChanges,
+    ) -> Result<std::convert::Infallible, Failure> {
         let action = || "stay in touch with the daemon";
         loop {
             let ((brief, guard), settings) = (self.enforce(None), self.settings());
@@ -272,11 +279,18 @@ impl Shared {
                 installed: self.installed,
             };
             let look = lookout.look(sensor, &settings.site.node.gpus, &brief);
+            let has_changed = changes.notice(&settings, &brief, &look);
             let enforcement = self.ground.get().map(|ground| ground.home.enforcement.clone());
             wire.stream().set_read_timeout(Some(brief.patience())).or_cannot(action)?;
             wire.send(&Report { at: machine::now(), look, guard, enforcement })
                 .and_then(|()| wire.receive::<()>())
                 .or_cannot(action)?;
+            if has_changed {
+                return Err(Failure::new(
+                    Kind::Busy,
+                    "the GPUs have changed, so this node finds them again and calls anew",
+                ));
+            }
             // The daemon sends nothing unasked, so this is a pause that the link's end cuts short.
             wire.stream().set_read_timeout(Some(brief.interval.max(Span(100)).into())).or_cannot(action)?;
             wire.fill()
@@ -294,7 +308,8 @@ pub(crate) fn inventory(settings: &Settings, jobs: PathBuf) -> Inventory {
     };
     let (sockets, physical) = (count(|core| (core.socket, 0)), count(|core| (core.socket, core.physical)));
     let files = |gpu: &model::Gpu| {
-        let listed = settings.listed.get(gpu.index as usize).map(|path| vec![path.clone()]);
+        let is_its = |path: &&PathBuf| host::gpus::device_number(path) == host::gpus::own_device(gpu);
+        let listed = settings.listed.get(gpu.index as usize).filter(is_its).map(|path| vec![path.clone()]);
         let paths = listed
             .unwrap_or_else(|| gpu.devices.iter().copied().filter_map(host::gpus::device_path).collect());
         paths.iter().map(|path| path.display().to_string()).collect()

@@ -126,12 +126,18 @@ impl Connection<'_> {
             engine.drain(None)?;
         }
         self.service.steward.look_again(if forget { ids } else { &[] })?;
-        let is_cleared =
-            |outage: &Outage| outage.card.as_ref().map_or(ids.is_empty(), |card| ids.contains(&card.id));
-        engine.change_outages(&mut |outages| {
-            outages.retain(|outage| outage.fault.clears_itself() || !is_cleared(outage))
+        let is_cleared = |outage: &Outage| match &outage.card {
+            // Another machine reports a defect again if it lasts, and no job of Rota's starts there meanwhile.
+            Some(card) if card.node.is_some() && matches!(outage.fault, Fault::Defect(_)) => {
+                ids.contains(&card.id)
+            }
+            _ if outage.fault.clears_itself() => false,
+            Some(card) => ids.contains(&card.id),
+            None => ids.is_empty(),
+        };
+        self.service.guard.after_reading(ids, || {
+            engine.change_outages(&mut |outages| outages.retain(|outage| !is_cleared(outage)))
         })?;
-        self.service.guard.await_round();
         // After maintenance a node calls anew, with the cards that it has found.
         crate::state::eventually(|| in_touch.iter().all(|node| fleet.inventory(&node.name).is_ok()));
         let what = if ids.is_empty() { "the machine".into() } else { numbers(&cards) };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use api::Examination;
-use host::gpus::{device_number, device_path};
+use host::gpus::{device_number, device_path, own_device};
 use model::{Finding, Gpu, Memory, Span, Time};
 
 use super::connection::Connection;
@@ -24,6 +24,9 @@ impl Connection<'_> {
             Err(failure) if settings.portal.listen.is_none() => Finding::ok("portal", failure.message),
             Err(failure) => Finding::of("portal", failure, "see the daemon's log"),
         }];
+        findings.extend(settings.found.findings.iter().cloned());
+        findings
+            .extend(settings.left_out.iter().map(|card| Finding::ok("driver", format!("left out {card}"))));
         if self.caller.is_administrator {
             findings.extend(configuration(&settings));
             findings.extend([
@@ -71,9 +74,8 @@ impl Connection<'_> {
     }
 }
 
-/// A MIG slice shares its first device with its siblings, so its last is what tells.
 fn device(settings: &Settings, gpu: &Gpu) -> Option<PathBuf> {
-    let number = *gpu.devices.last()?;
+    let number = own_device(gpu)?;
     let listed = settings.listed.iter().find(|path| device_number(path) == Some(number));
     listed.cloned().or_else(|| device_path(number))
 }

@@ -13,9 +13,10 @@ use crate::own::{SPEAKER, Status, words};
 use crate::{output, slurm};
 
 /// What `fence` and `evict` would do to it.
-fn fate(process: &GpuProcess, guard: &GuardView) -> [&'static str; 2] {
-    let is_open =
-        process.only_watched || matches!(process.right, Right::Job(_) | Right::Booking(_) | Right::Guest);
+fn fate(gpu: &Gpu, process: &GpuProcess, guard: &GuardView) -> [&'static str; 2] {
+    let is_open = guard.open_for_desktop.contains(&gpu.index)
+        || process.only_watched
+        || matches!(process.right, Right::Job(_) | Right::Booking(_) | Right::Guest);
     let evict = match process.right {
         Right::Stray if process.only_watched => "only reported",
         Right::Stray if guard.evicts_at_handover_only => "ended once the card is booked",
@@ -26,20 +27,22 @@ fn fate(process: &GpuProcess, guard: &GuardView) -> [&'static str; 2] {
 }
 
 pub(super) fn processes(Desk { cluster, wall, .. }: &Desk, json: bool) -> Status {
-    let (guard, machines) = (&cluster.guard, cluster.each());
-    let all: Vec<(&Gpu, &GpuProcess)> = views::machines::cards(&machines)
-        .flat_map(|(machine, gpu)| machine.guard.processes(&gpu.id).iter().map(move |process| (gpu, process)))
+    let machines = cluster.each();
+    let all: Vec<(&Gpu, &GpuProcess, &GuardView)> = views::machines::cards(&machines)
+        .flat_map(|(machine, gpu)| {
+            machine.guard.processes(&gpu.id).iter().map(move |process| (gpu, process, &machine.guard))
+        })
         .collect();
     if json {
-        let record = |(gpu, process): &(&Gpu, &GpuProcess)| {
-            let [fence, evict] = fate(process, guard);
+        let record = |(gpu, process, guard): &(&Gpu, &GpuProcess, &GuardView)| {
+            let [fence, evict] = fate(gpu, process, guard);
             json!({ "node": gpu.node.as_ref().unwrap_or(&cluster.site.node.name), "gpu": gpu.index, "process": words::process(process), "under_fence": fence, "under_evict": evict })
         };
         output::json(&all.iter().map(record).collect());
         return Ok(0);
     }
-    let row = |(gpu, process): &(&Gpu, &GpuProcess)| {
-        let [fence, evict] = fate(process, guard);
+    let row = |(gpu, process, guard): &(&Gpu, &GpuProcess, &GuardView)| {
+        let [fence, evict] = fate(gpu, process, guard);
         let evict = process.evict_at.map_or(evict.into(), |at| format!("ended at {}", wall.say(at)));
         let who = [
             cluster.site.label(gpu),

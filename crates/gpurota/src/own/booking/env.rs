@@ -61,7 +61,11 @@ impl Env {
         let own: Vec<&Gpu> = gpus.iter().filter(is_own).collect();
         let shown = if own.is_empty() { gpus.iter().filter(is_open).collect() } else { own.clone() };
         let is_fenced = guard.fenced && !guard.exempt.contains(&me) && me >= guard.first_person;
-        let can_open = |gpu: &&Gpu| !is_fenced || gpu.devices.is_empty() || is_own(gpu) || is_open(gpu);
+        let can_open = |gpu: &&Gpu| {
+            let is_unfenced =
+                !is_fenced || gpu.devices.is_empty() || guard.open_for_desktop.contains(&gpu.index);
+            is_unfenced || is_own(gpu) || is_open(gpu)
+        };
         let (open, closed): (Vec<&Gpu>, Vec<&Gpu>) = gpus.iter().partition(can_open);
         let access = GpuAccess {
             cards: shown.iter().map(|gpu| as_counted(gpu, &open, &closed)).collect(),

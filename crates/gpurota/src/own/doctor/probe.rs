@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use model::{Memory, OrFail};
+use model::{Memory, OrFail, Vendor};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,8 @@ use crate::output;
 use crate::own::Status;
 
 pub const VERB: &str = "doctor-probe";
-pub(super) const MEMORY: Memory = Memory(64);
+/// NVML and CUDA need some of it.
+pub(super) const MEMORY: Memory = Memory(256);
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Door {
@@ -32,13 +33,17 @@ pub(super) struct Seen {
     pub doors: Vec<Door>,
     /// How many cards NVIDIA's driver shows it.
     pub nvidia_cards: usize,
+    /// Why CUDA does not start on them.
+    pub cuda_error: Option<String>,
+    /// Whether it can open ROCm's compute device.
+    pub kfd: Door,
     /// After it asked for all.
     pub cores: usize,
     /// A process that it leaves behind.
     pub left: u32,
 }
 
-/// Prints what it sees, and then takes four times its memory.
+/// Prints what it sees, and then takes twice its memory.
 pub fn run(devices: &[OsString]) -> Status {
     let door = |device: &OsString| match File::open(device).map_err(|error| error.raw_os_error()) {
         Err(Some(libc::EPERM)) => Door::Denied,
@@ -50,15 +55,17 @@ pub fn run(devices: &[OsString]) -> Status {
     let (doors, mut all) = (devices.iter().map(door).collect(), CpuSet::new());
     (0..CpuSet::count()).for_each(|core| _ = all.set(core));
     let _ = sched_setaffinity(Pid::from_raw(0), &all);
-    let cards = host::gpus::discover("/".as_ref()).gpus;
+    let nvidia_cards = host::gpus::discover().gpus.iter().filter(|gpu| gpu.vendor == Vendor::Nvidia).count();
     let mut sleep = Command::new("sleep");
     sleep.arg("60").env_clear().env("PATH", "/usr/bin:/bin").stdout(Stdio::null()).process_group(0);
     output::line(serde_json::json!(Seen {
         doors,
-        nvidia_cards: cards.iter().filter(|gpu| gpu.vendor == model::Vendor::Nvidia).count(),
+        nvidia_cards,
+        cuda_error: if nvidia_cards > 0 { host::gpus::start_cuda().err() } else { None },
+        kfd: door(&"/dev/kfd".into()),
         cores: host::machine::cores().len(),
         left: sleep.spawn().or_cannot(|| "run sleep")?.id(),
     }));
-    std::hint::black_box(vec![1_u8; MEMORY.times(4).bytes() as usize]);
+    std::hint::black_box(vec![1_u8; MEMORY.times(2).bytes() as usize]);
     Ok(0)
 }

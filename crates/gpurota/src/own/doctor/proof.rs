@@ -55,7 +55,7 @@ fn try_out(cluster: &Cluster, cards: u32, devices: &[(u32, PathBuf)]) -> Result<
     run::name_log(spec, cluster, false);
     spec.requeue = Some(false);
     (spec.ask.time, spec.ask.cpus_per_task) = (Some(TimeAsk::Limit(TIME_LIMIT)), Some(1));
-    spec.ask.memory = Some(MemoryAsk::Total(if cards == 0 { probe::MEMORY } else { probe::MEMORY.times(8) }));
+    spec.ask.memory = Some(MemoryAsk::Total(if cards == 0 { probe::MEMORY } else { probe::MEMORY.times(4) }));
     spec.ask.gpus.push(GpuAsk { per: Per::Job, count: cards, kinds: Vec::new() });
     let paths = devices.iter().map(|(_, path)| path.clone());
     let arguments = [api::own_program()?, probe::VERB.into()].into_iter().chain(paths);
@@ -97,10 +97,10 @@ fn judge_cards(cluster: &Cluster, job: &Job, seen: &Seen, devices: &[(u32, PathB
     let (leaks, shut) = (with(&others, |door| door == Door::Open), with(&own, |door| door != Door::Open));
     let (opened, denied) =
         (with(&own, |door| door == Door::Open), with(&others, |door| door == Door::Denied));
-    let nvidias =
-        cluster.site.node.gpus.iter().filter(|gpu| gpu.vendor == Vendor::Nvidia && is_own(gpu.index)).count();
-    let has_driver =
-        cluster.site.node.gpus.iter().any(|gpu| gpu.vendor == Vendor::Nvidia && gpu.uuid.is_some());
+    let gpus_of = |vendor| cluster.site.node.gpus.iter().filter(move |gpu| gpu.vendor == vendor);
+    let nvidias = gpus_of(Vendor::Nvidia).filter(|gpu| is_own(gpu.index)).count();
+    let has_driver = gpus_of(Vendor::Nvidia).any(|gpu| gpu.hardware.pci_address.is_some());
+    let needs_kfd = gpus_of(Vendor::Amd).any(|gpu| is_own(gpu.index));
     let subject = format!("job {}, with {},", job.id, if own.is_empty() { "no GPU" } else { "one GPU" });
     Some(match () {
         () if devices.is_empty() => return None,
@@ -112,13 +112,24 @@ fn judge_cards(cluster: &Cluster, job: &Job, seen: &Seen, devices: &[(u32, PathB
             format!("{subject} could not open its own {}", gpus(&shut)),
             "see that its device is there, and open to users: AMD's need the group render",
         ),
+        () if needs_kfd && seen.kfd != Door::Open => Finding::problem(
+            SUBJECT,
+            format!("{subject} could not open /dev/kfd, which ROCm computes through"),
+            "see that it is there, and add the users to its group, which is usually render",
+        ),
+        () if let Some(why) = &seen.cuda_error => Finding::problem(
+            SUBJECT,
+            format!("CUDA does not start in {subject} {why}"),
+            "compare with `rota run --gpus 1 -- nvidia-smi`",
+        ),
         () if has_driver && seen.nvidia_cards != nvidias => Finding::problem(
             SUBJECT,
             format!("NVIDIA's driver showed {subject} {}", count(seen.nvidia_cards, "card")),
             "compare with `rota run --gpus 1 -- nvidia-smi -L`",
         ),
         () => {
-            let opened = (!opened.is_empty()).then(|| format!("opened {}", gpus(&opened)));
+            let cuda = if has_driver && nvidias > 0 { " and started CUDA" } else { "" };
+            let opened = (!opened.is_empty()).then(|| format!("opened {}{cuda}", gpus(&opened)));
             let denied = (!denied.is_empty()).then(|| format!("was denied {}", gpus(&denied)));
             let parts = Vec::from_iter(opened.into_iter().chain(denied));
             let words = if parts.is_empty() { "could open no card".into() } else { parts.join(", and ") };

@@ -12,7 +12,9 @@ pub(super) fn findings(cluster: &Cluster) -> Vec<Finding> {
     let mut findings = vec![daemon(cluster)];
     findings.extend(cgroups(cluster, &here));
     findings.push(cards(&here));
+    findings.extend(throttled(&here));
     findings.extend(guard(&here));
+    findings.extend(desktops(&here));
     let troubles = cluster.troubles(|at| output::clock().casual(at)).into_iter();
     findings.extend(troubles.map(|(words, _)| Finding::problem("service", words, "`rota status` says more")));
     findings.extend(cluster.drain.as_ref().map(|drain| {
@@ -53,7 +55,10 @@ fn cgroups(cluster: &Cluster, here: &Cluster) -> Option<Finding> {
 
 fn cards(here: &Cluster) -> Finding {
     let real = Vec::from_iter(here.site.node.gpus.iter().filter(|gpu| gpu.vendor != Vendor::Simulated));
-    let is_unread = |gpu: &&&Gpu| here.guard.reading(&gpu.id).is_none_or(|reading| reading.percent.is_none());
+    let is_unread = |gpu: &&&Gpu| {
+        here.outage(gpu).is_none()
+            && here.guard.reading(&gpu.id).is_none_or(|reading| reading.percent.is_none())
+    };
     let unread = Vec::from_iter(real.iter().filter(is_unread).map(|gpu| gpu.index));
     let mut kinds = Vec::from_iter(real.iter().map(|gpu| &gpu.kind));
     kinds.dedup();
@@ -64,9 +69,39 @@ fn cards(here: &Cluster) -> Finding {
         _ => Finding::note(
             "driver",
             format!("{found}; there is no reading of {}", model::text::gpus(&unread)),
-            "see whether nvidia-smi or rocm-smi has one; MIG slices never do",
+            "see whether nvidia-smi or rocm-smi has one; AMD's partitions and an A100's MIG slices never do",
         ),
     }
+}
+
+fn throttled(here: &Cluster) -> impl Iterator<Item = Finding> {
+    here.site.node.gpus.iter().filter_map(|gpu| {
+        let throttle = here.guard.reading(&gpu.id)?.throttle?;
+        Some(Finding::note(
+            "driver",
+            format!("GPU {} is slowed down by {throttle}", gpu.index),
+            throttle.remedy(),
+        ))
+    })
+}
+
+fn desktops(Cluster { guard, site, .. }: &Cluster) -> impl Iterator<Item = Finding> {
+    let with_monitors =
+        site.node.gpus.iter().filter(|gpu| gpu.hardware.has_display && guard.mode >= GuardMode::Fence);
+    with_monitors.map(|Gpu { index, .. }| match guard.open_for_desktop.contains(index) {
+        true => Finding::note(
+            "guard",
+            format!(
+                "GPU {index} has a monitor, so the fence leaves it open, and only the watchdog guards it"
+            ),
+            "if no desktop is needed there, set fence_displays = true under [guard]",
+        ),
+        false => Finding::note(
+            "guard",
+            format!("GPU {index} has a monitor, but only those who have booked it can start a desktop on it"),
+            "take fence_displays out of [guard], or add the person at the screen to exempt_users",
+        ),
+    })
 }
 
 fn guard(Cluster { guard, site, .. }: &Cluster) -> Vec<Finding> {

@@ -1,0 +1,100 @@
+//! Readings of AMD's cards.
+
+use std::path::{Path, PathBuf};
+
+use model::{Gpu, Memory, Temperature};
+
+use super::{KFD, KfdNode, has_display, number};
+use crate::gpus::sample::total_memory;
+use crate::gpus::{Sample, Use, Work, numbered, pci_folder};
+
+/// ROCm opens every card that it may, but keeps more than this only on those that it uses.
+const UNUSED: Memory = Memory(1);
+
+/// `openers` are the processes that have one of its devices open.
+pub(in crate::gpus) fn read(root: &Path, gpu: &Gpu, openers: Vec<Use>) -> Sample {
+    let render_minor = gpu.devices.first().map(|device| device.minor);
+    let node = KfdNode::all(root).into_iter().find(|node| Some(node.render_minor) == render_minor);
+    let (Some(node), Some(address)) = (node, &gpu.hardware.pci_address) else {
+        return Sample { uses: Some(openers), ..Sample::missing() };
+    };
+    let (uses, folder) = (uses(root, &node, openers), pci_folder(root, address));
+    let monitor =
+        numbered(&folder.join("hwmon"), "hwmon").pop().map_or_else(PathBuf::new, |(_, monitor)| monitor);
+    let of_the_card = Sample {
+        is_there: Some(true),
+        temperature: temperature(&monitor),
+        has_display: has_display(&folder),
+        ..Sample::default()
+    };
+    // The other readings are the whole card's, and say nothing of one partition.
+    if gpu.hardware.is_slice {
+        return Sample { memory: total_memory(&uses), uses: Some(uses), ..of_the_card };
+    }
+    let borrowed = number(&folder, "mem_info_gtt_used").filter(|_| gpu.hardware.uses_system_memory);
+    let microwatts = number(&monitor, "power1_average").or_else(|| number(&monitor, "power1_input"));
+    Sample {
+        percent: number(&folder, "gpu_busy_percent").map(|percent| percent as u32),
+        memory: number(&folder, "mem_info_vram_used")
+            .map(|own| Memory::from_bytes(own + borrowed.unwrap_or(0))),
+        uses: Some(uses),
+        watts: microwatts.map(|power| (power / 1_000_000) as u32),
+        millijoules: number(&monitor, "energy1_input").map(|microjoules| microjoules / 1000),
+        ..of_the_card
+    }
+}
+
+/// Those that KFD knows compute, and the others only draw.
+fn uses(root: &Path, node: &KfdNode, mut openers: Vec<Use>) -> Vec<Use> {
+    openers.iter_mut().for_each(|opener| opener.work = Work::Graphics);
+    let memory_file = number(&node.folder, "gpu_id").map(|id| format!("vram_{id}"));
+    for (pid, folder) in numbered(&root.join(KFD).join("proc"), "") {
+        let memory = memory_file.as_ref().and_then(|name| number(&folder, name)).map(Memory::from_bytes);
+        match openers.iter_mut().find(|opener| opener.pid == pid as i32) {
+            Some(opener) => (opener.work, opener.memory) = (Work::Compute, opener.memory.max(memory)),
+            None if memory.is_some() => {
+                openers.push(Use { pid: pid as i32, memory, work: Work::Compute, percent: None })
+            }
+            None => {}
+        }
+    }
+    openers.retain(|found| found.memory.is_none_or(|memory| memory > UNUSED));
+    openers
+}
+
+/// At the edge of the chip, or else at its hottest spot, which is all that an MI300 reports.
+fn temperature(monitor: &Path) -> Option<Temperature> {
+    ["temp1", "temp2"].into_iter().find_map(|sensor| {
+        let celsius = |kind: &str| {
+            number(monitor, &format!("{sensor}_{kind}")).map(|thousandths| (thousandths / 1000) as u32)
+        };
+        Some(Temperature { celsius: celsius("input")?, limit: celsius("crit").filter(|limit| *limit > 0) })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_desktop_draws_and_only_a_process_of_kfd_computes() {
+        let root = super::super::discovery::tests::machine();
+        let radeon = super::super::discover(root.path()).remove(0);
+        for (pid, bytes) in [(20, 6_u64 << 30), (30, 8192)] {
+            let folder = root.path().join(KFD).join(format!("proc/{pid}"));
+            fs::create_dir_all(&folder).unwrap();
+            fs::write(folder.join("vram_4011"), format!("{bytes}\n")).unwrap();
+        }
+        let opener =
+            |(pid, memory)| Use { pid, memory: Some(Memory(memory)), work: Work::Compute, percent: None };
+        let sample = read(root.path(), &radeon, [(10, 300), (20, 2), (30, 0)].map(opener).into());
+        let uses: Vec<_> =
+            sample.uses.unwrap().iter().map(|found| (found.pid, found.work, found.memory)).collect();
+        assert_eq!(
+            uses,
+            [(10, Work::Graphics, Some(Memory(300))), (20, Work::Compute, Some(Memory::gib(6)))]
+        );
+    }
+}

@@ -1,0 +1,155 @@
+//! Readings of NVIDIA's cards, and the state of their health.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use model::{Defect, Gpu, GpuId, Temperature, Throttle, Vendor};
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::enum_wrappers::device::{TemperatureSensor, TemperatureThreshold};
+use nvml_wrapper::enums::device::SampleValue;
+use nvml_wrapper::enums::gpm::GpmMetricId;
+use nvml_wrapper::error::{NvmlError, nvml_try};
+use nvml_wrapper::gpm::gpm_metrics_get;
+use nvml_wrapper::structs::device::FieldId;
+use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
+use nvml_wrapper::{Device, GpmSample, Nvml};
+
+use super::{Handles, has_display, instance_ids, may_know, memory_info, processes};
+use crate::gpus::Sample;
+use crate::gpus::sample::total_memory;
+use crate::machine::read;
+
+/// Keeps what one reading needs of the one before.
+pub(in crate::gpus) struct Meter<'a> {
+    nvml: &'a Nvml,
+    /// The library's file and its inode, which an upgrade changes.
+    library: Option<(PathBuf, u64)>,
+    /// For each card, the time of the last sample of its processes' use.
+    sampled_until: BTreeMap<GpuId, u64>,
+    /// For each MIG slice, its performance counters at the last reading.
+    counters: BTreeMap<GpuId, GpmSample<'a>>,
+}
+
+impl<'a> Meter<'a> {
+    /// Wakes the cards, which can take seconds for each.
+    pub fn new(nvml: &'a Nvml, cards: &[Gpu]) -> Self {
+        for gpu in cards.iter().filter(|gpu| may_know(gpu)) {
+            let _ = Handles::find(nvml, gpu);
+        }
+        let maps = read("/proc/self/maps").unwrap_or_default();
+        let line = maps.lines().find(|line| line.contains("/libnvidia-ml.so"));
+        let path = line.and_then(|line| line.get(line.find('/')?..));
+        let library = path.and_then(|path| Some((path.into(), fs::metadata(path).ok()?.ino())));
+        Self { nvml, library, sampled_until: BTreeMap::new(), counters: BTreeMap::new() }
+    }
+
+    /// Whether a new process would get the same library, and that still reaches the driver.
+    pub fn is_current(&self) -> bool {
+        let is_same =
+            |(path, inode): &(PathBuf, u64)| fs::metadata(path).is_ok_and(|found| found.ino() == *inode);
+        self.library.as_ref().is_none_or(is_same) && self.nvml.device_count().is_ok()
+    }
+
+    /// `None` for a listed card that may not be NVIDIA's at all.
+    pub fn read(&mut self, gpu: &Gpu) -> Option<Sample> {
+        match Handles::find(self.nvml, gpu).and_then(|handles| self.sample(gpu, &handles)) {
+            Ok(sample) => Some(sample),
+            Err(NvmlError::ResetRequired) => {
+                Some(Sample { is_there: Some(true), defect: Some(Defect::NeedsReset), ..Sample::default() })
+            }
+            Err(_) => (gpu.vendor == Vendor::Nvidia).then(Sample::missing),
+        }
+    }
+
+    fn sample(&mut self, gpu: &Gpu, handles: &Handles<'a>) -> Result<Sample, NvmlError> {
+        let (card, device) = (&handles.card, handles.own());
+        let memory = match memory_info(device) {
+            Err(error @ (NvmlError::GpuLost | NvmlError::ResetRequired)) => return Err(error),
+            info => info.ok().map(|info| info.used),
+        };
+        let mut uses = processes::list(device);
+        if let Some(uses) = uses.as_mut().filter(|uses| !uses.is_empty()) {
+            processes::add_percentages(device, uses, self.sampled_until.entry(gpu.id.clone()).or_default());
+        }
+        let percent = match &handles.slice {
+            Some(slice) => self.percent_of_slice(gpu, card, slice),
+            None => card.utilization_rates().ok().map(|rates| rates.gpu),
+        };
+        Ok(Sample {
+            is_there: Some(true),
+            percent,
+            memory: if gpu.hardware.uses_system_memory {
+                uses.as_deref().and_then(total_memory)
+            } else {
+                memory
+            },
+            uses,
+            // A slice has no share of these that could be measured.
+            watts: device.power_usage().ok().map(|milliwatts| milliwatts / 1000),
+            millijoules: device.total_energy_consumption().ok(),
+            temperature: temperature(card),
+            throttle: throttle(card),
+            defect: defect(card),
+            has_display: has_display(card),
+            xids: Vec::new(),
+        })
+    }
+
+    /// Since the last reading. Only Hopper and later cards have these counters.
+    fn percent_of_slice(&mut self, gpu: &Gpu, card: &Device<'a>, slice: &Device) -> Option<u32> {
+        card.gpm_support().ok().filter(|is_supported| *is_supported)?;
+        let now = card.gpm_mig_sample(instance_ids(slice).ok()?.0).ok()?;
+        let before = self.counters.insert(gpu.id.clone(), now)?;
+        let metrics =
+            gpm_metrics_get(self.nvml, &before, &self.counters[&gpu.id], &[GpmMetricId::GraphicsUtil]);
+        Some(metrics.ok()?.pop()?.ok()?.value.round() as u32)
+    }
+}
+
+fn temperature(card: &Device) -> Option<Temperature> {
+    Some(Temperature {
+        celsius: card.temperature(TemperatureSensor::Gpu).ok()?,
+        limit: card.temperature_threshold(TemperatureThreshold::Slowdown).ok().filter(|limit| *limit > 0),
+    })
+}
+
+/// A busy card is nearly always held back by its power limit, so that is no news.
+fn throttle(card: &Device) -> Option<Throttle> {
+    let reasons = card.current_throttle_reasons().ok()?;
+    if reasons.intersects(ThrottleReasons::HW_THERMAL_SLOWDOWN | ThrottleReasons::SW_THERMAL_SLOWDOWN) {
+        Some(Throttle::Heat)
+    } else {
+        reasons.contains(ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN).then_some(Throttle::PowerSupply)
+    }
+}
+
+fn defect(card: &Device) -> Option<Defect> {
+    if has_remapping_failed(card) {
+        return Some(Defect::RemappingFailed);
+    }
+    // Drivers know this from 570 on.
+    let mut fields = card.field_values_for(&[FieldId(NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)]).ok()?;
+    let action = match fields.pop()?.ok()?.value.ok()? {
+        SampleValue::U32(action) => action.into(),
+        SampleValue::U64(action) => action,
+        _ => return None,
+    };
+    match action {
+        // To reset it, to stop its traffic with other cards, or both.
+        1 | 3 | 4 => Some(Defect::NeedsReset),
+        2 => Some(Defect::NeedsReboot),
+        _ => None,
+    }
+}
+
+/// Whether it has had no spare row of memory for a bad one. The card remembers that across reboots.
+fn has_remapping_failed(card: &Device) -> bool {
+    let Ok(call) = &card.nvml().lib().nvmlDeviceGetRemappedRows else { return false };
+    let (mut corrected, mut uncorrected, mut is_pending, mut has_failed) = (0, 0, 0, 0);
+    // SAFETY: the handle lives as long as `card`, and the call writes four unsigned ints.
+    let status =
+        unsafe { call(card.handle(), &mut corrected, &mut uncorrected, &mut is_pending, &mut has_failed) };
+    nvml_try(status).is_ok() && has_failed != 0
+}

@@ -1,0 +1,93 @@
+//! Which of the cards that were found are meant for work.
+
+use std::fmt;
+
+use model::{Gpu, Memory};
+
+/// No current card for computing has so little memory.
+const DISPLAY_CARD_MEMORY: Memory = Memory::gib(4);
+/// The cards for monitors that are also sold with more memory than that.
+const DISPLAY_CARD_TYPES: [&str; 2] = ["t1000", "a1000"];
+
+#[derive(Clone, Debug)]
+pub struct LeftOut {
+    pub gpu: Gpu,
+    pub why: &'static str,
+}
+
+impl fmt::Display for LeftOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Gpu { model, hardware, .. } = &self.gpu;
+        match &hardware.pci_address {
+            Some(address) => write!(f, "{model} at {address}: {}", self.why),
+            None => write!(f, "{model}: {}", self.why),
+        }
+    }
+}
+
+/// Leaves out built-in graphics and cards for monitors, unless the machine has nothing better. The others are numbered.
+/// The cards that were `known` before count as better too, so that none of these takes their place while their driver fails.
+pub fn for_work(found: &[Gpu], known: &[Gpu]) -> (Vec<Gpu>, Vec<LeftOut>) {
+    let missing = known.iter().filter(|known| found.iter().all(|gpu| gpu.id != known.id));
+    let best = found.iter().chain(missing).map(Class::of).max();
+    let (mut kept, mut left_out) = (Vec::new(), Vec::new());
+    for gpu in found.iter().cloned() {
+        match Class::of(&gpu) {
+            class if Some(class) == best => kept.push(Gpu { index: kept.len() as u32, ..gpu }),
+            Class::BuiltIn => {
+                left_out.push(LeftOut { gpu: unnumbered(gpu), why: "it is built into the CPU" })
+            }
+            _ => left_out.push(LeftOut { gpu: unnumbered(gpu), why: "it is a small card for monitors" }),
+        }
+    }
+    (kept, left_out)
+}
+
+fn unnumbered(gpu: Gpu) -> Gpu {
+    Gpu { index: u32::MAX, ..gpu }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Class {
+    BuiltIn,
+    ForMonitors,
+    ForWork,
+}
+
+impl Class {
+    fn of(gpu: &Gpu) -> Self {
+        let is_small = gpu.memory.is_some_and(|memory| memory <= DISPLAY_CARD_MEMORY);
+        if gpu.hardware.uses_system_memory {
+            Self::BuiltIn
+        } else if !gpu.hardware.is_slice && (is_small || DISPLAY_CARD_TYPES.contains(&gpu.kind.as_str())) {
+            Self::ForMonitors
+        } else {
+            Self::ForWork
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(cards: &[(&str, u64)]) -> Vec<String> {
+        let card = |(kind, gib): &(&str, u64)| {
+            let mut gpu = crate::gpus::simulated(7).remove(0);
+            (gpu.kind, gpu.memory) = (kind.to_string(), Some(Memory::gib(*gib)));
+            gpu.hardware.uses_system_memory = kind.starts_with("gfx");
+            gpu.hardware.is_slice = kind.contains('_');
+            gpu
+        };
+        let (kept, _) = for_work(&cards.iter().map(card).collect::<Vec<_>>(), &[]);
+        kept.iter().map(|gpu| format!("{} {}", gpu.index, gpu.kind)).collect()
+    }
+
+    #[test]
+    fn lesser_cards_are_left_out_only_beside_better_ones() {
+        assert_eq!(kept(&[("t400", 4), ("h100", 80), ("t1000", 8), ("gfx1036", 32)]), ["0 h100"]);
+        assert_eq!(kept(&[("gtx1650", 4), ("gfx90c", 8)]), ["0 gtx1650"]);
+        assert_eq!(kept(&[("gfx1151", 96)]), ["0 gfx1151"]);
+        assert_eq!(kept(&[("rtx2080", 8), ("a100", 80), ("a30_1g.4gb", 4)]).len(), 3);
+    }
+}

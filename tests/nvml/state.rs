@@ -1,0 +1,75 @@
+//! What happens on the stand-in's cards. Tests write it to files in the folder that `NVML_STAND_IN` names.
+//!
+//! | File, for the card `N` | Holds |
+//! | --- | --- |
+//! | `N.compute`, `N.graphics`, `N.mps` | A line `PID MEBIBYTES [PERCENT]` for each process |
+//! | `N.percent`, `N.watts`, `N.joules`, `N.celsius` | A reading |
+//! | `N.throttle`, `N.recovery`, `N.remapping-failed`, `N.compute-mode`, `N.display` | NVML's number for that state |
+//! | `N.xid` | `XID [INSTANCE]`, which is reported once, and only to a process that was listening already |
+//! | `N.lost` | Nothing: the card has fallen off the bus |
+//! | `hang`, `crash` | Nothing: listing processes blocks, or aborts the caller |
+//! | `mismatch` | Nothing: NVML doesn't start |
+//! | `cuda-error` | What starting CUDA fails with |
+
+use std::fs;
+use std::time::{Duration, SystemTime};
+
+use crate::machine::Device;
+
+/// A file's time can be a tick of the kernel's behind the clock.
+const TICK: Duration = Duration::from_millis(10);
+
+pub struct Process {
+    pub pid: u32,
+    pub mebibytes: u64,
+    pub percent: Option<u32>,
+}
+
+pub fn path(name: &str) -> Option<String> {
+    Some(format!("{}/{name}", std::env::var("NVML_STAND_IN").ok()?))
+}
+
+pub fn text(name: &str) -> Option<String> {
+    fs::read_to_string(path(name)?).ok()
+}
+
+pub fn is_set(name: &str) -> bool {
+    text(name).is_some()
+}
+
+pub fn number(device: &Device, name: &str) -> Option<u64> {
+    text(&format!("{}.{name}", device.name))?.trim().parse().ok()
+}
+
+/// As with the driver, a process that has ended is gone.
+pub fn processes(device: &Device, work: &str) -> Vec<Process> {
+    let process = |line: &str| {
+        let mut numbers = line.split(' ').map(|number| number.parse::<u32>().ok());
+        let (pid, mebibytes) = (numbers.next()??, numbers.next()??.into());
+        fs::read_to_string(format!("/proc/{pid}/status"))
+            .ok()
+            .filter(|status| !status.contains("(zombie)"))?;
+        Some(Process { pid, mebibytes, percent: numbers.next().flatten() })
+    };
+    text(&format!("{}.{work}", device.name)).unwrap_or_default().lines().filter_map(process).collect()
+}
+
+/// With the GPU instance that it happened in, if the card has slices.
+pub fn take_xid(card: &Device, listening_since: SystemTime) -> Option<(u64, Option<u32>)> {
+    let path = path(&format!("{}.xid", card.name))?;
+    fs::metadata(&path).ok()?.modified().ok().filter(|at| *at + TICK >= listening_since)?;
+    let text = fs::read_to_string(&path).ok()?;
+    let mut words = text.split_whitespace();
+    let xid = words.next()?.parse().ok()?;
+    fs::remove_file(path).ok()?;
+    Some((xid, words.next().and_then(|instance| instance.parse().ok())))
+}
+
+pub fn misbehave() {
+    while is_set("hang") {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    if is_set("crash") {
+        std::process::abort();
+    }
+}

@@ -1,0 +1,25 @@
+# On a DGX Spark the GPU's memory is the machine's, and counts towards a job's limit.
+# user: root
+# limit: 600
+# shellcheck source=tests/nvml/describe.sh
+. "$TESTS/nvml/describe.sh"
+on_machine dgx-spark
+configure </dev/null
+check
+start_guarded
+job --gpu-memory 100G
+install -m 666 /dev/null cards/0.compute
+submit_as ada A --gpus 1 --mem 2G --wrap 'echo $$ 1500 >cards/0.compute; ./park a; echo $$ 2500 >cards/0.compute; exec sleep 600'
+await prints 1500 eval 'rota status --json | jq .gpus[0].used_memory_mib'
+unpark a
+ended $A
+await grep killed slurm-$A.out
+grep '^rota: GPU' slurm-$A.out
+as ada rota why $A | grep -c 'its largest process on the GPU was killed'
+echo "-- what a stray holds on the GPU is missing for jobs without one too"
+occupy bob 0 ollama 5000
+await_seen '0 bob ollama stray'
+submit_as ada B --gpus 0 --mem 2G --wrap true
+await_reason $B Resources
+kill "$(pid ollama)"
+ended $B

@@ -1,0 +1,29 @@
+# MIG slices are GPUs of their own, and each is told only of its own errors.
+# user: root
+# limit: 600
+# shellcheck source=tests/nvml/describe.sh
+. "$TESTS/nvml/describe.sh"
+on_machine mig-a100
+configure </dev/null
+check
+start_guarded
+job --gpus a100:1
+submit_as ada A --gpus a100_3g.20gb:1 --wrap './cards.sh; ./park a'
+submit_as bob B --gpus a100_1g.5gb:1 --wrap './cards.sh; ./park b'
+parked a b
+echo "-- a stray takes one slice"
+occupy cyd 0-8 python
+await_seen '2 cyd python stray'
+rota status --json | jq -c '[.gpus[] | [.busy_percent, .used_memory_mib]]'
+echo "-- a program's error in one slice, and then the card's own"
+echo 31 7 >cards/0.xid
+await grep XID slurm-$B.out
+echo 48 2 >cards/0.xid
+await grep XID slurm-$A.out
+await grep 'XID 48' slurm-$B.out
+cat slurm-$A.out slurm-$B.out
+outages
+echo "-- the card stays open until its last job has ended"
+held_open
+unpark a b
+await prints /dev/nvidia1 held_open
