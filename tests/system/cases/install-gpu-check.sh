@@ -1,0 +1,10 @@
+# The check for real GPUs says so when there is none, fails, and still writes its report.
+# user: root
+mkdir bin
+program bin/nvidia-smi <<'END'
+#!/bin/sh
+echo "No devices were found"
+exit 6
+END
+PATH=$SCRATCH/bin:$PATH try /usr/bin/python3 "$TESTS/gpu/run"
+sed 1d rota-gpu-report.txt
