@@ -46,4 +46,4 @@ cards
 echo "-- CUDA fails for a process that can open the broken card, but a job can't, so the queue runs"
 stop_guarded TERM
 start_guarded
-job --gpus 1
+job --gpus 1 --time 5m
