@@ -77,9 +77,19 @@ look='echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER $(./probe-dev)'
 for where in --no-defaults --container=localhost/base --workspace=main; do quietly ada rota run --gpus 2 $where -- sh -c "$look"; done
 unpark c
 
-echo "-- a device that nothing has made since the boot is named"
-sed -i 's|^containerEdits:|&\n  deviceNodes: [{ path: /dev/nvidia-uvm }]|' /etc/cdi/nvidia.yaml
+echo "-- devices that nothing has made since the boot are made, or else named"
+sed -i 's|^containerEdits:|&\n  deviceNodes: [{ path: /dev/nvidia-uvm }, { path: /dev/nvidia-modeset }]|' /etc/cdi/nvidia.yaml
 said ada rota run --gpus 1 --container localhost/base -- true | grep -v gets
+mkdir driver && install -m 4755 /bin/mknod driver/mknod
+program driver/nvidia-modprobe <<END
+#!/bin/sh
+case "\$*" in
+  '-u -c 0') exec $PWD/driver/mknod -m 666 /dev/nvidia-uvm c 195 253 ;;
+  -m) exec $PWD/driver/mknod -m 666 /dev/nvidia-modeset c 195 254 ;;
+esac
+END
+PATH=$PWD/driver:$PATH quietly ada rota run --gpus 1 --container localhost/base -- ls /dev/nvidia-modeset /dev/nvidia-uvm
+rm -r driver /dev/nvidia-modeset /dev/nvidia-uvm
 
 echo "-- on a machine with both vendors' cards, Apptainer gets the flag for the job's"
 mknod -m 666 /dev/nvidiactl c 195 255 && mknod -m 666 /dev/kfd c 195 254

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use model::{Failure, Kind, Software, Vendor};
 use rustix::fs::Access;
@@ -71,8 +72,8 @@ pub(super) fn podman_devices(engine: &Path) -> Result<Vec<String>, Failure> {
         .collect())
 }
 
-/// The device nodes in NVIDIA's description for containers, if that can be used. It fails if one of them is missing,
-/// since nothing in a rootless container could make it.
+/// The device nodes in NVIDIA's description for containers, if that can be used. It fails if one of them is missing
+/// and can't be made.
 fn cdi_devices(engine: &Path) -> Result<Option<Vec<PathBuf>>, Failure> {
     let Some((file, text)) = cdi_spec() else {
         if Path::new("/dev/nvidiactl").exists() {
@@ -98,6 +99,7 @@ fn cdi_devices(engine: &Path) -> Result<Option<Vec<PathBuf>>, Failure> {
         );
         return Ok(None);
     }
+    devices.iter().filter(|device| !device.exists()).for_each(|device| make_device(device));
     match devices.iter().find(|device| !device.exists()) {
         None => Ok(Some(devices)),
         Some(missing) => {
@@ -107,11 +109,24 @@ fn cdi_devices(engine: &Path) -> Result<Option<Vec<PathBuf>>, Failure> {
                 missing.display()
             );
             Err(Failure::new(Kind::System, message).hint(format!(
-                "after a boot, `nvidia-modprobe -c 0 -u` and `nvidia-modprobe -m` make the driver's devices\n\
-                 if a card has gone, {GENERATE}"
+                "it takes the driver's program nvidia-modprobe to make that; if a card has gone, {GENERATE}"
             )))
         }
     }
+}
+
+/// NVIDIA's libraries run this setuid program for a node that nobody has needed since the boot. Inside a rootless
+/// container it has no rights, so it is run beforehand. The caller checks whether that has helped.
+fn make_device(device: &Path) {
+    let name = folders::name_of(device);
+    let arguments = match name.strip_prefix("nvidia") {
+        Some("-modeset") => vec!["-m"],
+        Some("-uvm" | "-uvm-tools") => vec!["-u", "-c", "0"],
+        Some("ctl") => vec!["-c", "255"],
+        Some(minor) if minor.parse::<u8>().is_ok() => vec!["-c", minor],
+        _ => return,
+    };
+    let _ = Command::new("nvidia-modprobe").args(arguments).output();
 }
 
 /// Its file and its text.
