@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# For the two cases about the packages. For the guest alone.
+# For the cases about the packages. For the guest alone.
 [ "$(systemd-detect-virt)/$(grep -ow rota.package /proc/cmdline)" = qemu/rota.package ] || die "this is not the guest of tests/vm/run"
 
 # dee COMMAND: in a real login, with the key that Rota keeps for her.
