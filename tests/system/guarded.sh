@@ -103,11 +103,11 @@ nvml_users() {
 # outages: why each card is out of service.
 outages() { rota status --json | jq -c '[.gpus[].out_of_service.why]'; }
 
-# rounds: returns once the guard has made a whole round that began after the call.
+# rounds [DEVICE-NUMBER]: returns once the guard has made a whole round that began after the call. It uses GPU 2 for that.
 rounds() {
   local percent
   for percent in 98 99; do
-    echo $percent >cards/2.percent
+    echo $percent >"cards/${1:-2}.percent"
     await prints $percent eval 'rota status --json | jq .gpus[2].busy_percent'
   done
 }

@@ -12,6 +12,7 @@ use crate::machine::{field, read};
 pub(crate) struct Status {
     pub pid: i32,
     pub name: String,
+    pub real_uid: u32,
     pub parent: i32,
     pub session: i32,
     pub resident_bytes: u64,
@@ -33,6 +34,7 @@ impl Status {
         Some(Self {
             pid,
             name: value("Name:")?.into(),
+            real_uid: field(&text, "Uid:")? as u32,
             parent: field(&text, "PPid:")? as i32,
             session: field(&text, "NSsid:").unwrap_or(0) as i32,
             resident_bytes: field(&text, "VmRSS:").unwrap_or(0) * 1024,

@@ -28,6 +28,9 @@ echo "-- the daemon can start no thread and no process"
 submit_as ada C --hold --array 1-3 -o /dev/null --wrap true
 strace -f -o /dev/null -p $OWN_DAEMON -e trace=clone,clone3,vfork -e inject=clone,clone3,vfork:error=EAGAIN 2>strace.log &
 await grep -q attached strace.log
+# With its spare supervisor it would need neither.
+pkill -KILL -P $OWN_DAEMON rota-supervisor
+await eval "! pgrep -P $OWN_DAEMON --runstates R,S,D rota-supervisor"
 await scontrol release "$C"
 start_problem "$C" | grep -o "Resource temporarily unavailable"
 kill_children $!

@@ -3,6 +3,7 @@
 //! Each is this program again, with a socket as its standard input. It reads one [`Task`] from the socket, answers on it,
 //! and exits when the other end is closed, even in the middle of a call.
 
+use std::ffi::CStr;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
@@ -28,6 +29,7 @@ use super::{device_path, nvidia, reader};
 
 /// The hidden verb that runs [`main`].
 pub const VERB: &str = "gpu-driver";
+pub(super) const PROCESS_NAME: &CStr = c"rota-gpu-driver";
 /// A driver without persistence mode takes up to three seconds to wake each card.
 const WAKING_PATIENCE: Duration = Duration::from_secs(60);
 /// How long dropping a process waits for it to end. One that is stuck in the kernel never does.
@@ -158,6 +160,7 @@ fn spawn(task: &Task, socket: UnixStream) -> io::Result<Child> {
 
 /// The child's side.
 pub fn main() -> Result<(), Failure> {
+    let _ = nix::sys::prctl::set_name(PROCESS_NAME);
     let serve = || -> io::Result<()> {
         let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         let mut wire = Wire::new(socket.try_clone()?);

@@ -5,12 +5,13 @@ use std::fs;
 use model::{DeviceNumber, Gpu, Memory, Vendor};
 use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, statx};
 
+use super::driver_process::PROCESS_NAME;
 use super::{Use, Work, own_device};
 use crate::machine::{field, read};
 use crate::processes;
 
 /// For each card, the processes that have it open. The fence can't take that from them.
-/// This process and its children are left out, since they open the cards only to read them.
+/// Rota's own are left out, since they open the cards only to read them.
 pub fn openers(gpus: &[&Gpu]) -> Vec<Vec<Use>> {
     let mut found = vec![Vec::<Use>::new(); gpus.len()];
     if gpus.iter().all(|gpu| gpu.devices.is_empty()) {
@@ -32,9 +33,13 @@ pub fn openers(gpus: &[&Gpu]) -> Vec<Vec<Use>> {
     found
 }
 
+/// Several daemons can share a machine, so the driver processes of any other that runs as root count too.
 fn is_ours(pid: i32) -> bool {
     let own = std::process::id() as i32;
-    pid == own || processes::Status::of(pid).is_some_and(|status| status.parent == own)
+    let is_reader = |status: processes::Status| {
+        status.parent == own || (status.real_uid == 0 && status.name.as_bytes() == PROCESS_NAME.to_bytes())
+    };
+    pid == own || processes::Status::of(pid).is_some_and(is_reader)
 }
 
 fn opens(device: DeviceNumber, gpu: &Gpu) -> bool {

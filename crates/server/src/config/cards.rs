@@ -74,7 +74,8 @@ pub(super) fn listed(
             Some(uuid) => real.uuid.as_ref() == Some(uuid),
             None => gpus::own_device(real) == Some(device),
         };
-        if let Some(real) = found.gpus.iter().find(is_it) {
+        let is_of_the_vendor = |real: &&Gpu| [Vendor::Unknown, real.vendor].contains(&gpu.vendor);
+        if let Some(real) = found.gpus.iter().filter(is_of_the_vendor).find(is_it) {
             if !real.devices.is_empty() && !real.devices.contains(&device) {
                 warnings.push(format!(
                     "{}: the card with this UUID has another device now, which is used instead",

@@ -16,9 +16,10 @@ const DESKTOPS: [&str; 15] = [
     "Hyprland", "cinnamon", "cosmic-comp", "systemd", "systemd-logind",
 ];
 #[rustfmt::skip]
-const MONITORS: [&str; 17] = [
+const MONITORS: [&str; 18] = [
     "nvidia-smi", "nvidia-persiste", "nvidia-powerd", "nvidia-settings", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter",
     "nvidia-cuda-mps", "nvtop", "nvitop", "gpustat", "btop", "glances", "netdata", "rocm-smi", "amd-smi", "radeontop",
+    "rota-gpu-driver",
 ];
 /// Anyone can name a program as they like, and a simulator only draws. So what one user holds above this is work after all.
 const ALLOWANCE: Memory = Memory::gib(1);

@@ -175,6 +175,7 @@ mod tests {
             .unwrap();
         let mut profile = Profile::default();
         profile.add(quarter, quarter, model::Point { watts: Some(100.0), ..Default::default() }, quarter);
+        profile.add_energy(90_000.0);
         (0..=PROFILES_WITH_POINTS)
             .for_each(|job| store.save_profile(JobId(job), 0, &profile, Time(job.into())).unwrap());
 
