@@ -25,8 +25,8 @@ def discovery_agrees_with_nvidia_smi(lab: Lab) -> str:
     cards = {card["uuid"]: card for card in nvidia_smi.query(lab.log, "uuid,index,name,memory.total,pci.bus_id")}
     found = {gpu["id"]: gpu for gpu in json.loads(lab.root("status", "--json"))["gpus"]}
     left_out = re.findall(r"Left out.*", lab.root("serve", "--check", "--config", "rota.toml"))
-    for uuid, card in units.items():
-        address = cards[card]["pci.bus_id"].lower().partition(":")[2]
+    for uuid, card_uuid in units.items():
+        address = cards[card_uuid]["pci.bus_id"].lower().partition(":")[2]
         expect(uuid in found or any(address in line for line in left_out), f"{uuid} was neither found nor left out")
     whole = [gpu for gpu in found.values() if gpu["id"] in cards]
     numbers = {gpu["index"]: int(cards[gpu["id"]]["index"]) for gpu in whole}
@@ -34,9 +34,16 @@ def discovery_agrees_with_nvidia_smi(lab: Lab) -> str:
     for gpu in whole:
         card, memory = cards[gpu["id"]], nvidia_smi.number(cards[gpu["id"]]["memory.total"])
         expect(gpu["model"] == card["name"], f"Rota calls the {card['name']} {gpu['model']}")
-        expect(memory is None or abs(gpu["memory_mib"] - memory) <= 1, f"GPU {gpu['index']} has {gpu['memory_mib']} MiB, not {memory}")
+        expect(
+            memory is None or abs(gpu["memory_mib"] - memory) <= 1,
+            f"GPU {gpu['index']} has {gpu['memory_mib']} MiB, not {memory}",
+        )
         own = {numbers[link["gpu"]]: link["nvlinks"] for link in gpu["links"]}
-        theirs = {other: links.get((numbers[gpu["index"]], other)) for other in numbers.values() if other != numbers[gpu["index"]]}
+        theirs = {
+            other: links.get((numbers[gpu["index"]], other))
+            for other in numbers.values()
+            if other != numbers[gpu["index"]]
+        }
         expect(own == theirs, f"GPU {gpu['index']} has the NVLinks {own}, not {theirs}")
     return ", ".join([f"{gpu['type']} ({gpu['memory_mib']} MiB)" for gpu in found.values()] + left_out)
 
@@ -55,7 +62,9 @@ def some_gpu_is_free(lab: Lab) -> str:
 
 def doctor_proves_confinement(lab: Lab) -> str:
     findings = json.loads(lab.root("doctor", "--json", check=False))
-    ours = [finding for finding in findings if finding["subject"] in ("driver", "guard", "cgroups", "service", "test job")]
+    ours = [
+        finding for finding in findings if finding["subject"] in ("driver", "guard", "cgroups", "service", "test job")
+    ]
     problems = [finding["words"] for finding in ours if finding["grade"] == "problem"]
     expect(not problems, "; ".join(problems))
     proofs = [finding["words"] for finding in ours if "started CUDA" in finding["words"]]
@@ -70,7 +79,9 @@ def each_job_gets_its_own_gpu(lab: Lab) -> str:
         (seen,) = lab.finish(job)
         given = gpus[int(seen["given"])]["id"]
         is_slice = given.startswith("MIG-")
-        expect(seen["variable"] == (given if is_slice else "0"), f"job {job} got CUDA_VISIBLE_DEVICES={seen['variable']}")
+        expect(
+            seen["variable"] == (given if is_slice else "0"), f"job {job} got CUDA_VISIBLE_DEVICES={seen['variable']}"
+        )
         expect(len(seen["uuids"]) == 1, f"job {job} sees {len(seen['uuids'])} GPUs")
         expect(is_slice or seen["uuids"] == [given], f"job {job} was given {given}, and computed on {seen['uuids']}")
     return f"{len(jobs)} of {len(jobs)}"
@@ -83,9 +94,18 @@ def training_is_read_as_nvidia_smi_reads_it(lab: Lab) -> str:
 
     def busy_gpu() -> Any:
         gpu = next(gpu for gpu in lab.gpus() if gpu["job"] == int(job))
-        return gpu if gpu["busy_percent"] != 0 and any(process["job"] == int(job) for process in gpu["processes"] or []) else None
+        return (
+            gpu
+            if gpu["busy_percent"] != 0 and any(process["job"] == int(job) for process in gpu["processes"] or [])
+            else None
+        )
 
-    fields = {"memory.used": ("used_memory_mib", 256), "utilization.gpu": ("busy_percent", 25), "power.draw": ("watts", 50), "temperature.gpu": ("celsius", 5)}
+    fields = {
+        "memory.used": ("used_memory_mib", 256),
+        "utilization.gpu": ("busy_percent", 25),
+        "power.draw": ("watts", 50),
+        "temperature.gpu": ("celsius", 5),
+    }
 
     def agreeing_readings() -> str | None:
         gpu = wait_for("the job's process to be seen at work", busy_gpu)
@@ -93,8 +113,12 @@ def training_is_read_as_nvidia_smi_reads_it(lab: Lab) -> str:
         cards = {card["uuid"]: card for card in nvidia_smi.query(lab.log, ",".join(["uuid", *fields]))}
         if gpu["id"] not in cards:
             return "a MIG slice, of which nvidia-smi's query has no readings"
-        pairs = {key: (gpu[key], nvidia_smi.number(cards[gpu["id"]][field]), slack) for field, (key, slack) in fields.items()}
-        if all(theirs is None or (own is not None and abs(own - theirs) <= slack) for own, theirs, slack in pairs.values()):
+        pairs = {
+            key: (gpu[key], nvidia_smi.number(cards[gpu["id"]][field]), slack) for field, (key, slack) in fields.items()
+        }
+        if all(
+            theirs is None or (own is not None and abs(own - theirs) <= slack) for own, theirs, slack in pairs.values()
+        ):
             return ", ".join(f"{key} {own} (nvidia-smi {theirs})" for key, (own, theirs, _) in pairs.items())
         return None
 
@@ -135,10 +159,14 @@ def a_booking_opens_the_gpu_and_a_stray_is_found(lab: Lab) -> str:
         expect(seen["works"], f"the holder could not use the GPU: {seen}")
     finally:
         lab.user("bookings", "release", booking)
-    strays = wait_for("the stray", lambda: [process for process in lab.gpus()[0]["processes"] or [] if process["right"] == "stray"])
+    strays = wait_for(
+        "the stray", lambda: [process for process in lab.gpus()[0]["processes"] or [] if process["right"] == "stray"]
+    )
     expect((strays[0]["pid"], strays[0]["user"]) == (lab.logins[-1].pid, USER), f"the stray is given as {strays[0]}")
     alike = [gpu for gpu in lab.gpus() if gpu["type"] == lab.gpus()[0]["type"]]
-    job = lab.user("run", "--detach", "--gpus", f"{alike[0]['type']}:{len(alike)}", *SMALL.split(), "--", "true").strip()
+    job = lab.user(
+        "run", "--detach", "--gpus", f"{alike[0]['type']}:{len(alike)}", *SMALL.split(), "--", "true"
+    ).strip()
     expect(lab.state(job) == "PENDING", "a job started on the stray's GPU")
     lab.logins[-1].kill()
     lab.finish(job)
@@ -159,7 +187,9 @@ def a_suspended_gpu_is_closed(lab: Lab) -> str:
     def held() -> set[str]:
         found = lab.log.run(["pgrep", "--parent", str(lab.server.pid)], check=False, quiet=True).split()
         folders = [f"/proc/{pid}/fd" for pid in [lab.server.pid, *found]]
-        devices = lab.log.run(["find", *folders, "-lname", "/dev/nvidia[0-9]*", "-printf", "%l\\n"], check=False, quiet=True)
+        devices = lab.log.run(
+            ["find", *folders, "-lname", "/dev/nvidia[0-9]*", "-printf", "%l\\n"], check=False, quiet=True
+        )
         return set(devices.split())
 
     units, gpus, before = nvidia_smi.units(lab.log), lab.gpus(), held()
@@ -167,7 +197,10 @@ def a_suspended_gpu_is_closed(lab: Lab) -> str:
     expect(before, "Rota has no GPU open even now, so this check proves nothing")
     lab.root("admin", "suspend", *suspended, "--reason", "a test")
     try:
-        wait_for("the other GPUs to be read without it", lambda: held() < before and all(gpu["processes"] is not None for gpu in lab.gpus()[len(suspended) :]))
+        wait_for(
+            "the other GPUs to be read without it",
+            lambda: held() < before and all(gpu["processes"] is not None for gpu in lab.gpus()[len(suspended) :]),
+        )
         closed = before - held()
     finally:
         lab.root("admin", "resume", *suspended)

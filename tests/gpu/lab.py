@@ -44,7 +44,14 @@ class Log:
         """Returns the standard output. A quiet command is logged only if it fails."""
         try:
             done = subprocess.run(
-                command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=PATIENCE, **options
+                command,
+                check=False,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=PATIENCE,
+                **options,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise Failed(f"cannot run {command[0]}: {error}") from None
@@ -81,11 +88,13 @@ class Lab:
         self.logins: list[subprocess.Popen[bytes]] = []
 
     def __enter__(self) -> Lab:  # noqa: PYI034
-        try:
-            self.set_up()
-        except BaseException as error:
-            self.cleanup.close()
-            raise Failed(f"cannot set up: {error}") if isinstance(error, OSError) else error from None
+        with contextlib.ExitStack() as unless_set_up:
+            unless_set_up.callback(self.cleanup.close)
+            try:
+                self.set_up()
+            except OSError as error:
+                raise Failed(f"cannot set up: {error}") from None
+            unless_set_up.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -96,11 +105,24 @@ class Lab:
         self.folder = Path(tempfile.mkdtemp(prefix="rota-gpu.", dir="/var/tmp"))
         self.cleanup.callback(shutil.rmtree, self.folder)
         self.folder.chmod(0o755)
-        self.home, self.rota, self.workload = self.folder / "home", str(self.folder / "rota"), str(self.folder / "workload.py")
-        for source, copy in [(self.given_rota, self.rota), (str(Path(__file__).with_name("workload.py")), self.workload)]:
+        self.home, self.rota, self.workload = (
+            self.folder / "home",
+            str(self.folder / "rota"),
+            str(self.folder / "workload.py"),
+        )
+        for source, copy in [
+            (self.given_rota, self.rota),
+            (str(Path(__file__).with_name("workload.py")), self.workload),
+        ]:
             os.chmod(shutil.copyfile(source, copy), 0o755)
-        self.environment = {name: os.environ[name] for name in os.environ if not name.startswith(("CUDA_VISIBLE", "SLURM_", "ROTA_", "XDG_"))}
-        self.environment.update(ROTA_SOCKET=str(self.folder / "rota.sock"), HOME=str(self.home), USER=USER, LOGNAME=USER)
+        self.environment = {
+            name: os.environ[name]
+            for name in os.environ
+            if not name.startswith(("CUDA_VISIBLE", "SLURM_", "ROTA_", "XDG_"))
+        }
+        self.environment.update(
+            ROTA_SOCKET=str(self.folder / "rota.sock"), HOME=str(self.home), USER=USER, LOGNAME=USER
+        )
 
         if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS) != 0:
             raise Failed(f"cannot make a mount namespace: {os.strerror(ctypes.get_errno())}")
@@ -150,7 +172,9 @@ class Lab:
             self.mount("-t", "tmpfs", "-o", "mode=755", "none", str(folder))
             for name, original in originals.items():
                 (folder / name).mkdir()
-                self.mount("--no-canonicalize", "--rbind", f"/proc/self/fd/{original}", str(folder / name), pass_fds=[original])
+                self.mount(
+                    "--no-canonicalize", "--rbind", f"/proc/self/fd/{original}", str(folder / name), pass_fds=[original]
+                )
 
     def configure(self, ignored: list[str]) -> None:
         (self.folder / "rota.toml").write_text(
@@ -166,9 +190,18 @@ class Lab:
     @contextlib.contextmanager
     def daemon(self) -> Iterator[None]:
         output = self.folder / "daemon.log"
-        command = [self.rota, "serve", "--config", str(self.folder / "rota.toml"), "--state", str(self.folder / "state")]
+        command = [
+            self.rota,
+            "serve",
+            "--config",
+            str(self.folder / "rota.toml"),
+            "--state",
+            str(self.folder / "state"),
+        ]
         with output.open("w") as file:
-            self.server = subprocess.Popen(command, stdout=file, stderr=file, env=self.environment, cwd="/", start_new_session=True)
+            self.server = subprocess.Popen(
+                command, stdout=file, stderr=file, env=self.environment, cwd="/", start_new_session=True
+            )
         try:
             wait_for("the daemon", lambda: "Try this" in output.read_text() or self.server.poll() is not None)
             if self.server.poll() is not None:
@@ -231,5 +264,13 @@ class Lab:
         output = self.folder / f"login-{time.monotonic_ns()}"
         with output.open("w") as file:
             command = [self.python, self.workload, *workload]
-            self.logins.append(subprocess.Popen(command, stdout=file, stderr=file, env=self.environment, cwd=self.home, preexec_fn=enter))  # noqa: PLW1509
+            login = subprocess.Popen(
+                command,
+                stdout=file,
+                stderr=file,
+                env=self.environment,
+                cwd=self.home,
+                preexec_fn=enter,  # noqa: PLW1509 (this program has no threads)
+            )
+        self.logins.append(login)
         return output

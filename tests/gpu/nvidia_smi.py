@@ -29,7 +29,8 @@ def number(text: str) -> float | None:
 
 def units(log: Log) -> dict[str, str]:
     """The UUID of each whole card and MIG slice, with that of the card that it is on."""
-    found, card = {}, ""
+    found: dict[str, str] = {}
+    card = ""
     for uuid in re.findall(r"UUID: ([^)]+)", log.run(["nvidia-smi", "--list-gpus"])):
         if uuid.startswith("MIG-"):
             found.pop(card, None)

@@ -13,7 +13,7 @@ if sys.argv[1] in ("try", "hold"):
     # As a user would who wants a GPU that is not theirs.
     os.environ["CUDA_VISIBLE_DEVICES"] = sys.argv[2]
 
-import torch  # noqa: E402
+import torch
 
 WIDTH = 2048
 
@@ -82,7 +82,9 @@ def resume():
     signals = []
     signal.signal(signal.SIGUSR1, lambda number, _frame: signals.append(number))
     training, checkpoint = Training(), Path("checkpoint.pt")
-    batches = torch.utils.data.DataLoader(torch.randn(4096, WIDTH), batch_size=64, num_workers=2, persistent_workers=True)
+    batches = torch.utils.data.DataLoader(
+        torch.randn(4096, WIDTH), batch_size=64, num_workers=2, persistent_workers=True
+    )
     if checkpoint.exists():
         saved = torch.load(checkpoint)
         training.model.load_state_dict(saved["model"])

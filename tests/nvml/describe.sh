@@ -28,8 +28,15 @@ cover() { printf '%s\n' "${@:2}" >"proc.${1##*/}" && mount --bind "proc.${1##*/}
 
 # --- For the cases
 
-# on_machine [NAME]: without a name, the case describes the cards itself.
+# on_machine NAME
 on_machine() {
+  on_machine_without_cards
+  # shellcheck source=/dev/null
+  . "$TESTS/nvml/machines/$1.sh"
+}
+
+# For a case that describes the cards itself.
+on_machine_without_cards() {
   local folder
   LAB=$SCRATCH "$TESTS/private-dev" || die "cannot make a /dev"
   rm /dev/nvidia?
@@ -37,8 +44,6 @@ on_machine() {
     mount -t tmpfs -o mode=755 machine $folder || die "cannot cover $folder"
   done
   : >cards/machine
-  # shellcheck source=/dev/null
-  [ $# = 0 ] || . "$TESTS/nvml/machines/$1.sh"
 }
 
 # The cards are found, not listed.

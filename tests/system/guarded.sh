@@ -103,11 +103,12 @@ nvml_users() {
 # outages: why each card is out of service.
 outages() { rota status --json | jq -c '[.gpus[].out_of_service.why]'; }
 
-# rounds [DEVICE-NUMBER]: returns once the guard has made a whole round that began after the call. It uses GPU 2 for that.
+# rounds: returns once the guard has made a whole round that began after the call.
+# It changes the readings of GPU 2, whose device number is 2 unless MINOR_OF_GPU_2 says otherwise.
 rounds() {
   local percent
   for percent in 98 99; do
-    echo $percent >"cards/${1:-2}.percent"
+    echo $percent >"cards/${MINOR_OF_GPU_2:-2}.percent"
     await prints $percent eval 'rota status --json | jq .gpus[2].busy_percent'
   done
 }

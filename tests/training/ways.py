@@ -8,11 +8,12 @@ import sys
 
 import lightning
 import torch
+from lightning.fabric.plugins.environments import SLURMEnvironment
 
 cards = [int(number) for number in os.environ["CUDA_VISIBLE_DEVICES"].split(",")]
 fabric = lightning.Fabric(accelerator="cpu", devices=len(cards), strategy="ddp")
 environment = fabric.strategy.cluster_environment
-starter = "Slurm" if environment.creates_processes_externally else "Lightning"
+starter = "Slurm" if isinstance(environment, SLURMEnvironment) else "Lightning"
 if starter == "Slurm" and "SLURM_STEP_ID" not in os.environ and environment.world_size() > 1:
     outcome = f"would wait for {environment.world_size()} tasks of srun"
 else:

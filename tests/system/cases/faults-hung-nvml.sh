@@ -3,7 +3,7 @@
 # limit: 600
 # shellcheck source=tests/nvml/describe.sh
 . "$TESTS/nvml/describe.sh"
-on_machine
+on_machine_without_cards
 # No other lab has these device numbers, so none takes this case's opener for a user of its own cards.
 for card in 0 1 2; do
   nvidia_card name="NVIDIA A100-PCIE-40GB" mebibytes=40960 bus=00000000:${card}1:00.0 minor=2$card uuid="GPU-$(uuid $card)"
@@ -40,7 +40,7 @@ for trouble in hang crash; do
   ended $A
   cat slurm-$A.out
   rm cards/$trouble
-  rounds 22
+  MINOR_OF_GPU_2=22 rounds
   seen
 done
 told cyd | grep -A1 'GPU driver'

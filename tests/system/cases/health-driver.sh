@@ -3,7 +3,7 @@
 # limit: 600
 # shellcheck source=tests/nvml/describe.sh
 . "$TESTS/nvml/describe.sh"
-on_machine
+on_machine_without_cards
 nvidia_card name="NVIDIA A100-SXM4-80GB" mebibytes=81920 bus=00000000:3B:00.0 minor=1 uuid="GPU-$(uuid 1)"
 nvidia_card name="NVIDIA TITAN RTX" mebibytes=24576 bus=00000000:86:00.0 minor=0 uuid="GPU-$(uuid 0)"
 configure </dev/null

@@ -3,7 +3,7 @@
 # limit: 120
 # shellcheck source=tests/nvml/describe.sh
 . "$TESTS/nvml/describe.sh"
-on_machine
+on_machine_without_cards
 for n in 0 1 2; do nvidia_card name="NVIDIA A100-PCIE-40GB" mebibytes=40960 bus="00000000:${n}1:00.0" minor=$n uuid="GPU-$(uuid $n)"; done
 show() { jq -r --arg subjects "$1" '.[] | select(.subject | test($subjects)) | "\(.grade) \(.subject): \(.words)", "  " + (.mend // empty)' | sed -E 's/job [0-9]+/job N/'; }
 configure <<<'mode = "fence"'

@@ -33,4 +33,4 @@ await_seen '0 cyd client stray'
 seen | grep '^0'
 echo "-- shards need a compute mode that admits several processes"
 echo 3 >cards/1.compute-mode
-LD_LIBRARY_PATH=$NVML NVML_STAND_IN=$SCRATCH/cards rota serve --check --config own.toml 2>&1 >/dev/null
+{ LD_LIBRARY_PATH=$NVML NVML_STAND_IN=$SCRATCH/cards rota serve --check --config own.toml >/dev/null; } 2>&1

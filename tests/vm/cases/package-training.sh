@@ -9,7 +9,7 @@
 PATIENCE=900
 packages=$TESTS/../packages
 python=$PYTORCH/conda/bin/python
-mkdir -p "$PYTORCH" && mount -o ro /dev/vdb "$PYTORCH" || die "cannot mount PyTorch's disk"
+mount --mkdir -o ro /dev/vdb "$PYTORCH" || die "cannot mount PyTorch's disk"
 
 dpkg -i "$packages"/gpurota_*-1_*.deb >/dev/null
 ssh-keygen -q -t ed25519 -N '' -f /root/key
