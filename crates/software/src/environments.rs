@@ -119,6 +119,8 @@ pub fn used(spec: &Spec, program: &Program, variables: &Environment) -> Vec<Used
         .into_iter()
         .filter_map(|(sort, folder)| folder.filter(|folder| sort.is_at(folder.as_ref())))
         .filter_map(|folder| usable(folder.as_ref(), false))
+        // At a retry, one of the first job's may have been removed, although it is still active.
+        .chain(spec.environments.iter().filter(|earlier| !earlier.is_required_by_script).cloned())
         .filter(|environment| environment.is_on_path(variables));
     let mut used = Vec::new();
     for environment in active.chain(activated_by_script(spec, program, variables)) {

@@ -94,6 +94,13 @@ scontrol release "$B" && ended "$B" && plain <b.log
 remember R "$(quietly ada rota retry "$B")" && ended "$R"
 scontrol release "$C" && ended "$C" && plain <c.log
 
+echo "-- a retry from a shell in which the removed environment is still active"
+ada /usr/bin/python3 -m venv --without-pip ~ada/envs/active
+in_venv() { VIRTUAL_ENV=~ada/envs/active PATH=~ada/envs/active/bin:$PATH quietly ada "$@"; }
+remember E "$(in_venv rota run --detach -- python3 -c 'exit(3)')" && ended "$E"
+rm -r ~ada/envs/active
+remember F "$(in_venv rota retry "$E")" && ended "$F"
+
 echo "-- removing one that is in use"
 submit_as ada D --hold -o d.log <<<$'#!/bin/bash\nconda activate vision\npython3 -c "print(1)"'
 submit_as ada A --hold -o a.log <<<$'#!/bin/sh\n#ROTA --conda vision\npython3 -c "print(1)"'

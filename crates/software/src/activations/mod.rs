@@ -22,6 +22,8 @@ const LARGEST_FILE: u64 = 256 << 10;
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 /// A command with one of these words may make the environment that is activated after it.
 const MAKING: [&str; 4] = ["create", "sync", "venv", "virtualenv"];
+/// These may make it too, if they name its folder or one above it.
+const COPYING: [&str; 4] = ["cp", "rsync", "tar", "unzip"];
 
 pub(crate) struct Activation {
     /// `None` if there is no such environment, or if only running the script could tell which is meant.
@@ -33,11 +35,20 @@ pub(crate) struct Activation {
 pub(crate) fn find(spec: &Spec, program: &Program, environment: &Environment) -> Vec<Activation> {
     let mut variables: BTreeMap<String, String> =
         environment.iter().map(|(name, value)| (name.clone(), value.lossy().into())).collect();
+    // A job that submits another has values of its own for these.
+    variables.retain(|name, _| name != "TMPDIR" && !name.starts_with("SLURM_") && !name.starts_with("PBS_"));
     variables
         .extend(["SLURM_SUBMIT_DIR", "PBS_O_WORKDIR"].map(|name| (name.into(), spec.submit_dir.clone())));
     variables.insert("PWD".into(), spec.work_dir.clone());
-    let mut reader =
-        Reader { environment, variables, conda_root: None, has_made_one: false, files: 0, found: Vec::new() };
+    let mut reader = Reader {
+        environment,
+        variables,
+        conda_root: None,
+        has_made_one: false,
+        copied_to: Vec::new(),
+        files: 0,
+        found: Vec::new(),
+    };
     let arguments = program.arguments.iter().map(|word| word.lossy().into_owned());
     match &program.script {
         Some(script) => {
@@ -57,6 +68,8 @@ struct Reader<'a> {
     /// The installation whose `conda.sh` or `activate` has been sourced.
     conda_root: Option<PathBuf>,
     has_made_one: bool,
+    /// The folders that a copying command may have written to.
+    copied_to: Vec<PathBuf>,
     files: usize,
     found: Vec<Activation>,
 }
@@ -65,7 +78,7 @@ impl Reader<'_> {
     fn read(&mut self, script: &str, mut is_all_optional: bool, depth: usize) {
         for Command { words, is_optional } in commands(script).into_iter().filter(|_| depth <= DEEPEST) {
             // Most `.bashrc` files return early in a script.
-            is_all_optional |= words[0] == "return";
+            is_all_optional |= words[0] == "return" && depth > 0;
             self.follow(&words, is_all_optional || is_optional, depth);
         }
     }
@@ -84,6 +97,7 @@ impl Reader<'_> {
             _ if words.iter().all(|word| assignment(word).is_some()) => self.assign(&words, is_optional),
             _ => {
                 self.has_made_one |= words.iter().any(|word| MAKING.contains(word));
+                self.note_copying(&words);
                 // Behind any other command, such as ssh or apptainer, a shell may see other files.
                 let is_launched = |place: usize| {
                     ["exec", "srun"].contains(&words[0])
@@ -96,6 +110,16 @@ impl Reader<'_> {
                     self.run_shell(&words[place + 1..], is_optional, depth);
                 }
             }
+        }
+    }
+
+    fn note_copying(&mut self, words: &[&str]) {
+        let program = file_name(words[0]);
+        if COPYING.contains(&program) {
+            let unpacks_here =
+                ["tar", "unzip"].contains(&program) && !words.contains(&"-C") && !words.contains(&"-d");
+            let named = words[1..].iter().copied().chain(unpacks_here.then_some("."));
+            self.copied_to.extend(Vec::from_iter(named.filter_map(|word| self.path(word))));
         }
     }
 
@@ -171,7 +195,10 @@ impl Reader<'_> {
 
     fn note(&mut self, folder: Option<PathBuf>, is_optional: bool) {
         let folder = folder.filter(|folder| Sort::Venv.is_at(folder) || Sort::Conda.is_at(folder));
-        self.found.push(Activation { folder, is_required: !is_optional && !self.has_made_one });
+        let is_copied = folder
+            .as_ref()
+            .is_some_and(|folder| self.copied_to.iter().any(|above| folder.starts_with(above)));
+        self.found.push(Activation { folder, is_required: !is_optional && !self.has_made_one && !is_copied });
     }
 
     fn path(&self, word: &str) -> Option<PathBuf> {
@@ -206,7 +233,11 @@ mod tests {
         let spec = Spec { work_dir: folder.clone(), submit_dir: folder.clone(), ..Spec::default() };
         let program =
             Program { script: Some(script.into()), arguments: vec!["b".into()], ..Program::default() };
-        let activations = find(&spec, &program, &[("HOME".into(), folder.into())].into());
+        let activations = find(
+            &spec,
+            &program,
+            &["HOME", "TMPDIR"].map(|name| (name.into(), folder.clone().into())).into(),
+        );
         let describe = |activation: Activation| {
             let name = activation.folder?.strip_prefix(home.path()).unwrap().display().to_string();
             Some(if activation.is_required { name } else { format!("{name}?") })
@@ -226,6 +257,7 @@ mod tests {
             ("source forge/bin/activate vision", "forge/envs/vision"),
             ("micromamba activate \\\n  ~/forge/envs/vision", "forge/envs/vision"),
             ("srun -n2 /bin/bash -lc '. ~/envs/a/bin/activate; python'", "envs/a"),
+            ("log() { echo $1; return 0; }\ncp -r data /scratch\n. envs/a/bin/activate", "envs/a"),
             (". ./setup.sh; . ~/loop.sh", "envs/b"),
         ] {
             assert_eq!(found(script), expected, "{script}");
@@ -240,6 +272,12 @@ mod tests {
             ("[ -d envs/a ] && . envs/a/bin/activate", "envs/a?"),
             ("[ -d envs/a ] || python3 -m venv envs/a\n. envs/a/bin/activate", "envs/a?"),
             ("function enter {\n  conda activate vision\n}", ".conda/envs/vision?"),
+            (". envs/a/bin/activate >/dev/null 2>&1 || . envs/b/bin/activate &>log", "envs/a? envs/b?"),
+            (
+                "tar xf a.tgz -C envs; . envs/a/bin/activate; . paper/.venv/bin/activate",
+                "envs/a? paper/.venv",
+            ),
+            (". $TMPDIR/envs/a/bin/activate", ""),
             ("source ~/.bashrc", ".conda/envs/vision?"),
             ("# conda activate vision\necho 'conda activate vision'", ""),
             ("E=a; [ $GPU ] && E=b; . envs/$E/bin/activate; . envs/$(date)/bin/activate; echo '", ""),

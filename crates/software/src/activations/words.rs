@@ -63,6 +63,12 @@ fn split(script: &str) -> Vec<(Vec<String>, String)> {
                 }
             }
             ' ' | '\t' | '\r' => words.extend(word.take()),
+            // In `2>&1` and `&>`, it is part of a redirection.
+            '&' if word.as_ref().is_some_and(|word| word.ends_with(['<', '>']))
+                || characters.peek() == Some(&'>') =>
+            {
+                word.get_or_insert_default().push(character);
+            }
             '\n' | ';' | '&' | '|' | '(' | ')' => {
                 words.extend(word.take());
                 let operator = [character].into_iter().chain(characters.next_if_eq(&character)).collect();
