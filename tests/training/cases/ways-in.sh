@@ -8,6 +8,8 @@
 cp "$TESTS/training/ways.py" .
 # shellcheck disable=SC2034 # for await
 PATIENCE=600
+# The tasks of srun meet at the node's name. This file is the lab's own.
+echo '127.0.0.1 node1' >>/etc/hosts
 # Each process needs more memory than a job gets by default.
 cp "$LAB/rota.toml" lab.toml
 sed -i 's/^default_memory_per_cpu = .*/default_memory_per_cpu = "2000M"/' "$LAB/rota.toml"
