@@ -12,6 +12,8 @@ from typing import Any
 import nvidia_smi
 from lab import USER, Failed, Lab, wait_for
 
+# A desktop or the driver itself may hold this much of a card that nobody computes on.
+IDLE_MEBIBYTES = 2048
 SMALL = "--cpus 1 --mem 4G --time 3m"
 
 
@@ -52,6 +54,9 @@ def some_gpu_is_free(lab: Lab) -> str:
     """The daemon doesn't see processes outside its own cgroup, so it is told to ignore their cards."""
     units = nvidia_smi.units(lab.log)
     busy = {process["gpu_uuid"] for process in nvidia_smi.query(lab.log, "gpu_uuid", of="compute-apps")}
+    # In a container nvidia-smi may list no process, although it shows their memory.
+    cards = nvidia_smi.query(lab.log, "uuid,memory.used")
+    busy |= {card["uuid"] for card in cards if (nvidia_smi.number(card["memory.used"]) or 0) > IDLE_MEBIBYTES}
     ignored = [gpu["id"] for gpu in lab.gpus() if gpu["id"] not in units or {gpu["id"], units[gpu["id"]]} & busy]
     lab.configure(ignored)
     lab.server.send_signal(signal.SIGHUP)

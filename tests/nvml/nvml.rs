@@ -173,7 +173,8 @@ fn common_ancestor(one: &Device, other: &Device) -> c_uint {
 }
 
 fn start_cuda() -> c_int {
-    match state::text("cuda-error").and_then(|code| code.trim().parse().ok()) {
+    let of_a_card = || cards().iter().find_map(|card| state::text(&format!("{}.cuda-error", card.name)));
+    match state::text("cuda-error").or_else(of_a_card).and_then(|code| code.trim().parse().ok()) {
         Some(code) => code,
         None if cards().is_empty() => CUDA_NO_DEVICE,
         None if cards().iter().any(|card| card.is_lost()) => CUDA_UNKNOWN,

@@ -9,7 +9,7 @@
 //! | `N.lost` | Nothing: the card has fallen off the bus |
 //! | `hang`, `crash` | Nothing: listing processes blocks, or aborts the caller |
 //! | `mismatch` | Nothing: NVML doesn't start |
-//! | `cuda-error` | What starting CUDA fails with |
+//! | `cuda-error`, `N.cuda-error` | What starting CUDA fails with, in any process or in one that can open that card |
 
 use std::fs;
 use std::time::{Duration, SystemTime};

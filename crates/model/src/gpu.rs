@@ -122,11 +122,13 @@ impl Gpu {
         self.vendor == Vendor::Simulated || self.is_mig_slice()
     }
 
-    /// Whether a record with this id means this card. It may be from a time when the card was listed without its UUID.
+    /// Whether a record with this id means this card. Its id changes when it is listed with or without its UUID.
     pub fn is_known_as(&self, id: &GpuId) -> bool {
         let is_its_device =
             |device: &DeviceNumber| id.0 == format!("device-{}:{}", device.major, device.minor);
-        self.id == *id || (!self.is_mig_slice() && self.devices.first().is_some_and(is_its_device))
+        self.id == *id
+            || self.uuid.as_ref() == Some(&id.0)
+            || (!self.is_mig_slice() && self.devices.first().is_some_and(is_its_device))
     }
 
     /// What so many of its shards stand for.

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Memory;
+
 /// The default stands for a card of which nothing is known but what the configuration lists.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,11 +16,23 @@ pub struct Hardware {
     pub has_display: bool,
     /// It has no memory of its own, so what programs put on it is taken from the machine's memory.
     pub uses_system_memory: bool,
+    /// The part of such a card's memory that the firmware has set aside, and that the machine never had.
+    pub memory_set_aside: Memory,
     /// One for each other whole card of the same vendor. Slices have none.
     pub connections: Vec<Connection>,
 }
 
 impl Hardware {
+    /// Whether both are the same card, or slices of it.
+    pub fn is_on_the_card_of(&self, other: &Self) -> bool {
+        self.pci_address.is_some() && self.pci_address == other.pci_address
+    }
+
+    /// How much of the machine's memory it takes at least, to hold so much on the card.
+    pub fn system_memory_for(&self, on_the_card: Memory) -> Memory {
+        if self.uses_system_memory { on_the_card - self.memory_set_aside } else { Memory(0) }
+    }
+
     pub fn connection_to(&self, other: &Self) -> Option<&Connection> {
         let address = other.pci_address.as_ref()?;
         self.connections.iter().find(|connection| connection.to == *address)

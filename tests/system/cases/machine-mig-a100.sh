@@ -27,3 +27,14 @@ echo "-- the card stays open until its last job has ended"
 held_open
 unpark a b
 await prints /dev/nvidia1 held_open
+echo "-- a reboot undoes the slices. They keep their numbers and bookings until they are made again"
+as ada rota book --gpu 1 --from 'in 2d' --for 1h >/dev/null 2>&1
+cp cards/machine with-slices
+grep -v ^slice with-slices >without-slices
+for description in without-slices with-slices; do
+  stop_guarded TERM
+  cat "$description" >cards/machine
+  start_guarded
+  rota status --json | jq -c '[.gpus[].type]'
+  rota bookings --json | jq -c '.[] | [.state, .cards[0].index, .cards[0].type]'
+done

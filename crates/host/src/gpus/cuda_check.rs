@@ -14,6 +14,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(3);
 
 /// Why CUDA does not start, if it doesn't.
 type Verdict = Result<(), String>;
+/// An error if CUDA starts on no card. Otherwise, the cards on which it does not, each with the reason.
+type Failures = Result<Vec<(Gpu, String)>, String>;
 
 /// Starts CUDA once, in a child process, on all the cards that this process may open.
 pub fn start_cuda() -> Verdict {
@@ -21,18 +23,36 @@ pub fn start_cuda() -> Verdict {
 }
 
 fn verdict(answer: Result<Verdict, NoAnswer>) -> Verdict {
-    answer.unwrap_or_else(|why| Err(format!("the driver {why}")))
+    answer.unwrap_or_else(|why| Err(blame(&why)))
+}
+
+fn blame(why: &NoAnswer) -> String {
+    format!("the driver {why}")
 }
 
 /// Repeats the check in the background.
+///
+/// It first tries all cards together. One broken card can make that fail, so it then tries each card with all
+/// others hidden, as they are from a job.
 #[derive(Default)]
 pub(super) struct CudaCheck {
-    running: Option<DriverProcess<Verdict>>,
-    /// The last try failed, and the next is made with all other cards hidden, as they are from a job.
-    /// A broken card that is not scheduled can make CUDA fail for a process that is able to open it.
-    tries_alone: bool,
-    last: Option<(Verdict, Instant)>,
+    running: Option<Check>,
+    last: Option<Outcome>,
     is_suspect: bool,
+}
+
+struct Check {
+    process: DriverProcess<Verdict>,
+    /// `None` while all cards are tried together.
+    card: Option<Gpu>,
+    untried: Vec<Gpu>,
+    failures: Vec<(Gpu, String)>,
+    has_one_worked: bool,
+}
+
+struct Outcome {
+    failures: Failures,
+    at: Instant,
 }
 
 impl CudaCheck {
@@ -45,46 +65,93 @@ impl CudaCheck {
         self.last.is_some()
     }
 
+    /// Why CUDA starts on no card.
     pub fn error(&self) -> Option<String> {
-        self.last.as_ref()?.0.clone().err()
+        self.last.as_ref()?.failures.as_ref().err().cloned()
     }
 
-    /// Starts a check on `card` if one is due, and takes the verdict of one that has ended. It never opens the `broken` devices.
+    /// Why CUDA does not start on this card, although it does on others.
+    pub fn error_on(&self, gpu: &Gpu) -> Option<String> {
+        let failures = self.last.as_ref()?.failures.as_ref().ok()?;
+        failures.iter().find(|(card, _)| is_same_card(card, gpu)).map(|(_, why)| why.clone())
+    }
+
+    /// Starts a check on `cards` if one is due, and takes the verdict of one that has ended. It never opens the `broken` devices.
     /// It waits until `deadline` only for the first verdict. `alert` is called when a later one has come.
-    pub fn advance(&mut self, card: &Gpu, broken: &[DeviceNumber], deadline: Instant, alert: &Alert) {
+    pub fn advance(&mut self, cards: &[Gpu], broken: &[DeviceNumber], deadline: Instant, alert: &Alert) {
         if self.running.is_none() && self.is_due() {
             self.is_suspect = false;
-            self.start(card, broken, alert);
-        }
-        while let Some(process) = &self.running {
-            let deadline = if self.has_verdict() { Instant::now() } else { deadline };
-            match process.receive(deadline.min(process.waking_deadline())) {
-                Err(NoAnswer::NotYet) if Instant::now() < process.waking_deadline() => return,
-                Ok(Err(_)) if !self.tries_alone => {
-                    let others = nvidia_devices().filter(|device| !card.devices.contains(device));
-                    self.tries_alone = true;
-                    self.start(card, &others.collect::<Vec<_>>(), alert);
+            let mut untried = cards.to_vec();
+            untried.dedup_by(|one, other| is_same_card(one, other));
+            match start(&untried, broken, alert) {
+                Ok(process) => {
+                    let failures = Vec::new();
+                    self.running =
+                        Some(Check { process, card: None, untried, failures, has_one_worked: false });
                 }
-                answer => self.conclude(answer),
+                Err(why) => self.conclude(Err(blame(&why))),
+            }
+        }
+        let deadline = if self.has_verdict() { Instant::now() } else { deadline };
+        while let Some(check) = &mut self.running {
+            let latest = check.process.waking_deadline();
+            let answer = check.process.receive(deadline.min(latest));
+            if matches!(answer, Err(NoAnswer::NotYet)) && Instant::now() < latest {
+                return;
+            }
+            if let Some(failures) = check.go_on(answer, alert) {
+                self.conclude(failures);
             }
         }
     }
 
-    fn start(&mut self, card: &Gpu, hidden: &[DeviceNumber], alert: &Alert) {
-        match DriverProcess::start_with_alert(&Task::StartCuda(card.uuid.clone()), hidden, alert.clone()) {
-            Ok(process) => self.running = Some(process),
-            Err(why) => self.conclude(Err(why)),
-        }
-    }
-
-    fn conclude(&mut self, answer: Result<Verdict, NoAnswer>) {
-        (self.running, self.tries_alone) = (None, false);
-        self.last = Some((verdict(answer), Instant::now()));
+    fn conclude(&mut self, failures: Failures) {
+        self.running = None;
+        self.last = Some(Outcome { failures, at: Instant::now() });
     }
 
     fn is_due(&self) -> bool {
-        self.last.as_ref().is_none_or(|(verdict, at)| {
-            at.elapsed() >= if verdict.is_err() || self.is_suspect { RETRY_AFTER } else { CHECK_EVERY }
+        self.last.as_ref().is_none_or(|Outcome { failures, at }| {
+            at.elapsed() >= if failures.is_err() || self.is_suspect { RETRY_AFTER } else { CHECK_EVERY }
         })
     }
+}
+
+impl Check {
+    /// Takes the answer of its process, and starts the next. If none is needed, it returns the outcome.
+    fn go_on(&mut self, answer: Result<Verdict, NoAnswer>, alert: &Alert) -> Option<Failures> {
+        let has_hung = matches!(answer, Err(NoAnswer::NotYet));
+        match (self.card.take(), verdict(answer)) {
+            (None, Ok(())) => return Some(Ok(Vec::new())),
+            // Each further process would hang too, and for as long.
+            (None, Err(why)) if has_hung => return Some(Err(why)),
+            (None, Err(_)) => {}
+            (Some(_), Ok(())) => self.has_one_worked = true,
+            (Some(card), Err(why)) => self.failures.push((card, why)),
+        }
+        let Some(card) = self.untried.pop() else {
+            let mut failures = std::mem::take(&mut self.failures);
+            return Some(if self.has_one_worked {
+                Ok(failures)
+            } else {
+                Err(failures.pop().map(|(_, why)| why).unwrap_or_default())
+            });
+        };
+        let others: Vec<_> = nvidia_devices().filter(|device| !card.devices.contains(device)).collect();
+        match start(std::slice::from_ref(&card), &others, alert) {
+            Ok(process) => (self.process, self.card) = (process, Some(card)),
+            Err(why) => return Some(Err(blame(&why))),
+        }
+        None
+    }
+}
+
+fn start(cards: &[Gpu], hidden: &[DeviceNumber], alert: &Alert) -> Result<DriverProcess<Verdict>, NoAnswer> {
+    let uuids = model::text::join(cards.iter().filter_map(|gpu| gpu.uuid.as_ref()), ",");
+    DriverProcess::start_with_alert(&Task::StartCuda(Some(uuids)), hidden, alert.clone())
+}
+
+/// One MIG slice stands for all of its card.
+fn is_same_card(one: &Gpu, other: &Gpu) -> bool {
+    one.id == other.id || one.hardware.is_on_the_card_of(&other.hardware)
 }

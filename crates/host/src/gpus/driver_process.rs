@@ -46,7 +46,7 @@ pub(super) type Alert = Arc<dyn Fn() + Send + Sync>;
 pub(super) enum Task {
     /// Answers with a [`super::Discovery`] of NVIDIA's cards.
     Discover,
-    /// Answers with the result of starting CUDA on the card with this UUID, or on all that it can open.
+    /// Answers with the result of starting CUDA on the cards with these UUIDs, or on all that it can open.
     StartCuda(Option<String>),
     /// Answers each `()` with a reading of these cards. See [`reader`].
     Read { cards: Vec<Gpu>, uses_nvml: bool },
@@ -147,9 +147,9 @@ fn spawn(task: &Task, socket: UnixStream) -> io::Result<Child> {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("rota").arg(VERB).current_dir("/").process_group(0);
     command.stdin(OwnedFd::from(socket)).stdout(Stdio::null());
-    if let Task::StartCuda(uuid) = task {
-        match uuid {
-            Some(uuid) => command.env("CUDA_VISIBLE_DEVICES", uuid),
+    if let Task::StartCuda(uuids) = task {
+        match uuids {
+            Some(uuids) => command.env("CUDA_VISIBLE_DEVICES", uuids),
             None => command.env_remove("CUDA_VISIBLE_DEVICES"),
         };
         // CUDA would connect to any MPS server that it finds in /tmp, and make a cache in the home folder.

@@ -43,6 +43,8 @@ pub struct Sample {
     pub temperature: Option<Temperature>,
     pub throttle: Option<Throttle>,
     pub defect: Option<Defect>,
+    /// Why CUDA does not start on it, although it does on other cards.
+    pub cuda_error: Option<String>,
     pub has_display: bool,
     /// The errors that it has reported since the last reading.
     pub xids: Vec<Xid>,

@@ -47,7 +47,7 @@ pub struct DriverState {
 #[derive(Clone, Copy)]
 pub struct Watchlist<'a> {
     pub gpus: &'a [Gpu],
-    /// CUDA is not tried on these, since one broken card can make it fail for all.
+    /// CUDA is tried on these only if there is no other card.
     pub out_of_service: &'a [u32],
     /// These are not opened at all, so that they can be reset.
     pub released: &'a [u32],
@@ -93,6 +93,8 @@ struct Listener {
 
 pub struct Sensor {
     reader: Option<Reader>,
+    /// How the last reader crashed, until another has given a reading.
+    crash: Option<String>,
     /// The last is the current one. An earlier one stays until that is ready, so that no XID falls between them.
     listeners: Vec<Listener>,
     cuda: CudaCheck,
@@ -102,7 +104,13 @@ pub struct Sensor {
 impl Sensor {
     /// `alert` is called from another thread when there is news that should not wait for the next reading.
     pub fn new(alert: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { reader: None, listeners: Vec::new(), cuda: CudaCheck::default(), alert: Arc::new(alert) }
+        Self {
+            reader: None,
+            crash: None,
+            listeners: Vec::new(),
+            cuda: CudaCheck::default(),
+            alert: Arc::new(alert),
+        }
     }
 
     /// A job has failed in a way that CUDA may be to blame for.
@@ -134,10 +142,7 @@ impl Sensor {
                 present.cards.retain(|gpu| gpu.vendor != Vendor::Amd && !is_missing(gpu));
                 self.listen_to(present);
                 xids.extend(self.take_xids(deadline));
-                let broken = list.gpus.iter().zip(&samples).filter(|(_, sample)| sample.is_broken());
-                let mut unusable = list.out_of_service.to_vec();
-                unusable.extend(broken.map(|(gpu, _)| gpu.index));
-                if !self.try_cuda(list.without(&unusable), deadline) || self.is_listener_starting() {
+                if !self.try_cuda(list, &samples, deadline) || self.is_listener_starting() {
                     nvml = NvmlState::Starting;
                 }
             }
@@ -145,6 +150,9 @@ impl Sensor {
             NvmlState::Unused | NvmlState::NoDriver | NvmlState::Mismatched => {
                 (self.listeners, self.cuda) = Default::default();
             }
+        }
+        for (gpu, sample) in list.gpus.iter().zip(&mut samples) {
+            sample.cuda_error = self.cuda.error_on(gpu);
         }
         for (id, xid) in xids {
             let card = list.gpus.iter().zip(&mut samples).find(|(gpu, _)| gpu.id == id);
@@ -175,11 +183,19 @@ impl Sensor {
     ) -> Result<(NvmlState, Vec<Sample>), NoAnswer> {
         let mut reader = self.reader.take().map_or_else(|| Reader::start(assignment), Ok)?;
         let answer = reader.read(deadline);
-        match answer {
-            Err(NoAnswer::Ended(_)) => self.cuda.suspect(),
-            _ => self.reader = Some(reader),
+        if let Err(why @ NoAnswer::Ended(status)) = &answer {
+            self.cuda.suspect();
+            self.crash = (!status.success()).then(|| why.to_string());
+            return answer;
         }
-        answer
+        self.reader = Some(reader);
+        match (answer, &self.crash) {
+            // Otherwise a driver that is slow to wake, and then crashes, would seem to be starting for ever.
+            (Ok((NvmlState::Starting, _)), Some(crash)) => {
+                Ok((NvmlState::Failing(crash.clone()), Vec::new()))
+            }
+            (answer, _) => answer.inspect(|_| self.crash = None),
+        }
     }
 
     fn listen_to(&mut self, assignment: Assignment) {
@@ -216,12 +232,29 @@ impl Sensor {
     }
 
     /// Returns whether it is known if CUDA starts, or there is no card to start it on.
-    fn try_cuda(&mut self, (usable, hidden): (Vec<Gpu>, Vec<DeviceNumber>), deadline: Instant) -> bool {
-        let Some(card) = usable.iter().find(|gpu| gpu.vendor == Vendor::Nvidia && gpu.uuid.is_some()) else {
+    fn try_cuda(&mut self, list: Watchlist, samples: &[Sample], deadline: Instant) -> bool {
+        let numbers_of = |is_meant: &dyn Fn(&Gpu, &Sample) -> bool| -> Vec<u32> {
+            let meant = list.gpus.iter().zip(samples).filter(|(gpu, sample)| is_meant(gpu, sample));
+            meant.map(|(gpu, _)| gpu.index).collect()
+        };
+        let unusable = numbers_of(&|gpu, sample| sample.is_broken() || list.released.contains(&gpu.index));
+        // A card that this check has taken out of service is tried again.
+        let not_in_use = numbers_of(&|gpu, _| {
+            let has_other_fault =
+                list.out_of_service.contains(&gpu.index) && self.cuda.error_on(gpu).is_none();
+            has_other_fault || unusable.contains(&gpu.index)
+        });
+        // If all cards are out of service, the verdict must be there by the time that one comes back.
+        let choice = [not_in_use, unusable].into_iter().find_map(|left_out| {
+            let (mut cards, hidden) = list.without(&left_out);
+            cards.retain(|gpu| gpu.vendor == Vendor::Nvidia && gpu.uuid.is_some());
+            (!cards.is_empty()).then_some((cards, hidden))
+        });
+        let Some((cards, hidden)) = choice else {
             self.cuda = CudaCheck::default();
             return true;
         };
-        self.cuda.advance(card, &hidden, deadline, &self.alert);
+        self.cuda.advance(&cards, &hidden, deadline, &self.alert);
         self.cuda.has_verdict()
     }
 }

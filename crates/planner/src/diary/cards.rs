@@ -76,16 +76,17 @@ impl Diary {
         self.put(booking, if goes_on_as_maintenance { News::Quiet } else { News::CardsGone(gone) });
     }
 
-    /// A card of the same type that is free for the rest of the booking. One that has taken the old card's number goes first.
+    /// A card of the same type that is free for the rest of the booking. Those in service go first, and among them
+    /// one that has taken the old card's number.
     fn replacement(&self, scene: &Scene, booking: &Booking, gone: &Card) -> Option<Card> {
-        let usable = self.permitted(scene, booking) - scene.out_of_service();
+        let (usable, out_of_service) = (self.permitted(scene, booking), scene.out_of_service());
         let is_alike = |gpu: &&Gpu| {
             let needs = &booking.wish.gpus;
             gpu.kind == gone.kind && (needs.is_empty() || needs.iter().any(|need| need.accepts(gpu)))
         };
         let mut alike = Vec::from_iter(scene.node.gpus.iter().filter(is_alike).map(Card::from));
         alike.retain(|card| usable.contains(card.index) && !booking.has(&card.id));
-        alike.sort_by_key(|card| card.index != gone.index);
+        alike.sort_by_key(|card| (out_of_service.contains(card.index), card.index != gone.index));
         alike.into_iter().find(|card| {
             // It was made before, so neither the house rules nor a job that has waited long stand in its way.
             let mut trial = Booking { exemption: Some(Exemption::Granted), ..booking.clone() };

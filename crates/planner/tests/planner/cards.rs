@@ -81,3 +81,25 @@ fn a_listed_card_that_gets_its_uuid_is_the_same_card() {
     assert!(change_cards(&mut lab, |gpus| gpus[3].id = GpuId("GPU-3".into())).is_empty());
     assert_eq!(held(&lab), ["ada 3=GPU-3"]);
 }
+
+#[test]
+fn a_card_keeps_its_bookings_when_it_is_listed_without_its_uuid() {
+    let mut lab = Lab::new();
+    lab.book(draft(person("ada"), &[1], hours(0, 4))).unwrap();
+    let list_it = |gpus: &mut Vec<Gpu>| {
+        (gpus[1].id, gpus[1].uuid) = (GpuId("device-195:1".into()), Some("GPU-1".into()));
+        gpus[1].kind = "left".into();
+    };
+    assert!(change_cards(&mut lab, list_it).is_empty());
+    assert_eq!(held(&lab), ["ada 1=device-195:1"]);
+}
+
+#[test]
+fn a_card_that_is_out_of_service_for_the_moment_can_take_over_a_later_booking() {
+    let mut lab = Lab::new();
+    lab.book(draft(person("ada"), &[0], hours(48, 50))).unwrap();
+    let card = Some(Card::from(&lab.site.node.gpus[1]));
+    lab.outages.push(Outage { card, fault: Fault::TooHot(90), since: lab.now });
+    assert_eq!(change_cards(&mut lab, |gpus| drop(gpus.remove(0))), [1]);
+    assert_eq!(held(&lab), ["ada 0=GPU-1"]);
+}

@@ -5,6 +5,7 @@ use model::{DeviceNumber, Failure, Gpu, GpuId, Hardware, Vendor};
 
 use super::file::{CardName, Document, GpuConfig, NodeConfig, VendorConfig};
 use super::name;
+use super::node::{Stock, keep_places};
 
 impl CardName {
     fn is_of(&self, gpu: &Gpu) -> bool {
@@ -29,15 +30,18 @@ fn is_same_address(one: &str, other: &str) -> bool {
     one.contains(':') && short(one) == short(other)
 }
 
-/// The cards that are meant for work, in order, and those that are left out. `known` are those that were used before.
+/// The cards that are meant for work, in order, and those that are left out.
 pub(super) fn discovered(
     config: &NodeConfig,
     found: &Discovery,
-    known: &[Gpu],
+    stock: &mut Stock,
     document: &Document,
     warnings: &mut Vec<String>,
 ) -> (Vec<Gpu>, Vec<LeftOut>) {
-    let (candidates, mut left_out) = gpus::for_work(&found.gpus, known);
+    let (for_work, mut left_out) = gpus::for_work(&found.gpus, &stock.cards);
+    // A number goes on meaning the same card while another is missing.
+    let missing = keep_places(&mut stock.before_ignoring, for_work);
+    let candidates = &stock.before_ignoring;
     let all = || candidates.iter().chain(left_out.iter().map(|out| &out.gpu));
     for unused in config.ignore.iter().filter(|given| !all().any(|gpu| given.get_ref().is_of(gpu))) {
         warnings.push(format!(
@@ -46,7 +50,7 @@ pub(super) fn discovered(
         ));
     }
     let mut kept = Vec::new();
-    for gpu in candidates {
+    for gpu in candidates.iter().filter(|gpu| !missing.contains(&gpu.id)).cloned() {
         if config.ignore.iter().any(|given| given.get_ref().is_of(&gpu)) {
             left_out.push(LeftOut { gpu, why: "ignore under [node] names it" });
         } else {

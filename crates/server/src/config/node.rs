@@ -21,6 +21,8 @@ pub struct Stock {
     pub cards: Vec<Gpu>,
     /// Those of them that are not there now.
     pub missing: Vec<GpuId>,
+    /// The cards with those that are ignored, in the order that the numbers in `ignore` refer to.
+    pub before_ignoring: Vec<Gpu>,
     /// As their `rota node` last described them.
     pub joined: Vec<Node>,
     pub slurm: Option<super::Layout>,
@@ -28,25 +30,35 @@ pub struct Stock {
     pub retired: Vec<String>,
 }
 
-impl Stock {
-    /// A missing card keeps its place, so that no card's number changes and jobs wait for it. A new card
-    /// means that the hardware was changed on purpose, and then only what is there counts.
-    fn take(&mut self, found: Vec<Gpu>) {
-        self.missing.clear();
-        if found.iter().any(|gpu| self.cards.iter().all(|known| known.id != gpu.id)) {
-            self.cards = found;
-            return;
-        }
-        for (index, known) in (0..).zip(&mut self.cards) {
-            if let Some(gpu) = found.iter().find(|gpu| gpu.id == known.id) {
-                known.clone_from(gpu);
-            } else {
-                self.missing.push(known.id.clone());
-                known.devices.retain(|device| found.iter().all(|gpu| !gpu.devices.contains(device)));
-            }
-            known.index = index;
-        }
+/// Brings the `known` cards up to date with those that were `found`, and returns the missing ones.
+///
+/// A missing card keeps its place, so that no card's number changes and jobs wait for it. A new card
+/// means that the hardware was changed on purpose, and then only what is there counts.
+pub(super) fn keep_places(known: &mut Vec<Gpu>, found: Vec<Gpu>) -> Vec<GpuId> {
+    let has_slices_among = |whole: &Gpu, cards: &[Gpu]| {
+        let is_its_slice =
+            |gpu: &Gpu| gpu.hardware.is_slice && gpu.hardware.is_on_the_card_of(&whole.hardware);
+        !whole.hardware.is_slice && cards.iter().any(is_its_slice)
+    };
+    let new: Vec<&Gpu> = found.iter().filter(|gpu| known.iter().all(|old| old.id != gpu.id)).collect();
+    // A reboot undoes a card's slices, so a whole card in their place is no sign of a purpose.
+    if !new.iter().all(|gpu| has_slices_among(gpu, known)) {
+        *known = found;
+        return Vec::new();
     }
+    known.retain(|old| !has_slices_among(old, &found));
+    known.extend(new.into_iter().cloned());
+    let mut missing = Vec::new();
+    for (index, old) in (0..).zip(known) {
+        if let Some(gpu) = found.iter().find(|gpu| gpu.id == old.id) {
+            old.clone_from(gpu);
+        } else {
+            missing.push(old.id.clone());
+            old.devices.retain(|device| found.iter().all(|gpu| !gpu.devices.contains(device)));
+        }
+        old.index = index;
+    }
+    missing
 }
 
 /// Cards by their numbers. One that isn't there is only a warning: its driver may be at fault.
@@ -107,9 +119,9 @@ pub(super) fn node(
         }
         None => {
             warnings.extend(found.problems.iter().map(Failure::to_string));
-            let (kept, left_out) = cards::discovered(config, found, &stock.cards, document, warnings);
+            let (kept, left_out) = cards::discovered(config, found, stock, document, warnings);
             stock.cards.retain(|known| left_out.iter().all(|out| out.gpu.id != known.id));
-            stock.take(kept);
+            stock.missing = keep_places(&mut stock.cards, kept);
             (stock.cards.clone(), left_out)
         }
     };

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::mem::replace;
+use std::time::{Duration, Instant};
 
 use host::gpus::{NvmlState, Sample};
 use model::Gpu;
 
 use super::{Brief, Look};
 use crate::config::Settings;
+
+/// Looking for the cards can fail, and is then repeated after this time.
+const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// What the last readings showed. Cards go by their numbers.
 #[derive(Default)]
@@ -16,8 +20,9 @@ pub(crate) struct HardwareChanges {
     was_driver_down: bool,
     /// Those that were left closed, so that an administrator could reset or repartition them.
     closed: BTreeSet<u32>,
-    /// Those that differed from their description. Each counts only when it begins to.
+    /// Those that differed from their description. Each counts when it begins to, and then only now and again.
     differing: BTreeSet<u32>,
+    looked_at: Option<Instant>,
 }
 
 impl HardwareChanges {
@@ -43,7 +48,14 @@ impl HardwareChanges {
         let differing =
             gpus.iter().zip(&look.cards).filter(|(gpu, (sample, _))| differs(settings, gpu, sample));
         let before = replace(&mut self.differing, differing.map(|(gpu, _)| gpu.index).collect());
-        is_driver_back || is_reopened || !self.differing.is_subset(&before)
+        let still_differs =
+            !self.differing.is_empty() && self.looked_at.is_some_and(|at| at.elapsed() >= RETRY_AFTER);
+        let should_look =
+            is_driver_back || is_reopened || still_differs || !self.differing.is_subset(&before);
+        if should_look {
+            self.looked_at = Some(Instant::now());
+        }
+        should_look
     }
 }
 

@@ -82,7 +82,8 @@ impl Faults {
                     limit.filter(|limit| celsius.saturating_add(margin) >= *limit)
                 };
                 let too_hot = sample.temperature.and_then(reached).map(Fault::TooHot);
-                sample.defect.map(Fault::Defect).into_iter().chain(too_hot).collect()
+                let cuda_fails = sample.cuda_error.clone().map(Fault::CudaFails);
+                [sample.defect.map(Fault::Defect), too_hot, cuda_fails].into_iter().flatten().collect()
             }
             Some(_) => {
                 let is_known = self.seen.contains(&gpu.id)
@@ -109,6 +110,8 @@ fn of_the_machine(round: &Round, driver: &DriverState) -> Vec<Fault> {
     let mut faults: Vec<Fault> = match driver.nvml {
         NvmlState::Starting => before.collect(),
         NvmlState::Mismatched => vec![Fault::DriverMismatch],
+        // Rota can't pause Slurm, so there the administrators are only told.
+        _ if round.settings.site.node.queue != model::Queue::Own => Vec::new(),
         _ => Vec::from_iter(driver.cuda_error.clone().map(Fault::CudaFails)),
     };
     if round.outlook.is_in_maintenance(&round.settings.site, round.wall.now)
@@ -128,7 +131,7 @@ fn goes_on(round: &Round, outage: &Outage) -> bool {
     match &outage.fault {
         _ if outage.card.as_ref().is_some_and(|card| round.settings.site.gpu(&card.id).is_none()) => false,
         Fault::Xid(_) => !has_rebooted(),
-        // This machine's cards are all read at the start. Another's is read again once it is back in service.
+        // This machine's cards are all read after the start. Another's is read again once it is back in service.
         Fault::Defect(_) if node.is_some() => !has_rebooted(),
         Fault::Unkillable(job, left) => {
             left.iter().any(|pid| guard.engine.ground().and_then(|ground| ground.job_of(*pid)) == Some(*job))

@@ -11,9 +11,10 @@ use super::lookout::Found;
 const NAME_LENGTH: usize = 15;
 /// systemd holds a copy of the compositor's descriptor, and so seems to have its memory.
 #[rustfmt::skip]
-const DESKTOPS: [&str; 15] = [
+const DESKTOPS: [&str; 23] = [
     "X", "Xorg", "Xwayland", "gnome-shell", "gnome-remote-de", "kwin_x11", "kwin_wayland", "plasmashell", "sway", "weston",
-    "Hyprland", "cinnamon", "cosmic-comp", "systemd", "systemd-logind",
+    "Hyprland", "cinnamon", "cosmic-comp", "xfwm4", "marco", "compiz", "picom", "budgie-wm", "gala", "labwc", "niri",
+    "systemd", "systemd-logind",
 ];
 #[rustfmt::skip]
 const MONITORS: [&str; 18] = [

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use api::{Query, Scope};
 use host::program::Program;
-use model::{Card, Incident, IncidentKind, Job, Mode, Notice, Span, Time, Topic};
+use model::{Card, Incident, IncidentKind, Job, Memory, Mode, Notice, Span, Time, Topic};
 
 use super::Round;
 use super::watchdog::Watched;
@@ -71,7 +71,9 @@ fn enforce_memory_limits(round: &Round, card: &Watched) -> Stored<()> {
     for job in round.outlook.jobs_on(card.gpu).filter(|_| is_enforced && card.gpu.node.is_none()) {
         let in_main_memory = round.outlook.gauges.get(&job.id).map(|gauge| gauge.memory).unwrap_or_default();
         let limit = job.demand.memory;
-        if card.memory_of(job).is_some_and(|on_the_card| on_the_card + in_main_memory > limit)
+        let through_the_card = card.gpu.hardware.system_memory_for(card.memory_of(job).unwrap_or_default());
+        if through_the_card > Memory(0)
+            && through_the_card + in_main_memory > limit
             && let Some((largest, _)) = card.processes_of(job).max_by_key(|(_, shown)| shown.gpu_memory)
         {
             let (gpu, kind) = (Card::from(card.gpu).name(), IncidentKind::OutOfMemory { limit });

@@ -12,16 +12,16 @@ const TELL_OF_LOSS_AFTER: Span = Span::minutes(1);
 const TELL_OF_STEP_FROM: Span = Span::minutes(1);
 const TELL_OF_DRIVER_EVERY: Span = Span::hours(6);
 
-/// What is wrong with a machine's driver, and what follows from that. On the daemon's own machine, a CUDA that
-/// doesn't start pauses the queue instead.
-pub(super) fn driver_problem(driver: &DriverState, is_own: bool) -> Option<(String, &'static str)> {
+/// What is wrong with a machine's driver, and what follows from that. Where Rota has its own queue, a CUDA that
+/// doesn't start pauses that instead.
+pub(super) fn driver_problem(driver: &DriverState, has_own_queue: bool) -> Option<(String, &'static str)> {
     match (&driver.nvml, &driver.cuda_error) {
         (NvmlState::Failing(why), _) => Some((
             format!("the GPU driver {why}, so its cards can't be read"),
             "Jobs start only on cards that no other process has open, and nobody is evicted.\n\
              If nvidia-smi fails too, the machine needs a reboot.",
         )),
-        (_, Some(why)) if !is_own => Some((
+        (_, Some(why)) if !has_own_queue => Some((
             format!("CUDA does not start: {why}"),
             "GPU jobs on that machine fail until this is fixed.",
         )),

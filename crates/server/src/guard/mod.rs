@@ -76,6 +76,8 @@ pub(crate) struct Guard {
     driver_problems: Mutex<HashMap<String, String>>,
     /// Cards that are read although they are out of service, to see whether they can come back.
     reopened: Mutex<Vec<GpuId>>,
+    /// This machine's cards that have not been read since the daemon started. A reboot may have mended them.
+    unread: Mutex<Vec<GpuId>>,
     /// When each app was last at work.
     activity: Mutex<BTreeMap<JobId, Time>>,
     installed: Span,
@@ -103,7 +105,7 @@ impl<'a> Round<'a> {
     fn add(&mut self, node: &'a Node, look: Option<(Time, Look)>, running: &HashMap<JobId, usize>) {
         self.seen.extend(look.as_ref().map(|_| node.name.as_str()));
         let (at, mut look) = look.unwrap_or_default();
-        let problem = machines::driver_problem(&look.driver, node.name == self.settings.site.node.name);
+        let problem = machines::driver_problem(&look.driver, node.queue == model::Queue::Own);
         self.driver_problems.extend(problem.map(|problem| (node, problem)));
         for (id, cpu, memory) in std::mem::take(&mut look.usage) {
             let job = running.get(&id).map(|place| &self.outlook.running[*place]);
@@ -197,7 +199,8 @@ impl Guard {
             fence: Mutex::new((fence, Brief::default())),
             readings: Mutex::default(),
             driver_problems: Mutex::default(),
-            reopened: Mutex::new(own_cards),
+            reopened: Mutex::default(),
+            unread: Mutex::new(own_cards),
             activity: Mutex::default(),
             installed,
         });
@@ -206,7 +209,6 @@ impl Guard {
         while !memory.has_looked {
             next = guard.round(&mut sensor, &mut memory);
         }
-        lock(&guard.reopened).clear();
         spawn("guard", move || {
             loop {
                 watching.hub.cards.wait(&mut heard, next);
@@ -243,7 +245,8 @@ impl Guard {
         // Locked first, so that an older outlook can't overwrite a newer one.
         let (fence, brief) = &mut *lock(&self.fence);
         let (settings, outlook, now) = (self.hub.settings(), self.engine.outlook(), machine::now());
-        let reopened = lock(&self.reopened).clone();
+        let mut reopened = lock(&self.reopened).clone();
+        reopened.extend_from_slice(&lock(&self.unread));
         *brief = Brief::of(&settings.site.node, &settings, &outlook, &reopened, now);
         fence.update(brief, &settings, self.engine.ground(), &self.store);
         self.fleet.brief(&settings.site.others, |node| Brief::of(node, &settings, &outlook, &reopened, now));
@@ -343,7 +346,8 @@ impl Guard {
         let outcomes = [
             memory.faults.note_new(&round, &driver),
             if memory.has_looked || !is_starting { self.engine.observe(sight) } else { Ok(()) },
-            memory.faults.drop_past(&round, &driver),
+            // No card comes back before CUDA has been tried.
+            if is_starting { Ok(()) } else { memory.faults.drop_past(&round, &driver) },
             incidents::review(&round).map_err(StoreError::failure),
             lock(&self.samples).review(&round).map_err(StoreError::failure),
             memory.throttling.review(&round).map_err(StoreError::failure),
@@ -375,6 +379,10 @@ impl Guard {
         if is_starting {
             return round.wall.now;
         }
+        let was_read = |id: &GpuId| {
+            round.places.get(id).is_some_and(|place| round.cards[*place].sample.is_there.is_some())
+        };
+        lock(&self.unread).retain(|id| !was_read(id));
         memory.has_looked = true;
         self.rounds.ring();
         round.next

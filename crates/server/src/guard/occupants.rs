@@ -35,8 +35,7 @@ impl Occupants {
 
         let mut counted = BTreeSet::new();
         for (gpu, (process, shown)) in outsiders {
-            let through_the_card =
-                shown.gpu_memory.filter(|_| gpu.hardware.uses_system_memory).unwrap_or_default();
+            let through_the_card = gpu.hardware.system_memory_for(shown.gpu_memory.unwrap_or_default());
             // A process on several cards has its memory counted once, and only the queue's machine counts it.
             let is_counted = gpu.node.is_none() && counted.insert(process.pid);
             let memory = if is_counted {

@@ -72,9 +72,13 @@ impl Connection<'_> {
         self.service.engine.drain(drain)?;
         if why.is_none() {
             // As in Slurm, resuming the node clears whatever reason it had.
-            self.service
-                .engine
-                .change_outages(&mut |outages| outages.retain(|outage| outage.fault.clears_itself()))?;
+            let engine = &self.service.engine;
+            let outages = engine.outlook().outages;
+            let cards = Vec::from_iter(outages.into_iter().filter_map(|outage| Some(outage.card?.id)));
+            let clear = || {
+                engine.change_outages(&mut |outages| outages.retain(|outage| outage.fault.clears_itself()))
+            };
+            if cards.is_empty() { clear() } else { self.service.guard.after_reading(&cards, clear) }?;
         }
         let what = if why.is_some() { "drained the node" } else { "resumed the node" };
         self.service.steward.note(&by.name, what.into(), &why.unwrap_or_default());

@@ -87,6 +87,7 @@ fn describe(root: &Path, node: &KfdNode, address: &str) -> Gpu {
             pci_address: Some(address.into()),
             has_display: has_display(&folder),
             uses_system_memory: is_built_in,
+            memory_set_aside: own_memory.filter(|_| is_built_in).unwrap_or_default(),
             ..Hardware::default()
         },
     }
@@ -187,5 +188,9 @@ pub(super) mod tests {
         assert_eq!(mi210.hardware.connection_to(&radeon.hardware).unwrap().fast_links, 1);
 
         assert_eq!((halo.hardware.uses_system_memory, halo.memory), (true, Some(Memory::gib(64))));
+        let set_aside = halo.hardware.memory_set_aside;
+        assert!(set_aside > Memory(0));
+        assert_eq!(halo.hardware.system_memory_for(set_aside + Memory(5)), Memory(5));
+        assert_eq!(halo.hardware.system_memory_for(Memory(5)), Memory(0));
     }
 }

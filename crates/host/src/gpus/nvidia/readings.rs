@@ -92,6 +92,7 @@ impl<'a> Meter<'a> {
             temperature: temperature(card),
             throttle: throttle(card),
             defect: defect(card),
+            cuda_error: None,
             has_display: has_display(card),
             xids: Vec::new(),
         })
