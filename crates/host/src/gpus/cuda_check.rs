@@ -11,6 +11,8 @@ use super::nvidia_devices;
 const CHECK_EVERY: Duration = Duration::from_secs(300);
 /// The shortest time from the end of one check to the next, as while it fails.
 const RETRY_AFTER: Duration = Duration::from_secs(3);
+/// While it fails only on some cards, jobs run on the others, and a check should seldom disturb them.
+const RETRY_CARDS_AFTER: Duration = Duration::from_secs(60);
 
 /// Why CUDA does not start, if it doesn't.
 type Verdict = Result<(), String>;
@@ -111,9 +113,14 @@ impl CudaCheck {
     }
 
     fn is_due(&self) -> bool {
-        self.last.as_ref().is_none_or(|Outcome { failures, at }| {
-            at.elapsed() >= if failures.is_err() || self.is_suspect { RETRY_AFTER } else { CHECK_EVERY }
-        })
+        let Some(Outcome { failures, at }) = &self.last else { return true };
+        let pause = match failures {
+            Err(_) => RETRY_AFTER,
+            Ok(_) if self.is_suspect => RETRY_AFTER,
+            Ok(cards) if !cards.is_empty() => RETRY_CARDS_AFTER,
+            Ok(_) => CHECK_EVERY,
+        };
+        at.elapsed() >= pause
     }
 }
 
@@ -126,7 +133,12 @@ impl Check {
             // Each further process would hang too, and for as long.
             (None, Err(why)) if has_hung => return Some(Err(why)),
             (None, Err(_)) => {}
-            (Some(_), Ok(())) => self.has_one_worked = true,
+            (Some(_), Ok(())) if self.has_one_worked => {}
+            (Some(_), Ok(())) => {
+                // The earlier failures may have had a common cause that has just ended, such as a late fabric manager.
+                self.untried.extend(self.failures.drain(..).map(|(card, _)| card));
+                self.has_one_worked = true;
+            }
             (Some(card), Err(why)) => self.failures.push((card, why)),
         }
         let Some(card) = self.untried.pop() else {
