@@ -11,7 +11,7 @@ packages=$TESTS/../packages
 python=$PYTORCH/conda/bin/python
 mount --mkdir -o ro /dev/vdb "$PYTORCH" || die "cannot mount PyTorch's disk"
 
-dpkg -i "$packages"/gpurota_*-1_*.deb >/dev/null
+dpkg -i "$packages"/gpurota_*-1_*.deb >said 2>&1 || cat said
 ssh-keygen -q -t ed25519 -N '' -f /root/key
 { rota people setup --yes && rota people add dee --as employee && rota keys add --user dee /root/key.pub; } >said 2>&1 || cat said
 await dee true
