@@ -26,7 +26,7 @@ pub fn suggest<'a>(typed: &str, choices: impl IntoIterator<Item = &'a str>) -> S
     let choices: Vec<&str> = choices.into_iter().collect();
     match nearest(typed, choices.iter().copied()) {
         Some(best) => format!("did you mean {best}?"),
-        None if choices.is_empty() => "there are none here".into(),
+        None if choices.is_empty() => "there is nothing to choose from here".into(),
         None => format!("choose from {}", choices.join(", ")),
     }
 }

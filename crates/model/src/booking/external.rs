@@ -99,7 +99,7 @@ impl ExternalReservation {
             [first, second] => format!("{first} and {second}"),
             _ => count(self.nodes.len(), "machine"),
         };
-        let part = if self.is_partial { "a part of " } else { "" };
+        let part = if self.is_partial { "part of " } else { "" };
         let again = match self.recurrence {
             None => "",
             Some(Recurrence::Hourly) => ", and again every hour",
@@ -108,6 +108,6 @@ impl ExternalReservation {
             Some(Recurrence::Weekends) => ", and again on Saturdays and Sundays",
             Some(Recurrence::Weekly) => ", and again every week",
         };
-        Some(format!("{} has {part}{nodes}, {}{again}", self.title(), wall.format_period(period)))
+        Some(format!("{} reserves {part}{nodes}, {}{again}", self.title(), wall.format_period(period)))
     }
 }

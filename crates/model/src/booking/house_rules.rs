@@ -170,30 +170,34 @@ impl HouseRules {
                         names.push(&block.name);
                     }
                 }
-                format!("Book within one of these blocks: {}", names.join(", "))
+                format!("A booking must fit inside one of these time blocks: {}", names.join(", "))
             }
-            HouseRule::Gpus => format!("At most {} a person at a time", count(self.gpus_per_person, "GPU")),
+            HouseRule::Gpus => format!(
+                "Each person can book at most {} at the same time",
+                count(self.gpus_per_person, "GPU")
+            ),
             HouseRule::CpusAndMemory => {
                 format!(
-                    "At most {} and {} a person at a time",
+                    "Each person can book at most {} and {} of memory at the same time",
                     count(self.cpus_per_person, "CPU"),
                     self.memory_per_person
                 )
             }
             HouseRule::NotConsecutive if self.blocks.is_empty() => {
-                format!("Never two slots in a row: leave {} between them", Self::MIN_GAP)
+                format!("You can't have two bookings in a row: leave at least {} between them", Self::MIN_GAP)
             }
-            HouseRule::NotConsecutive => "Never two slots in a row".into(),
-            HouseRule::MaxLength(span) => format!("A booking lasts at most {span}"),
-            HouseRule::MaxAhead(span) => format!("Book at most {span} ahead"),
-            HouseRule::MaxGpuTime(span) => format!("A person has at most {span} of GPU time booked ahead"),
+            HouseRule::NotConsecutive => "You can't book two time blocks in a row".into(),
+            HouseRule::MaxLength(span) => format!("A booking can last at most {span}"),
+            HouseRule::MaxAhead(span) => format!("You can book at most {span} in advance"),
+            HouseRule::MaxGpuTime(span) => {
+                format!("Each person can have at most {span} of GPU time booked in advance")
+            }
             HouseRule::SameDay => {
-                "A booking that begins and ends today is exempt from the rules above".into()
+                "The rules above don't apply to a booking that starts and ends today".into()
             }
             HouseRule::Kept(kept) => {
-                let verb = if kept.gpus.len() > 1 { "are" } else { "is" };
                 let place = kept.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
-                format!("{}{place} {verb} kept for {}", gpus(&kept.gpus), kept.holders.join(", "))
+                format!("{}{place} can be booked only by {}", gpus(&kept.gpus), kept.holders.join(", "))
             }
         }
     }

@@ -271,7 +271,7 @@ impl Booking {
     pub fn describe_resources(&self) -> String {
         match &self.gpus[..] {
             [] if self.request.gpu_count() > 0 => count(self.request.gpu_count(), "GPU"),
-            [] => format!("{} and {}", count(self.cpus, "CPU"), self.memory),
+            [] => format!("{} and {} of memory", count(self.cpus, "CPU"), self.memory),
             gpus => GpuRef::describe_all(gpus),
         }
     }

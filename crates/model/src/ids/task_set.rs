@@ -158,12 +158,14 @@ impl FromStr for TaskSet {
 fn parse_strides(text: &str) -> Result<Vec<Stride>, Failure> {
     let refuse = |why: &str| Failure::new(Kind::Array, format!("'{}' {why}", excerpt(text)));
     let strides = text.split(',').map(parse_stride).collect::<Result<Vec<_>, _>>().map_err(|why| {
-        refuse(why)
-            .hint("write indices like 0-9, 1,5,9 or 0-100:10, with %4 at the end to run four at a time")
+        refuse(why).hint("write indices like 0-9, 1,5,9 or 0-100:10, and add %4 to run four tasks at a time")
     })?;
     if strides.len() > 1 && strides.iter().map(|stride| stride.len()).sum::<u64>() > TaskSet::MAX_TASKS.into()
     {
-        return Err(refuse(&format!("is past {}, the most that max_array_size can be", TaskSet::MAX_TASKS)));
+        return Err(refuse(&format!(
+            "has more than {} tasks, which is the highest possible max_array_size",
+            TaskSet::MAX_TASKS
+        )));
     }
     Ok(strides)
 }
@@ -182,7 +184,7 @@ fn parse_stride(text: &str) -> Result<Stride, &'static str> {
     let last = number(last)?;
     let step = number(step)?;
     match (last.checked_sub(first), step) {
-        (None, _) => Err("has a range that runs backwards"),
+        (None, _) => Err("has a range that ends before it starts"),
         (_, 0) => Err("has a step of zero"),
         (Some(width), _) => Ok(Stride { first, last: last - width % step, step }),
     }
@@ -196,7 +198,10 @@ impl TryFrom<String> for TaskSet {
     fn try_from(text: String) -> Result<Self, Failure> {
         let tasks = Self { strides: parse_strides(&text)? };
         if !tasks.strides.windows(2).all(|pair| pair[0].last < pair[1].first) {
-            return Err(Failure::new(Kind::Array, format!("'{}' is not in order", excerpt(&text))));
+            return Err(Failure::new(
+                Kind::Array,
+                format!("the array indices '{}' are not in ascending order", excerpt(&text)),
+            ));
         }
         // A short stride is written as a list, so collecting the indices restores it.
         if u64::from(tasks.len()) <= MAX_SPELLED_OUT { Ok(tasks.iter().collect()) } else { Ok(tasks) }

@@ -170,7 +170,7 @@ impl Ending {
     pub fn after_stop(self, stop: Option<StopReason>) -> Self {
         match stop {
             Some(StopReason::Idle) => Self { outcome: Outcome::Cancelled { by: None }, ..self }
-                .with_cause("it stayed idle after a warning"),
+                .with_cause("it was still idle after a warning"),
             Some(StopReason::Cancel { by }) => Self { outcome: Outcome::Cancelled { by: Some(by) }, ..self },
             _ => self,
         }

@@ -168,17 +168,17 @@ impl Pause {
         let until = clock.format_briefly(self.period.until);
         match (self.method, &self.for_job) {
             (PauseMethod::Save, Some(short)) => {
-                format!("saves its work to make room for {short}, and is to go on by {until}")
+                format!("is saving its work to let {short} run, and should continue by {until}")
             }
-            (PauseMethod::Save, None) => "saves its work, and goes to the back of the queue".into(),
-            (_, Some(short)) => format!("is paused for {short}, until {until} at the latest"),
+            (PauseMethod::Save, None) => "is saving its work, and will go to the end of the queue".into(),
+            (_, Some(short)) => format!("is paused to let {short} run, until {until} at the latest"),
             (PauseMethod::Suspend, None) if self.period.length() >= Span::LONGEST_JOB => {
                 "is suspended until an administrator resumes it".into()
             }
             (PauseMethod::Suspend, None) => {
                 format!("is suspended by an administrator, until {until} at the latest")
             }
-            (_, None) => "is paused to test swapping".into(),
+            (_, None) => "is paused to test the swapping of GPU memory".into(),
         }
     }
 

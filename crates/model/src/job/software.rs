@@ -176,7 +176,7 @@ impl UsedEnvironment {
     /// Returns the failure of a job that cannot start because this environment has been removed.
     pub fn removed_failure(&self) -> Failure {
         let message = format!(
-            "its environment {} has been removed; make it again, and then use `rota retry`",
+            "its environment {} has been removed; create the environment again, and then run `rota retry`",
             self.folder
         );
         Failure::new(Kind::NotFound, message)
@@ -225,8 +225,8 @@ impl SoftwareRules {
             return Ok(());
         }
         let choices = [self.default_image()].into_iter().chain(allowed.iter().map(String::as_str));
-        Err(Failure::new(Kind::HouseRule, format!("this site does not allow the image {}", excerpt(image)))
-            .hint(format!("it allows {}", join(choices, ", "))))
+        Err(Failure::new(Kind::HouseRule, format!("the image {} is not allowed here", excerpt(image)))
+            .hint(format!("the allowed images are {}", join(choices, ", "))))
     }
 
     /// Fails if the software has an image that the site does not allow, or lacks a container that the site
@@ -235,9 +235,13 @@ impl SoftwareRules {
         match &software.container {
             Some(container) => self.check_image(&container.image),
             None if self.requires_container => {
-                let hint = "make one with `rota workspace create`\n\
-                            then add --workspace NAME, or in a script #ROTA --workspace NAME";
-                Err(Failure::new(Kind::HouseRule, "on this site every job runs in a workspace").hint(hint))
+                let hint = "create a workspace with `rota workspace create`\n\
+                    then add --workspace NAME to your command, or #ROTA --workspace NAME to your script";
+                Err(Failure::new(
+                    Kind::HouseRule,
+                    "every job here must run in a workspace (your own container)",
+                )
+                .hint(hint))
             }
             None => Ok(()),
         }

@@ -145,11 +145,13 @@ impl Sweep {
                 size(Self::MAX_BYTES as u64)
             ))
         } else if !(1..=TaskSet::MAX_TASKS.into()).contains(&self.task_count()) {
-            refuse(format!("a sweep must have from 1 to {} settings", TaskSet::MAX_TASKS))
+            refuse(format!("a sweep must have from 1 to {} combinations of values", TaskSet::MAX_TASKS))
         } else if values().any(|value| value.contains('\0')) {
-            refuse("a value of the sweep has a NUL character, which no argument can hold".into())
+            refuse(
+                "a value in the sweep contains a NUL character, which is not allowed in an argument".into(),
+            )
         } else if !(self.axes.iter().all(is_rectangular) && self.names().all(Self::is_valid_name)) {
-            refuse("the sweep's names don't fit its values".into())
+            refuse("the sweep's parameter names are not valid, or don't match its values".into())
         } else {
             Ok(())
         }

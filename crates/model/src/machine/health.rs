@@ -98,8 +98,8 @@ impl Throttle {
     /// Returns what an administrator should check.
     pub fn remedy(self) -> &'static str {
         match self {
-            Self::Heat => "check its fans, and the flow of air through the machine",
-            Self::PowerSupply => "check the power supplies, and the card's power cables",
+            Self::Heat => "check the GPU's fans, and the airflow through the machine",
+            Self::PowerSupply => "check the power supplies, and the GPU's power cables",
         }
     }
 }
@@ -133,21 +133,21 @@ impl Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Vanished => f.write_str("the driver has lost it"),
-            Self::Xid(number) => write!(f, "it reported XID {number}, a fatal error"),
-            Self::Defect(Defect::NeedsReset) => f.write_str("its driver says that it needs a reset"),
+            Self::Vanished => f.write_str("the driver can no longer find the GPU"),
+            Self::Xid(number) => write!(f, "the GPU reported XID {number}, a fatal error"),
+            Self::Defect(Defect::NeedsReset) => f.write_str("the driver says that the GPU needs a reset"),
             Self::Defect(Defect::NeedsReboot) => {
-                f.write_str("its driver says that the machine needs a reboot")
+                f.write_str("the driver says that the machine needs a reboot")
             }
             Self::Defect(Defect::RemappingFailed) => {
-                f.write_str("it has bad memory, and row remapping failed")
+                f.write_str("the GPU has faulty memory, and row remapping failed")
             }
-            Self::TooHot(limit) => write!(f, "it has reached its limit of {limit} °C"),
+            Self::TooHot(limit) => write!(f, "the GPU has reached its temperature limit of {limit} °C"),
             Self::CudaFails(why) => write!(f, "CUDA does not start: {why}"),
             Self::Unkillable(job, _) => write!(f, "job {job} left processes that can't be killed"),
-            Self::DriverMismatch => f.write_str("NVIDIA's driver and its library are of different versions"),
+            Self::DriverMismatch => f.write_str("the NVIDIA driver and its library have different versions"),
             Self::Maintenance => f.write_str("maintenance"),
-            Self::HealthCheck(message) => write!(f, "the health check says: {message}"),
+            Self::HealthCheck(message) => write!(f, "the health check failed: {message}"),
             Self::Prolog(job, message) => write!(f, "the prolog of job {job} failed: {message}"),
             Self::Epilog(job, message) => write!(f, "the epilog of job {job} failed: {message}"),
             Self::Administrator(message) => f.write_str(message),
@@ -168,19 +168,23 @@ impl Outage {
             None => "rota admin resume".into(),
         };
         match self.fault {
-            Fault::Vanished => "until it is back".into(),
+            Fault::Vanished => "until the driver finds the GPU again".into(),
             Fault::Xid(_) | Fault::Defect(Defect::NeedsReset) => {
-                format!("until a reboot, or a reset and `{resume}`")
+                format!(
+                    "until the machine is rebooted, or an administrator resets the GPU and runs `{resume}`"
+                )
             }
-            Fault::Defect(Defect::NeedsReboot) => "until a reboot".into(),
-            Fault::Defect(Defect::RemappingFailed) => "until it is replaced".into(),
-            Fault::TooHot(_) => "until it has cooled down".into(),
+            Fault::Defect(Defect::NeedsReboot) => "until the machine is rebooted".into(),
+            Fault::Defect(Defect::RemappingFailed) => "until the GPU is replaced".into(),
+            Fault::TooHot(_) => "until the GPU has cooled down".into(),
             Fault::CudaFails(_) => "until CUDA starts".into(),
-            Fault::Unkillable(..) => "until they are gone".into(),
-            Fault::DriverMismatch => "until the driver is loaded anew, as by a reboot".into(),
-            Fault::Maintenance => "until it ends and the cards are found again".into(),
-            Fault::HealthCheck(_) => "until that passes".into(),
-            Fault::Prolog(..) | Fault::Epilog(..) | Fault::Administrator(_) => format!("until `{resume}`"),
+            Fault::Unkillable(..) => "until those processes have ended".into(),
+            Fault::DriverMismatch => "until the driver is reloaded, for example by a reboot".into(),
+            Fault::Maintenance => "until the maintenance ends and the GPUs are detected again".into(),
+            Fault::HealthCheck(_) => "until the health check passes".into(),
+            Fault::Prolog(..) | Fault::Epilog(..) | Fault::Administrator(_) => {
+                format!("until an administrator runs `{resume}`")
+            }
         }
     }
 

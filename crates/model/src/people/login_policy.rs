@@ -90,7 +90,8 @@ impl LoginPolicy {
             return Ok(());
         }
         let message = format!("{} may use {}, but not {machine}", member.name, machines.join(", "));
-        Err(Failure::new(Kind::NoAccess, message).hint(format!("ask {}", self.contact)))
+        Err(Failure::new(Kind::NoAccess, message)
+            .hint(format!("for access to this machine, ask {}", self.contact)))
     }
 }
 

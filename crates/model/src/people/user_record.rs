@@ -38,9 +38,8 @@ impl Affiliation {
     /// Returns what the sponsor of such a person is called.
     pub fn sponsor_title(self) -> &'static str {
         match self {
-            Self::Employee => "sponsor",
+            Self::Employee | Self::Guest => "sponsor",
             Self::Student => "supervisor",
-            Self::Guest => "host",
         }
     }
 }

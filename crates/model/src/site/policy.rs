@@ -192,7 +192,7 @@ impl LimitMetric {
             Self::Running => count(amount, "running job"),
             Self::Queued => count(amount, "queued job"),
             Self::GpuHours => count(amount, "GPU hour"),
-            Self::Time => format!("{} for a job", Span::seconds(amount.into())),
+            Self::Time => format!("a time limit of {}", Span::seconds(amount.into())),
         }
     }
 }
@@ -202,11 +202,14 @@ impl fmt::Display for Limit {
         let unlimited = || format!("any number of {}", self.metric.describe(2).trim_start_matches("2 "));
         let amount = match (self.max, self.metric) {
             (Some(max), LimitMetric::GpuHours) => match &self.period {
-                Some(period) => format!("{} {period}", self.metric.describe(max)),
-                None => format!("{} in the period that Slurm counts", self.metric.describe(max)),
+                Some(period) => format!("at most {} {period}", self.metric.describe(max)),
+                None => format!("at most {} in Slurm's accounting period", self.metric.describe(max)),
             },
-            (Some(max), _) => self.metric.describe(max),
-            (None, LimitMetric::Time) => "any time for a job".into(),
+            (Some(max), LimitMetric::Time) => {
+                format!("a time limit of at most {}", Span::seconds(max.into()))
+            }
+            (Some(max), _) => format!("at most {}", self.metric.describe(max)),
+            (None, LimitMetric::Time) => "any time limit".into(),
             (None, _) => unlimited(),
         };
         match &self.scope {

@@ -300,7 +300,7 @@ impl Site {
 
         let names_a_type = self.gpus().any(|gpu| gpu.is_kind(prefix.unwrap_or(index)) || gpu.is_kind(index));
         let hint = if names_a_type {
-            format!("for any card of a type, write --gpus {name}")
+            format!("to ask for any GPU of a type, use --gpus {name}")
         } else {
             self.gpu_choices_hint(node)
         };
@@ -318,7 +318,10 @@ impl Site {
         });
         let choices = join(choices.take(Self::MAX_HINT_CHOICES), ", ");
         if choices.is_empty() {
-            format!("{} has no GPU; --cpus and --mem book cores and memory", node.unwrap_or(&self.node).name)
+            format!(
+                "{} has no GPU; use --cpus and --mem to book CPUs and memory",
+                node.unwrap_or(&self.node).name
+            )
         } else {
             format!("choose from {choices}")
         }

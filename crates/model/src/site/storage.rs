@@ -127,7 +127,7 @@ impl StorageUsage {
     pub fn warning(&self, rules: &StorageRules) -> Option<String> {
         let level = self.level?;
         let percent = level.percent().filter(|percent| *percent >= rules.warn_at_percent.into())?;
-        let whose = if self.is_shared() { ", by everyone" } else { "" };
+        let whose = if self.is_shared() { " on the whole disk" } else { "" };
         Some(format!("{} is {percent}% full ({}{whose})", self.area, level.describe()))
     }
 }

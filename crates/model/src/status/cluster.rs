@@ -83,9 +83,10 @@ impl Capabilities {
     /// Says why a job that once was there can't be found, if the site deletes or hides any.
     pub fn why_a_job_may_be_missing(&self, clock: &crate::WallClock) -> Option<String> {
         let deleted = self.records_since.map(|since| {
-            format!("the records of jobs that ended by {} are deleted", clock.format_end(since))
+            format!("the records of jobs that ended by {} have been deleted", clock.format_end(since))
         });
-        deleted.or(self.only_own_usage.then(|| "this site may hide other people's jobs once they end".into()))
+        deleted
+            .or(self.only_own_usage.then(|| "other people's jobs may be hidden here after they end".into()))
     }
 }
 

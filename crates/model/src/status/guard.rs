@@ -65,9 +65,9 @@ impl fmt::Display for GpuRight {
             Self::Job(job) => write!(f, "job {job}"),
             Self::Booking(booking) => write!(f, "booking {booking}"),
             Self::Harmless => f.write_str("harmless"),
-            Self::Guest => f.write_str("guest"),
-            Self::Preexisting => f.write_str("earlier work"),
-            Self::Stray => f.write_str("stray"),
+            Self::Guest => f.write_str("allowed (free GPU)"),
+            Self::Preexisting => f.write_str("started before Rota"),
+            Self::Stray => f.write_str("stray process"),
         }
     }
 }

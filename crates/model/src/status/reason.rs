@@ -120,54 +120,68 @@ impl Reason {
     }
 }
 
+/// Describes the shortage as the rest of a sentence that begins with the job.
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let how_many = |free| match free {
+            0 => "none is free".to_owned(),
+            1 => "only 1 is free".to_owned(),
+            _ => format!("only {free} are free"),
+        };
+        match self {
+            Self::Gpus { needed, free } => {
+                write!(f, "needs {}, and {}", count(*needed, "GPU"), how_many(*free))
+            }
+            Self::GpusOfOneType { needed, free } => {
+                write!(f, "needs {} of one type, and {}", count(*needed, "GPU"), how_many(*free))
+            }
+            Self::Share(share) => write!(f, "needs {share} of a GPU, and no GPU has that much free"),
+            Self::Cpus { needed, free } => {
+                write!(f, "needs {}, and {}", count(*needed, "CPU"), how_many(*free))
+            }
+            Self::Memory { needed, free } => write!(f, "needs {needed} of memory, and {free} is free"),
+        }
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Held(Hold::Owner) => write!(f, "held by its owner"),
-            Self::Held(Hold::Administrator) => write!(f, "held by an administrator"),
-            Self::Dependency => write!(f, "depends on another job"),
+            Self::Held(Hold::Owner) => write!(f, "its owner put it on hold"),
+            Self::Held(Hold::Administrator) => write!(f, "an administrator put it on hold"),
+            Self::Dependency => write!(f, "it depends on another job"),
             Self::DependencyNever => write!(f, "its dependency can never be met"),
-            Self::Begin(_) => write!(f, "its begin time has not come"),
+            Self::Begin(_) => write!(f, "it is set to start later"),
             Self::ArrayThrottle(throttle) => {
-                write!(f, "its array runs {} at a time", count(*throttle, "task"))
+                write!(f, "its array may run only {} at a time", count(*throttle, "task"))
             }
-            Self::Resources(Shortage::Gpus { needed, free }) => {
-                write!(f, "needs {}, {free} free", count(*needed, "GPU"))
-            }
-            Self::Resources(Shortage::GpusOfOneType { needed, free }) => {
-                write!(f, "needs {} of one type, {free} free", count(*needed, "GPU"))
-            }
-            Self::Resources(Shortage::Share(share)) => {
-                write!(f, "needs {share} of a GPU, and none has that free")
-            }
-            Self::Resources(Shortage::Cpus { needed, free }) => {
-                write!(f, "needs {}, {free} free", count(*needed, "CPU"))
-            }
-            Self::Resources(Shortage::Memory { needed, free }) => {
-                write!(f, "needs {needed} of memory, {free} free")
-            }
-            Self::Priority(Some(head)) => write!(f, "in line behind job {head}"),
-            Self::Priority(None) => write!(f, "in line behind other jobs"),
+            Self::Resources(shortage) => write!(f, "it {shortage}"),
+            Self::Priority(Some(head)) => write!(f, "job {head} is ahead of it"),
+            Self::Priority(None) => write!(f, "other jobs are ahead of it"),
             Self::Booked { booking, holder, .. } => {
-                write!(f, "it would run into {holder}'s booking {booking}")
+                write!(f, "it would overlap {holder}'s booking {booking}")
             }
-            Self::Maintenance(_) => write!(f, "it would run into maintenance"),
-            Self::BookingAhead(_) => write!(f, "its booking has not begun"),
-            Self::BookingGone => write!(f, "its booking is over"),
-            Self::BookingTooShort => write!(f, "its time limit would run past the end of its booking"),
-            Self::Occupied { gpu, user } => write!(f, "{user} is on GPU {gpu}, outside the queue"),
-            Self::Reclaiming => write!(f, "a borrower is leaving its place"),
-            Self::MakingRoom => write!(f, "a longer job is making room for it"),
+            Self::Maintenance(_) => write!(f, "it would overlap planned maintenance"),
+            Self::BookingAhead(_) => write!(f, "its booking has not started yet"),
+            Self::BookingGone => write!(f, "its booking has ended"),
+            Self::BookingTooShort => write!(f, "its time limit goes past the end of its booking"),
+            Self::Occupied { gpu, user } => {
+                write!(f, "{user} is on GPU {gpu} with a process outside any job")
+            }
+            Self::Reclaiming => write!(f, "a job that borrowed the GPUs is giving them back"),
+            Self::MakingRoom => write!(f, "a longer job is being paused for it"),
             Self::Limit(LimitBreach { limit, .. }) if limit.metric == LimitMetric::Time => limit.fmt(f),
             Self::Limit(LimitBreach { limit, is_outside_dates: true, .. }) => {
-                write!(f, "{limit}, and none today")
+                write!(f, "{limit}, and today is outside those dates")
             }
-            Self::Limit(LimitBreach { limit, taken, .. }) => write!(f, "{limit}, with {taken} taken"),
+            Self::Limit(LimitBreach { limit, taken, .. }) => write!(f, "{limit} ({taken} already used)"),
             Self::OutOfService(gpu) => write!(f, "GPU {gpu} is out of service"),
             Self::Drained(why) => write!(f, "the queue is paused: {why}"),
-            Self::StartProblem(cause) => write!(f, "the machine can't start it just now: {cause}"),
+            Self::StartProblem(cause) => write!(f, "the machine can't start it right now: {cause}"),
             Self::Slurm(_, meaning) => f.write_str(meaning),
-            Self::NoLongerFits => write!(f, "the machine or its partition no longer has what it asks for"),
+            Self::NoLongerFits => {
+                write!(f, "the machine or the partition no longer has the resources that the job needs")
+            }
         }
     }
 }

@@ -54,13 +54,14 @@ impl fmt::Display for Incident {
             }
             IncidentKind::FatalXid { number } => write!(
                 f,
-                "GPU {gpu} reported XID {number}, a fault of the GPU and not of the job. \
-                 Run the job again if it fails."
+                "GPU {gpu} reported XID {number}. This is a fault of the GPU, not of the job. If the job \
+                 fails, run it again."
             ),
             IncidentKind::OutOfMemory { limit } => write!(
                 f,
-                "GPU {gpu} uses the machine's memory, and with that the job took more than its {limit}, \
-                 so its largest process on the GPU was killed. Ask for more with --mem."
+                "GPU {gpu} uses the machine's main memory. Including that memory, the job used more than its \
+                 limit of {limit}, so its largest process on the GPU was killed. Ask for more memory with \
+                 --mem."
             ),
         }
     }
@@ -70,14 +71,21 @@ impl fmt::Display for Incident {
 fn meaning(xid: u64) -> &'static str {
     match xid {
         13 => {
-            ": a kernel did something illegal, such as reading past an array. compute-sanitizer can find it"
+            ": a GPU kernel did something illegal, such as reading past the end of an array. Run the program \
+             under compute-sanitizer to find the bug"
         }
-        31 => ": a kernel used an address that is not its own. compute-sanitizer can find it",
-        43 => ": the GPU stopped the program after an error in it, such as a failed assertion",
-        45 => ": the driver ended the program's work, because of an earlier error or a kill",
-        63 => ": it has set a bad part of its memory aside",
-        94 => ": a memory error hit this program alone. Run it again",
-        109 => ": a kernel did not give way in time",
+        31 => {
+            ": a GPU kernel used an invalid memory address. Run the program under compute-sanitizer to find \
+             the bug"
+        }
+        43 => ": the GPU stopped the program after an error in the program, such as a failed assertion",
+        45 => {
+            ": the driver stopped the program's work on the GPU, because of an earlier error or because the \
+             program was killed"
+        }
+        63 => ": the GPU has stopped using a faulty part of its memory",
+        94 => ": a GPU memory error affected only this program. Run the program again",
+        109 => ": a GPU kernel timed out in a context switch",
         _ => "",
     }
 }
