@@ -68,10 +68,10 @@ pub fn check_job<'a>(
     queued: impl Iterator<Item = &'a Job>,
 ) -> Result<(), Failure> {
     if job.is_pending() && Candidate::of(job, site, &Timeline::new(now, &site.node, [])).is_none() {
-        let message =
-            "the cards that it needs belong to another partition, or are kept for short interactive jobs";
+        let message = "the GPUs that this job needs belong to another partition, or are reserved for short \
+            interactive jobs";
         return Err(Failure::new(Kind::Resources, message)
-            .hint("ask for fewer; `rota admin policy` shows whose they are"));
+            .hint("ask for fewer GPUs, or run `rota admin policy` to see who may use which GPUs"));
     }
     crate::limits::check_limits(site, now, job, queued)
 }
@@ -85,7 +85,7 @@ pub fn admit(site: &Site, owner: &Submitter, request: &ResourceRequest) -> Resul
     let mut qos = request.qos.clone().filter(|name| name != ResolvedResources::DEFAULT_QOS);
     if let Some(name) = qos.take_if(|name| !site.policy.qos_names().contains(&name.as_str())) {
         notes.push(format!(
-            "there is no QOS {}, so the job runs as {}",
+            "there is no QOS called {}, so the job uses the QOS {}",
             excerpt(&name),
             ResolvedResources::DEFAULT_QOS
         ));
@@ -109,7 +109,7 @@ pub fn admit(site: &Site, owner: &Submitter, request: &ResourceRequest) -> Resul
             Err(failure) => refusal = refusal.or(Some(failure)),
         }
     }
-    Err(refusal.unwrap_or_else(|| Failure::new(Kind::Partition, "no partition is the default")))
+    Err(refusal.unwrap_or_else(|| Failure::new(Kind::Partition, "there is no default partition")))
 }
 
 /// Refuses an array whose highest index is past the site's `max_array_size`.
@@ -119,9 +119,15 @@ pub fn check_array(site: &Site, array: &ArrayRequest) -> Result<(), Failure> {
         Some(last) if last < size => Ok(()),
         _ => Err(Failure::new(
             Kind::Array,
-            format!("asked for indices {}; max_array_size is {size}", excerpt(&array.tasks.to_string())),
+            format!(
+                "you asked for the array indices {}, but max_array_size is {size}",
+                excerpt(&array.tasks.to_string())
+            ),
         )
-        .hint(format!("the highest index is {}: let each task do several pieces of the work", size - 1))),
+        .hint(format!(
+            "the highest index allowed is {}; to need fewer tasks, let each task do more of the work",
+            size - 1
+        ))),
     }
 }
 
@@ -129,14 +135,17 @@ pub fn check_array(site: &Site, array: &ArrayRequest) -> Result<(), Failure> {
 pub fn time_limit(partition: &Partition, requested: Option<TimeRequest>) -> Result<Span, Failure> {
     let max = partition.max_time.unwrap_or(Span::LONGEST_JOB);
     let refuse = |requested: String| {
-        let allowed = format!("asked for {requested}; partition {} allows {max}", partition.name);
+        let allowed = format!(
+            "you asked for {requested}, but the longest time limit in partition {} is {max}",
+            partition.name
+        );
         Failure::new(Kind::TimeLimit, allowed)
-            .hint("ask for less, and let --resume carry a long run across limits")
+            .hint("ask for less time; with --resume, a long run continues after each time limit")
     };
     match requested {
         None => Ok(partition.default_time),
         Some(TimeRequest::Limit(Span::ZERO)) => {
-            Err(Failure::new(Kind::TimeLimit, "that leaves the job no time at all"))
+            Err(Failure::new(Kind::TimeLimit, "the time limit must be more than zero"))
         }
         Some(TimeRequest::Limit(limit)) if limit <= max => Ok(limit),
         Some(TimeRequest::Limit(limit)) => Err(refuse(limit.to_string())),
@@ -158,7 +167,7 @@ fn resolve_partitions<'a>(
         None => Ok(request.partitions.iter().filter_map(|name| site.partition(name)).collect()),
         Some(name) if site.any_partition => {
             notes.push(format!(
-                "no partitions are configured, so {} means {}",
+                "no partitions are configured, so instead of {} the job uses partition {}",
                 excerpt(name),
                 join(names(), ", ")
             ));
@@ -181,10 +190,11 @@ pub fn resolve_account(site: &Site, user: &str, requested: Option<&str>) -> Resu
     match own.iter().find(|name| name.eq_ignore_ascii_case(requested)) {
         Some(name) => Ok((*name).into()),
         None if site.accounts.is_empty() => Ok(requested.into()),
-        None => {
-            Err(Failure::new(Kind::Account, format!("{user} is in no account called {}", excerpt(requested)))
-                .hint(suggest(requested, own)))
-        }
+        None => Err(Failure::new(
+            Kind::Account,
+            format!("{user} is not in an account called {}", excerpt(requested)),
+        )
+        .hint(suggest(requested, own))),
     }
 }
 
@@ -192,16 +202,19 @@ pub fn resolve_account(site: &Site, user: &str, requested: Option<&str>) -> Resu
 fn check_nodes(node: &Node, request: &ResourceRequest) -> Result<(), Failure> {
     let only = format!("{} is the only node", node.name);
     if let Some(name) = request.nodes.iter().find(|name| !node.has_name(name)) {
-        return Err(Failure::new(Kind::NodeName, format!("asked for {}; {only}", excerpt(name))));
+        return Err(Failure::new(
+            Kind::NodeName,
+            format!("you asked for the node {}, but {only}", excerpt(name)),
+        ));
     }
     if request.excluded_nodes.iter().any(|name| node.has_name(name)) {
-        return Err(Failure::new(Kind::Resources, format!("excluded {}; {only}", node.name)));
+        return Err(Failure::new(Kind::Resources, format!("you excluded {}, but {only}", node.name)));
     }
     let by_tasks =
         request.tasks.zip(request.tasks_per_node).map_or(1, |(tasks, each)| tasks.div_ceil(each.max(1)));
     match request.min_nodes.unwrap_or(1).max(by_tasks) {
         ..=1 => Ok(()),
-        nodes => Err(Failure::new(Kind::NodeCount, format!("asked for {nodes} nodes; {only}")).hint(
+        nodes => Err(Failure::new(Kind::NodeCount, format!("you asked for {nodes} nodes, but {only}")).hint(
             if request.cpu_share {
                 "leave out --nodes, and ask for all the GPUs with --gpus"
             } else {
@@ -223,7 +236,10 @@ fn resolve_resources(
     if let Some(min) = request.time_min.filter(|min| *min > time_limit || *min == Span::ZERO) {
         return Err(Failure::new(
             Kind::TimeLimit,
-            format!("asked for at least {min}, with a limit of {time_limit}"),
+            format!(
+                "the minimum time ({min}) must be more than zero, and not more than the time limit \
+                 ({time_limit})"
+            ),
         ));
     }
     let (gpus, share) = gpu_needs(node, partition, request)?;
@@ -300,11 +316,14 @@ fn resolve_cpus(
     if cpus > node.cpus {
         return Err(Failure::new(
             Kind::Cpus,
-            format!("asked for {cpus} CPUs; {} has {}", node.name, node.cpus),
+            format!("you asked for {cpus} CPUs, but {} has {}", node.name, node.cpus),
         ));
     }
     if tasks > MAX_TASKS.max(node.cpus) {
-        return Err(Failure::new(Kind::Cpus, format!("asked for {tasks} tasks; the most is {MAX_TASKS}")));
+        return Err(Failure::new(
+            Kind::Cpus,
+            format!("you asked for {tasks} tasks, but the limit is {MAX_TASKS}"),
+        ));
     }
     Ok(cpus)
 }
@@ -333,16 +352,18 @@ fn resolve_memory(
         (Some(MemoryRequest::PerCpu(each)), _) => (each.times(resources.cpus), Some(each)),
         (Some(MemoryRequest::PerGpu(each)), _) if gpus > 0 => (each.times(gpus), None),
         (Some(MemoryRequest::PerGpu(_)), _) => {
-            return Err(
-                Failure::new(Kind::Resources, "asked for memory per GPU, but for no GPU").hint("use --mem")
-            );
+            return Err(Failure::new(
+                Kind::Resources,
+                "you asked for memory per GPU, but the job has no GPU",
+            )
+            .hint("use --mem"));
         }
         (None, Some(each)) => (each.times(resources.cpus).min(node.memory), Some(each)),
         (None, None) if gpus > 0 => (Memory(share_for_gpus(divided, node, resources)), None),
         (None, None) => (Memory(fraction_of(divided, resources.cpus, node.cpus)), None),
     };
     if memory > node.memory {
-        let message = format!("asked for {memory} of memory; {} has {}", node.name, node.memory);
+        let message = format!("you asked for {memory} of memory, but {} has {}", node.name, node.memory);
         return Err(Failure::new(Kind::Resources, message));
     }
     Ok((memory, per_cpu))
@@ -391,9 +412,9 @@ pub(crate) fn gpu_needs(
         _ => {
             return Err(Failure::new(
                 Kind::Resources,
-                "asked for a share of a GPU, and for more GPUs or shares besides",
+                "you asked for a share of a GPU together with other GPUs or shares",
             )
-            .hint("a job has either whole cards, or one part of one"));
+            .hint("ask either for whole GPUs, or for one share of one GPU"));
         }
     }
     let tasks = request.tasks.or(request.tasks_per_node).unwrap_or(1);
@@ -455,10 +476,10 @@ pub(crate) fn check_gpus(
             format!("each {} has {} shards of {each}", gpu.kind, gpu.shards)
         });
         let hint = match join(shared.collect::<BTreeSet<_>>(), "; ") {
-            available if available.is_empty() => "this site shares no card; ask for a whole one".into(),
+            available if available.is_empty() => "GPU sharing is off here; ask for a whole GPU".into(),
             available => available,
         };
-        let message = format!("asked for {share} of a GPU; no such card is shared that has so much");
+        let message = format!("you asked for {share} of a GPU, but no suitable GPU offers such a share");
         return Err(Failure::new(Kind::Resources, message).hint(hint));
     }
     let matching = |need: &GpuRequirement| offered().filter(|gpu| need.accepts(gpu)).count();
@@ -469,19 +490,22 @@ pub(crate) fn check_gpus(
             && whole < need.count as usize
         {
             let message = format!(
-                "asked for {} of any type; {} has {}, and MIG slices, across which one program can't train",
+                "you asked for {} of any type, but {} has {}; the rest are MIG slices, and one program can't \
+                 train on several slices",
                 count(need.count, "GPU"),
                 node.name,
-                count(whole, "whole card")
+                count(whole, "whole GPU")
             );
-            let hint = format!("ask for one GPU, or name the slices' type, such as {}", slice.kind);
+            let hint =
+                format!("ask for one GPU, or ask for the slices by their type, such as {}", slice.kind);
             return Err(Failure::new(Kind::Resources, message).hint(hint));
         }
     }
     let (requested, present) = match resources.gpus.iter().find(|need| matching(need) < need.count as usize) {
         Some(need) => {
             let noun = format!("{} GPU", excerpt(&need.kinds.join(" or ")));
-            let size = need.min_memory.map(|min| format!(" with at least {min}")).unwrap_or_default();
+            let size =
+                need.min_memory.map(|min| format!(" with at least {min} of memory")).unwrap_or_default();
             (count(need.count, noun.trim_start()) + &size, matching(need))
         }
         None => (count(resources.gpu_count(), "GPU"), offered().count()),
@@ -498,9 +522,10 @@ pub(crate) fn check_gpus(
     });
     let hint = match join(available, ", ") {
         available if available.is_empty() => {
-            "ask for none, or try `rota serve --demo` for simulated ones".into()
+            "ask for no GPU, or run `rota serve --demo` to try Rota with simulated GPUs".into()
         }
-        available => format!("its GPUs are {available}"),
+        available => format!("the GPUs there are: {available}"),
     };
-    Err(Failure::new(Kind::Resources, format!("asked for {requested}; {location} has {present}")).hint(hint))
+    Err(Failure::new(Kind::Resources, format!("you asked for {requested}, but {location} has {present}"))
+        .hint(hint))
 }

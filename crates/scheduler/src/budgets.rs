@@ -147,11 +147,12 @@ impl<'a> Budgets<'a> {
             None => format!(" for {}", self.snapshot.clock.format_period(period)),
         };
         let message = format!(
-            "it takes {requested:.1} GPU hours, but {limit}, and {:.1} are left{which_period}",
+            "the booking needs {requested:.1} GPU hours, but only {:.1} are left{which_period}: {limit}",
             balance.left()
         );
         Err(Failure::new(Kind::Limit, message).hint(
-            "book less, choose another --account, or ask an administrator; `rota budget` shows what is left",
+            "book less, choose another account with --account, or ask an administrator; run `rota budget` to \
+             see what is left",
         ))
     }
 
@@ -262,8 +263,8 @@ pub(crate) fn closing_budget<'a>(policy: &'a Policy, account: &str, at: Time) ->
 }
 
 pub(crate) fn outside_dates(budget: &Limit) -> Failure {
-    Failure::new(Kind::Limit, format!("{budget}, and none outside those dates"))
-        .hint("choose another --account, or ask an administrator for a new budget")
+    Failure::new(Kind::Limit, format!("{budget}, and no GPU hours outside those dates"))
+        .hint("choose another account with --account, or ask an administrator for a new budget")
 }
 
 /// Returns the first time after `after` at which a limit ends, or a budget's period begins or ends.

@@ -47,7 +47,7 @@ fn job_name(job: &Job) -> String {
 /// Joins the first few items, and counts the rest.
 fn join_first_few(mut items: Vec<String>) -> String {
     if items.len() > MAX_NAMED {
-        let more = format!("{} more", items.len() - MAX_NAMED);
+        let more = format!("and {} more", items.len() - MAX_NAMED);
         items.splice(MAX_NAMED.., [more]);
     }
     items.join("; ")
@@ -87,7 +87,10 @@ impl Explainer<'_> {
                 return vec![format!("{holder} has booked {}.", snapshot.clock.format_period(*period))];
             }
             Reason::Maintenance(period) => {
-                return vec![format!("The maintenance is {}.", snapshot.clock.format_period(*period))];
+                return vec![format!(
+                    "The maintenance is planned for {}.",
+                    snapshot.clock.format_period(*period)
+                )];
             }
             Reason::Resources(Shortage::Cpus { .. } | Shortage::Memory { .. }) => snapshot.running.clone(),
             _ => snapshot
@@ -100,7 +103,7 @@ impl Explainer<'_> {
         if jobs.is_empty() {
             Vec::new()
         } else {
-            vec![format!("In its way: {}.", self.describe_running(jobs))]
+            vec![format!("Resources in use: {}.", self.describe_running(jobs))]
         }
     }
 
@@ -119,17 +122,21 @@ impl Explainer<'_> {
             let theirs = ranking.priority(self.snapshot.site, other, now);
             let lead = |theirs: u32, own: u32| i64::from(theirs) - i64::from(own);
             let leads = [
-                (0, "it came first"),
-                (lead(theirs.age, own.age), "it has waited longer"),
-                (lead(theirs.size, own.size), "it is expected to be smaller"),
-                (lead(theirs.fair_share, own.fair_share), "its owner has had less lately"),
-                (i64::from(own.nice) - i64::from(theirs.nice), "by --nice"),
+                (0, "submitted earlier"),
+                (lead(theirs.age, own.age), "has waited longer"),
+                (lead(theirs.size, own.size), "expected to be a smaller job"),
+                (lead(theirs.fair_share, own.fair_share), "its owner has used less recently"),
+                (i64::from(own.nice) - i64::from(theirs.nice), "it has a lower --nice value"),
             ];
             let why = leads.into_iter().rev().max_by_key(|(lead, _)| *lead).map_or("", |(_, why)| why);
             format!("{} ({why})", job_name(other))
         };
-        (!ahead.is_empty())
-            .then(|| format!("Ahead of it: {}.", join_first_few(ahead.into_iter().map(describe).collect())))
+        (!ahead.is_empty()).then(|| {
+            format!(
+                "Ahead of it in the queue: {}.",
+                join_first_few(ahead.into_iter().map(describe).collect())
+            )
+        })
     }
 
     /// Returns a sentence for each reason why idle GPUs are not given to the job.
@@ -190,25 +197,31 @@ impl Explainer<'_> {
             candidate.as_ref().and_then(|candidate| candidate.need.passes_over(gpu))
         };
         if let Some(outage) = snapshot.outages.iter().find(|outage| outage.affects(&gpu.id)) {
-            format!("it is out of service ({}), {}", outage.fault, outage.describe_end())
+            format!("it is out of service ({}) {}", outage.fault, outage.describe_end())
         } else if !resources.gpus.iter().any(|need| need.accepts(gpu)) {
             format!(
-                "the job did not ask for a {} card{}",
+                "the job did not ask for GPUs of type {}{}",
                 gpu.kind,
-                gpu.memory.map(|memory| format!(" of {memory}")).unwrap_or_default()
+                gpu.memory.map(|memory| format!(" with {memory} of memory")).unwrap_or_default()
             )
         } else if resources.share.is_some_and(|share| share.shards_of(gpu).is_none()) {
-            "such a share can't be had there".into()
+            "the GPU share that the job needs is not offered there".into()
         } else if site.partition(&resources.partition).is_some_and(|partition| !partition.offers(gpu)) {
-            format!("partition {} has no such card", resources.partition)
+            format!("partition {} does not include such GPUs", resources.partition)
         } else if let Some(why) = passed_over {
             match why {
-                PassedOver::MigSlice => "several MIG slices go only to a job that names their type".into(),
+                PassedOver::MigSlice => "a job gets several MIG slices only if it asks for their type".into(),
                 PassedOver::Tiny => {
-                    format!("a card as small as a {} goes only to a job that names it", gpu.kind)
+                    format!(
+                        "GPUs of type {} are so small that a job gets them only if it asks for that type",
+                        gpu.kind
+                    )
                 }
                 PassedOver::TooFewOfItsType => {
-                    format!("a job's cards are of one type, and there are too few {} cards", gpu.kind)
+                    format!(
+                        "all GPUs of a job must be of one type, and there are too few of type {}",
+                        gpu.kind
+                    )
                 }
             }
         } else if let Some(outside_process) = snapshot
@@ -217,10 +230,10 @@ impl Explainer<'_> {
             .iter()
             .find(|outside_process| outside_process.gpu == gpu.id)
         {
-            format!("{} has a process there, outside the queue", outside_process.owner.name)
+            format!("{} has a process running there, outside any job", outside_process.owner.name)
         } else if let Some(booking) = booking {
             format!(
-                "{} has booking {} there, {}",
+                "{} has a booking there (booking {}, {})",
                 booking.holder,
                 booking.id,
                 clock.format_period(booking.period)
@@ -229,34 +242,37 @@ impl Explainer<'_> {
             site.owning_partition(gpu).filter(|owners| owners.name != resources.partition && !job.can_yield())
         {
             format!(
-                "it belongs to partition {}, and only jobs that can be requeued use others' cards",
+                "partition {} owns it, and a job from another partition can borrow it only if the job can be \
+                 requeued",
                 owners.name
             )
         } else if candidate.is_some_and(|candidate| !candidate.need.eligible().contains(gpu.index))
             && site.policy.interactive_gpus.contains(&gpu.index)
         {
-            format!("it is kept for interactive jobs of up to {}", site.policy.interactive_time)
+            format!("it is reserved for interactive jobs of up to {}", site.policy.interactive_time)
         } else if matches!(self.wait.reason, Reason::Limit(_) | Reason::ArrayThrottle(_)) {
-            "the limit holds the job".into()
+            "a limit keeps the job from starting".into()
         } else if matches!(self.wait.reason, Reason::OutOfService(_)) {
-            "the job needs more cards than are in service".into()
+            "the job needs more GPUs than are in service".into()
         } else if let Some(owners) =
             site.owning_partition(gpu).filter(|owners| owners.name != resources.partition)
         {
             format!(
-                "it belongs to partition {}, and a job borrows only when all that it needs is idle at once",
+                "partition {} owns it, and this job can borrow it only when everything that the job needs is \
+                 idle at the same time",
                 owners.name
             )
         } else if let Some((at, other)) = promised.min_by_key(|(at, _)| *at) {
             format!(
-                "it is held for {}, which is due at {}, before this one could end",
+                "it is reserved for {}, which is expected to start at {}, before this job could finish",
                 job_name(other),
                 clock.format_time(at)
             )
         } else {
-            shortage.map_or("the CPUs and memory that go with it are promised to others".into(), |shortage| {
-                format!("the job {}", Reason::Resources(shortage))
-            })
+            shortage.map_or(
+                "the CPUs and memory that the job also needs are reserved for other jobs or bookings".into(),
+                |shortage| format!("the job {shortage}"),
+            )
         }
     }
 }

@@ -10,7 +10,7 @@ use model::{
 use crate::external_queue::ExternalQueue;
 use crate::{BookingCalendar, Plan, Snapshot, Wait, plan};
 
-const START_ANEW: &str = "save your work, and start anew when it ends";
+const START_ANEW: &str = "save your work, and start a new job when this job ends";
 
 /// What is known about the jobs that a longer job might delay.
 pub enum QueueView<'a> {
@@ -87,7 +87,7 @@ fn refusal(message: String, room: Span) -> Failure {
     let hint = if room < Span::minutes(1) {
         START_ANEW.into()
     } else {
-        format!("it can have {} more", Span::minutes(room.0 / Span::minutes(1).0))
+        format!("you can extend the job by at most {}", Span::minutes(room.0 / Span::minutes(1).0))
     };
     Failure::new(Kind::TimeLimit, message).hint(hint)
 }
@@ -104,8 +104,9 @@ fn check_inside_booking(
     if limit + snapshot.site.kill_wait <= until.since(job.started_at().unwrap_or_default()) {
         return Ok(());
     }
-    Err(Failure::new(Kind::TimeLimit, format!("job {} would outlast its booking", job.id))
-        .hint(format!("first run `rota bookings extend {}`", limit - job.resources.time_limit)))
+    Err(Failure::new(Kind::TimeLimit, format!("job {} would run past the end of its booking", job.id)).hint(
+        format!("extend the booking first: run `rota bookings extend {}`", limit - job.resources.time_limit),
+    ))
 }
 
 fn check_partition(snapshot: &Snapshot, job: &Job, limit: Span) -> Result<(), Failure> {
@@ -114,8 +115,11 @@ fn check_partition(snapshot: &Snapshot, job: &Job, limit: Span) -> Result<(), Fa
         return Ok(());
     }
     let max = partition.max_time.unwrap_or(Span::LONGEST_JOB);
-    let message =
-        format!("job {} would have {limit}, and partition {} allows {max}", job.label(), partition.name);
+    let message = format!(
+        "job {} would have a time limit of {limit}, but partition {} allows at most {max}",
+        job.label(),
+        partition.name
+    );
     Err(refusal(message, max - job.resources.time_limit))
 }
 
@@ -131,7 +135,7 @@ fn check_policy(
     let policy = &snapshot.site.policy;
     let is_on_interactive_gpu = job.gpus().iter().any(|gpu| policy.interactive_gpus.contains(&gpu.index));
     if is_on_interactive_gpu && longer.resources.time_limit > policy.interactive_time && !job.is_borrower() {
-        let message = format!("its card is kept for jobs of up to {}", policy.interactive_time);
+        let message = format!("the job's GPU is reserved for jobs of up to {}", policy.interactive_time);
         return Err(refusal(message, policy.interactive_time - job.resources.time_limit));
     }
     if let Some((breach, _)) = crate::limits::breach(&calendar.budgets(snapshot), &[], longer)
@@ -162,7 +166,7 @@ fn check_nobody_is_delayed(
     let Some(next) = delayed.min_by_key(|other| start(&before, other)) else { return Ok(()) };
     let due = start(&before, next);
     let message = format!(
-        "{}'s job {} is next, and is due to start by {}",
+        "more time would delay {}'s job {}, which is expected to start by {}",
         next.owner.name,
         next.label(),
         snapshot.clock.format_time(due)
@@ -182,12 +186,12 @@ fn check_external_queue(
     let refuse = |message: String| Err(refusal(message, Span::ZERO));
     let Some(started_at) = job.started_at() else {
         return Err(Failure::new(Kind::NotRunning, format!("job {} has not started", job.label()))
-            .hint("cancel it, and ask for more time anew"));
+            .hint("cancel the job, and submit it again with a longer --time"));
     };
     if let Some(max) = queue.max_time.filter(|max| limit > *max) {
         let label = job.label();
         return refuse(format!(
-            "job {label} would have {limit}, and its account or quality of service allows {max}"
+            "job {label} would have a time limit of {limit}, but its account or QOS allows at most {max}"
         ));
     }
 
@@ -203,14 +207,14 @@ fn check_external_queue(
             && !booking.holder.includes(job.owner.uid)
     };
     if let Some(booking) = calendar.confirmed().find(is_in_the_way) {
-        return refuse(format!("it would run into {}'s booking {}", booking.holder, booking.id));
+        return refuse(format!("the job would overlap {}'s booking {}", booking.holder, booking.id));
     }
     let is_others =
         |reservation: &&ExternalReservation| job.spec.request.reservation.as_ref() != Some(&reservation.name);
     for reservation in job.nodes().flat_map(|node| snapshot.site.reservations_on(node)).filter(is_others) {
         if let Some(period) = reservation.periods_in(extra, &snapshot.clock).next() {
             return Err(refusal(
-                format!("it would run into {}", reservation.title()),
+                format!("the job would overlap {}", reservation.title()),
                 period.from.since(extra.from),
             ));
         }
@@ -222,6 +226,9 @@ fn check_external_queue(
     } else {
         format!("{}'s job {}", next.owner.name, next.label())
     };
-    let message = format!("{name} is waiting, and is due to start by {}", snapshot.clock.format_time(due));
+    let message = format!(
+        "more time would delay {name}, which is expected to start by {}",
+        snapshot.clock.format_time(due)
+    );
     Err(refusal(message, due.since(extra.from)))
 }

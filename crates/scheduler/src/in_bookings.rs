@@ -109,32 +109,38 @@ pub fn fit_to_bookings<'a>(
     let ResolvedResources { cpus, memory, time_limit, .. } = fitted.resources;
     if cpus > booked.cpus || memory > booked.memory {
         let message = format!(
-            "asked for {} and {memory}; your booking on {} has {} and {}",
+            "you asked for {} and {memory} of memory, but your booking on {} has {} and {}",
             count(cpus, "CPU"),
             node.name,
             count(booked.cpus, "CPU"),
             booked.memory
         );
-        return Err(
-            Failure::new(Kind::Resources, message).hint("ask for less, or book more with --cpus and --mem")
-        );
+        return Err(Failure::new(Kind::Resources, message)
+            .hint("ask for less, or book more CPUs and memory with --cpus and --mem"));
     }
     let time_left = (first.period.until.since(start) - site.kill_wait).roughly();
-    let message =
-        format!("asked for {time_limit}; your booking {} on {} has {time_left} left", first.id, node.name);
+    let message = format!(
+        "you asked for a time limit of {time_limit}, but your booking {} on {} has only {time_left} left",
+        first.id, node.name
+    );
     Err(Failure::new(Kind::TimeLimit, message)
-        .hint("give a shorter --time, add --resume, or make the booking longer with `rota bookings extend`"))
+        .hint("use a shorter --time, add --resume, or run `rota bookings extend` to make the booking longer"))
 }
 
 fn no_suitable_booking(node: &Node, own: &[&Booking], job: &Job) -> Failure {
-    let hint = format!("make a booking with `rota book --node {}`, or add --book to `rota run`", node.name);
+    let hint = format!("run `rota book --node {}` to make a booking, or add --book to `rota run`", node.name);
     if own.is_empty() {
-        let message = format!("jobs on {} run inside a booking, and you have none there", node.name);
+        let message =
+            format!("you need a booking to run jobs on {}, and you have no booking there", node.name);
         return Failure::new(Kind::NoSuchBooking, message).hint(hint);
     }
     let held = join(own.iter().take(3).map(|booking| booking.describe_resources()), " and ");
     let asked = count(job.resources.gpu_count(), "GPU");
-    Failure::new(Kind::Resources, format!("asked for {asked}; on {} you hold {held}", node.name)).hint(hint)
+    Failure::new(
+        Kind::Resources,
+        format!("you asked for {asked}, but on {} you have booked {held}", node.name),
+    )
+    .hint(hint)
 }
 
 /// Returns the booking on the machine that would let the submission start now.

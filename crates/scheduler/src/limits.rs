@@ -54,14 +54,17 @@ pub fn check_limits<'a>(
         };
         if requested > f64::from(max) + TOLERANCE {
             let advice = match limit.metric {
-                LimitMetric::Time => "ask for less --time",
-                LimitMetric::GpuHours => "ask for less --time, name a booking with --reservation",
-                LimitMetric::Queued => "wait for some to end",
-                _ => "ask for less",
+                LimitMetric::Time => "use a shorter --time",
+                LimitMetric::GpuHours => "use a shorter --time, run the job in a booking with --reservation",
+                LimitMetric::Queued => "wait for some jobs to end",
+                _ => "ask for fewer resources",
             };
             let message = match limit.metric {
-                LimitMetric::Time => format!("asked for {}, and {limit}", job.resources.time_limit),
-                measure => format!("that makes {}, and {limit}", measure.describe(requested.ceil() as u32)),
+                LimitMetric::Time => format!("you asked for {}, but {limit}", job.resources.time_limit),
+                measure => format!(
+                    "this job would bring the total to {}, but {limit}",
+                    measure.describe(requested.ceil() as u32)
+                ),
             };
             return Err(Failure::new(Kind::Limit, message)
                 .hint(format!("{advice}, or ask an administrator for an exception")));

@@ -32,7 +32,7 @@ impl BookingCalendar {
                 clock.format_iso(period.from),
                 clock.format_iso(period.until)
             );
-            Some(format!("the nearest free slot is {} ({flags})", clock.format_period(period)))
+            Some(format!("the nearest free time is {} ({flags})", clock.format_period(period)))
         };
         let (failure, hints) = match refusal {
             Refusal::Size(failure) => return failure,
@@ -40,13 +40,13 @@ impl BookingCalendar {
             Refusal::Conflict(conflict) => {
                 let flags_hint = match booking.holder {
                     Holder::Maintenance => {
-                        "--force cuts bookings short and leaves jobs running, \
-                         and --drain also waits for those"
+                        "add --force to shorten the bookings and leave running jobs alone, or --drain to \
+                         also wait for those jobs to end"
                     }
                     _ if conflict.is_about_share => {
-                        "--cpus and --mem ask for a smaller share, and --wait joins the waiting list"
+                        "ask for less with --cpus and --mem, or add --wait to join the waiting list"
                     }
-                    _ => "--wait joins the waiting list",
+                    _ => "add --wait to join the waiting list",
                 };
                 let hints = if is_new {
                     vec![self.other_gpus_hint(snapshot, booking), slot_hint(), Some(flags_hint.into())]

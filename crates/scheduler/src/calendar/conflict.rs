@@ -41,8 +41,8 @@ impl Rival {
         };
         let until = clock.format_time(self.period.until.ceil(Span::SECOND));
         match self.booking {
-            Some(id) => format!("{} holds {what}{since} until {until} (booking {id})", self.who),
-            None => format!("{} has {what} until {until}", self.who),
+            Some(id) => format!("{} has booked {what}{since} until {until} (booking {id})", self.who),
+            None => format!("{} is using {what} until {until}", self.who),
         }
     }
 }
@@ -82,7 +82,8 @@ impl BookingCalendar {
             {
                 let waited = snapshot.now().since(job.eligible_at().unwrap_or_default()).roughly();
                 let message = format!(
-                    "{}'s job {} has waited {waited}, and is promised a start at {} that this would delay",
+                    "this booking would delay {}'s job {}, which has already waited {waited} and is \
+                     guaranteed to start at {}",
                     job.owner.name,
                     job.label(),
                     snapshot.clock.format_time(at)
@@ -99,9 +100,14 @@ impl BookingCalendar {
         if let Some(lender) = snapshot.paused_jobs().find(is_lender)
             && limit > job.resources.time_limit
         {
-            let message =
-                format!("job {} is paused for job {}, and must go on in time", lender.label(), job.label());
-            return Err(Failure::new(Kind::TimeLimit, message).hint("submit it again with a longer --time"));
+            let message = format!(
+                "job {} is paused to let job {} run, and must continue on time",
+                lender.label(),
+                job.label()
+            );
+            return Err(
+                Failure::new(Kind::TimeLimit, message).hint("submit the job again with a longer --time")
+            );
         }
         let timeline = snapshot.timeline(self.confirmed());
         let held = snapshot.held_by(job);
@@ -118,13 +124,14 @@ impl BookingCalendar {
             return Ok(());
         };
         let message = format!(
-            "job {} would run into {}'s booking {}, which begins at {}",
+            "job {} would overlap {}'s booking {}, which starts at {}",
             job.label(),
             booking.holder,
             booking.id,
             snapshot.clock.format_time(booking.period.from)
         );
-        Err(Failure::new(Kind::TimeLimit, message).hint(format!("it can have {} more", room.roughly())))
+        Err(Failure::new(Kind::TimeLimit, message)
+            .hint(format!("you can extend the job by at most {}", room.roughly())))
     }
 
     /// Returns the confirmed bookings other than this one.
@@ -210,8 +217,9 @@ impl BookingCalendar {
         }
         let mut sentences = describe_holders(snapshot, rivals, wanted & taken);
         if named.is_empty() && need.mix(GpuSet::EVERY - taken).is_some() {
-            sentences
-                .push("the free cards are of several types, so name each type or card to book a mix".into());
+            sentences.push(
+                "the free GPUs are of different types, so to book a mix, name each type or each GPU".into(),
+            );
         }
         Err(Conflict { message: sentences.join("; "), is_about_share: false })
     }
@@ -230,7 +238,7 @@ impl BookingCalendar {
             0 => {
                 let largest = overlapping_then.max_by_key(|rival| rival.held.memory);
                 let requested =
-                    format!("{} of memory, with {} free", booking.memory, booking.memory - missing.memory);
+                    format!("{} of memory, and {} is free", booking.memory, booking.memory - missing.memory);
                 (
                     requested,
                     largest.map(|rival| rival.describe(&rival.held.memory.to_string(), &snapshot.clock)),
@@ -239,7 +247,7 @@ impl BookingCalendar {
             cpus => {
                 let largest = overlapping_then.max_by_key(|rival| rival.held.cpus);
                 let requested = format!(
-                    "{}, with {} free",
+                    "{}, with only {} free",
                     count(booking.cpus, "CPU"),
                     booking.cpus.saturating_sub(cpus)
                 );
@@ -250,7 +258,10 @@ impl BookingCalendar {
             }
         };
         Err(Conflict {
-            message: model::text::join([format!("it needs {requested}")].into_iter().chain(largest), "; "),
+            message: model::text::join(
+                [format!("the booking needs {requested}")].into_iter().chain(largest),
+                "; ",
+            ),
             is_about_share: true,
         })
     }
@@ -286,7 +297,7 @@ fn describe_holders(snapshot: &Snapshot, rivals: &[Rival], gpus: GpuSet) -> Vec<
         .map(|(rival, indices)| rival.describe(&model::text::gpus(indices), &snapshot.clock))
         .collect();
     if sentences.len() > MAX_NAMED {
-        let more = format!("{} others have the rest", sentences.len() - MAX_NAMED);
+        let more = format!("{} other bookings or jobs use the rest", sentences.len() - MAX_NAMED);
         sentences.splice(MAX_NAMED.., [more]);
     }
     sentences

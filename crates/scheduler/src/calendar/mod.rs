@@ -140,10 +140,12 @@ impl BookingCalendar {
 
     /// Returns the booking, unless it does not exist or is over.
     pub fn changeable(&self, id: BookingId, now: Time) -> Result<&Booking, Failure> {
-        let refuse = |message| Failure::new(Kind::NoSuchBooking, message).hint("`rota bookings` lists them");
+        let refuse = |message| {
+            Failure::new(Kind::NoSuchBooking, message).hint("run `rota bookings` to list the bookings")
+        };
         match self.bookings.get(&id).filter(|booking| !booking.is_over(now)) {
             Some(booking) => Ok(booking),
-            None if id.0 > 0 && id <= self.last_id => Err(refuse(format!("booking {id} is over"))),
+            None if id.0 > 0 && id <= self.last_id => Err(refuse(format!("booking {id} has ended"))),
             None => Err(refuse(format!("there is no booking {id}"))),
         }
     }
@@ -216,8 +218,10 @@ impl BookingCalendar {
         let under_way = old.is_active(snapshot.now());
         let period = checked_period(period, Some(old.period.from), snapshot)?;
         if under_way && (period.from != old.period.from || request != old.request) {
-            let message = format!("booking {id} has begun, so only its end and its note can change");
-            return Err(Failure::new(Kind::Input, message).hint("release it, and book anew"));
+            let message = format!("booking {id} has started, so you can change only its end and its note");
+            return Err(
+                Failure::new(Kind::Input, message).hint("release the booking, and make a new booking")
+            );
         }
         let mut booking = Booking { period, request, note, ..old.clone() };
         // Taking less is never refused, whatever has happened since the booking was made.
@@ -246,7 +250,10 @@ impl BookingCalendar {
         if old.status == BookingStatus::Waiting || old.holder == Holder::Maintenance {
             return Err(Failure::new(
                 Kind::Input,
-                format!("booking {id} holds nothing that could be given away"),
+                format!(
+                    "booking {id} can't be given away, because it is maintenance or is still on the waiting \
+                     list"
+                ),
             ));
         }
         let mut request = old.request.clone();
@@ -281,7 +288,7 @@ impl BookingCalendar {
         if !booking.is_active(now) {
             return Err(Failure::new(
                 Kind::Input,
-                format!("booking {id} has not begun, so nothing of it is lent"),
+                format!("booking {id} has not started, so there is nothing to take back"),
             ));
         }
         Ok(self.put(Booking { claimed_at: now, used: true, ..booking.clone() }, CalendarChangeKind::Silent))
@@ -327,7 +334,7 @@ impl BookingCalendar {
         let asks_for_all = booking.holder == Holder::Maintenance && booking.request.gpu_count() == 0;
         let why = |message: String| match asks_for_all {
             true => message,
-            false => format!("{message}; this Slurm can only reserve all of {}", node.name),
+            false => format!("{message}; Slurm here can reserve only the whole of {}", node.name),
         };
         match self.find_gpus(snapshot, &external::as_whole_node(booking, node), force) {
             Ok(gpus) => booking.gpus = gpus,
@@ -414,17 +421,18 @@ impl BookingCalendar {
         {
             return Err(Failure::new(
                 Kind::AlreadyEnded,
-                format!("it was imported before, as booking {}", imported.id),
+                format!("this event was already imported, as booking {}", imported.id),
             ));
         }
         let own = live().filter(|booking| booking.created_by.uid == draft.created_by.uid).count();
         // The second limit keeps any one person from filling the calendar.
         if live().count() >= MAX_BOOKINGS || (own >= MAX_BOOKINGS / 5 && !draft.force) {
             let message = format!(
-                "the limit is {} to come, and a fifth of that for one person",
+                "the calendar can contain at most {} that have not ended, and one person can make a fifth of \
+                 them",
                 count(MAX_BOOKINGS, "booking")
             );
-            return Err(Failure::new(Kind::Input, message).hint("release some first"));
+            return Err(Failure::new(Kind::Input, message).hint("release some bookings first"));
         }
         Ok(())
     }
@@ -458,16 +466,13 @@ fn checked_period(requested: Period, kept: Option<Time>, snapshot: &Snapshot) ->
         kept.filter(|kept| *kept == requested.from).unwrap_or(requested.from.max(now)).floor(Span::SECOND);
     let period = Period { from, until: requested.until.floor(Span::SECOND) };
     if requested.is_empty() {
-        refuse(format!(
-            "it runs backwards: the end, {}, is not after the start",
-            clock.format_time(requested.until)
-        ))
+        refuse(format!("the booking's end, {}, is not after its start", clock.format_time(requested.until)))
     } else if period.remaining_from(now).is_empty() {
-        refuse(format!("its end, {}, is in the past", clock.format_time(requested.until)))
+        refuse(format!("the booking's end, {}, is in the past", clock.format_time(requested.until)))
     } else if from > requested.from + MAX_START_LAG {
-        refuse(format!("its start, {}, is in the past", clock.format_time(requested.from)))
+        refuse(format!("the booking's start, {}, is in the past", clock.format_time(requested.from)))
     } else if period.length() > Span::LONGEST_JOB || period.from > now + Span::days(3650) {
-        refuse(format!("a booking lasts at most {}, and begins within ten years", Span::LONGEST_JOB))
+        refuse(format!("a booking can last at most {}, and must start within ten years", Span::LONGEST_JOB))
     } else {
         Ok(period)
     }
@@ -486,7 +491,7 @@ fn fill_in_cpus_and_memory(booking: &mut Booking, snapshot: &Snapshot) -> Result
         return refuse(format!("{} has no GPU {}", node.name, model::text::excerpt(&id.0)));
     }
     if !request.gpu_ids.is_empty() && !request.gpus.is_empty() {
-        return refuse("a booking names its cards or their type, and not both".into());
+        return refuse("name either specific GPUs or a GPU type for a booking, not both".into());
     }
     crate::admission::check_gpus(
         node,
@@ -512,9 +517,9 @@ fn fill_in_cpus_and_memory(booking: &mut Booking, snapshot: &Snapshot) -> Result
         }
     };
     if booking.cpus > node.cpus {
-        refuse(format!("asked for {} CPUs; {} has {}", booking.cpus, node.name, node.cpus))
+        refuse(format!("you asked for {} CPUs, but {} has {}", booking.cpus, node.name, node.cpus))
     } else if booking.memory > node.memory {
-        refuse(format!("asked for {} of memory; {} has {}", booking.memory, node.name, node.memory))
+        refuse(format!("you asked for {} of memory, but {} has {}", booking.memory, node.name, node.memory))
     } else {
         if takes_whole_node {
             (booking.cpus, booking.memory) = (node.cpus, node.memory);

@@ -44,8 +44,7 @@ impl BookingCalendar {
                 nearest = Some((refusal, trial));
             }
         }
-        let none =
-            || Refusal::Size(Failure::new(Kind::Resources, "there is no machine that could be booked"));
+        let none = || Refusal::Size(Failure::new(Kind::Resources, "there is no machine that can be booked"));
         let (refusal, trial) = nearest.ok_or_else(none)?;
         *booking = trial;
         Err(refusal)
@@ -226,8 +225,8 @@ pub(super) fn candidate_nodes<'a>(
         [name] => vec![site.find_node(name)?],
         _ => {
             let message =
-                format!("a booking is of one machine, and this names {}", count(named.len(), "machine"));
-            return Err(Failure::new(Kind::Input, message).hint("make one for each"));
+                format!("a booking is for one machine, but you named {}", count(named.len(), "machine"));
+            return Err(Failure::new(Kind::Input, message).hint("make a separate booking for each machine"));
         }
     };
     nodes.retain(|node| !node.needs_reservations() || node.reservation_mode().is_some());

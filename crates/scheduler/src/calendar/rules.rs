@@ -50,7 +50,7 @@ impl BookingCalendar {
             rules.in_force().into_iter().filter(|rule| all_rules_apply || matches!(rule, HouseRule::Kept(_)))
         {
             if let Some(how) = self.violation(snapshot, booking, &own, rule) {
-                let message = format!("{how}, against the house rule \"{}\"", rules.describe(rule));
+                let message = format!("{how}, which breaks the booking rule \"{}\"", rules.describe(rule));
                 return Err(Failure::new(Kind::HouseRule, message));
             }
         }
@@ -78,14 +78,22 @@ impl BookingCalendar {
         let gpus = Booking::gpu_count;
         match rule {
             HouseRule::Blocks => match rules.block_at(period.from, clock) {
-                None => Some(format!("{} lies in no block", clock.format_time(period.from))),
-                Some(block) => (!block.covers(period))
-                    .then(|| format!("it runs past its block, {}", clock.format_period(block))),
+                None => Some(format!("{} is not in any time block", clock.format_time(period.from))),
+                Some(block) => (!block.covers(period)).then(|| {
+                    format!(
+                        "the booking goes past the end of its time block ({})",
+                        clock.format_period(block)
+                    )
+                }),
             },
             HouseRule::Gpus => rises.find_map(|at| {
                 let held: u32 = at_once(at).map(gpus).sum();
                 (gpus(booking) > 0 && held > rules.gpus_per_person).then(|| {
-                    format!("{holder} would hold {} at {}", count(held, "GPU"), clock.format_time(at))
+                    format!(
+                        "{holder}'s bookings would have {} in total at {}",
+                        count(held, "GPU"),
+                        clock.format_time(at)
+                    )
                 })
             }),
             HouseRule::CpusAndMemory => rises.find_map(|at| {
@@ -93,7 +101,7 @@ impl BookingCalendar {
                 let memory = at_once(at).fold(Memory(0), |sum, other| sum + other.memory);
                 (cpus > rules.cpus_per_person || memory > rules.memory_per_person).then(|| {
                     format!(
-                        "{holder} would hold {} and {memory} at {}",
+                        "{holder}'s bookings would have {} and {memory} of memory in total at {}",
                         count(cpus, "CPU"),
                         clock.format_time(at)
                     )
@@ -106,23 +114,23 @@ impl BookingCalendar {
                     .iter()
                     .find(|other| !was_brief(other) && are_consecutive(snapshot, period, other.period))?;
                 Some(format!(
-                    "{holder} has the slot next to it, {} (booking {})",
+                    "the booking is directly before or after {holder}'s other booking, {} (booking {})",
                     clock.format_period(neighbour.period),
                     neighbour.id
                 ))
             }
             // A weekend is two days even when the clock goes back in it.
             HouseRule::MaxLength(max) => (period.length().min(clock.length(period)) > max)
-                .then(|| format!("it lasts {}", period.length())),
+                .then(|| format!("the booking lasts {}", period.length())),
             HouseRule::MaxAhead(max) => (period.from > snapshot.now() + max)
-                .then(|| format!("it begins in {}", period.from.since(snapshot.now()).roughly())),
+                .then(|| format!("the booking starts in {}", period.from.since(snapshot.now()).roughly())),
             HouseRule::MaxGpuTime(max) => {
                 let time = |other: &Booking| {
                     clock.length(other.period.remaining_from(snapshot.now())).0
                         * u64::from(gpus(other).max(1))
                 };
                 let total = Span(own.iter().copied().chain([booking]).map(time).sum());
-                (total > max).then(|| format!("{holder} would have {} booked", total.roughly()))
+                (total > max).then(|| format!("{holder}'s bookings would add up to {}", total.roughly()))
             }
             HouseRule::Kept(kept) => {
                 let node = snapshot.node;
@@ -135,7 +143,7 @@ impl BookingCalendar {
                 };
                 (barred().any(|gpu| booking.request.gpu_ids.contains(&gpu.id))
                     || booking.request.gpus.iter().any(lacks))
-                .then(|| format!("it needs a card that is not for {holder}"))
+                .then(|| format!("the booking needs a restricted GPU"))
             }
             HouseRule::SameDay => None,
         }

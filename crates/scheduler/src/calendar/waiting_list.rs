@@ -24,12 +24,14 @@ impl BookingCalendar {
         };
         if let Some(other) = awaited.into_iter().find(wants_the_same) {
             let message = format!(
-                "{holder} waits for that already, as booking {}: {}",
+                "{holder} is already on the waiting list for this, with booking {}: {}",
                 other.id,
                 other.describe(clock)
             );
-            return Err(Failure::new(Kind::Conflict, message)
-                .hint(format!("to wait for more or for longer: rota bookings change {}", other.id)));
+            return Err(Failure::new(Kind::Conflict, message).hint(format!(
+                "to wait for more GPUs or a longer time, run `rota bookings change {}`",
+                other.id
+            )));
         }
         let Some(first) = held.first() else { return Ok(()) };
         let only_own = Self::new(held.iter().copied().cloned().collect(), self.last_id);
@@ -43,9 +45,9 @@ impl BookingCalendar {
             return Ok(());
         }
         let message =
-            format!("{holder} holds that already, as booking {}: {}", first.id, first.describe(clock));
+            format!("{holder} has already booked this, in booking {}: {}", first.id, first.describe(clock));
         Err(Failure::new(Kind::Conflict, message)
-            .hint(format!("to have it for longer: rota bookings change {}", first.id)))
+            .hint(format!("to make the booking longer, run `rota bookings change {}`", first.id)))
     }
 
     /// Confirms the bookings on the waiting list, in order, if what they request has become free. One is

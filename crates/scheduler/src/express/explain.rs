@@ -28,12 +28,16 @@ pub(crate) fn explain(
     let obstacle = if is_short(rules, job) {
         describe(snapshot, obstacle_for(job)?)
     } else {
-        format!("The express lane is for jobs with a time limit of up to {}.", rules.max_time)
+        format!(
+            "The express lane pauses a long job to run a short job, but only for jobs with a time limit of \
+             up to {}.",
+            rules.max_time
+        )
     };
     let mut changes = changes_to_try(snapshot, job).into_iter();
     Some(match changes.find(|(changed, _)| obstacle_for(changed).is_none()) {
         Some((_, flags)) => {
-            format!("{obstacle} With {flags}, a longer job would make room for this one now.")
+            format!("{obstacle} With {flags}, a longer job would be paused and this job would start now.")
         }
         None => obstacle,
     })
@@ -41,19 +45,24 @@ pub(crate) fn explain(
 
 fn describe(snapshot: &Snapshot, obstacle: Obstacle) -> String {
     let cause = match obstacle {
-        Obstacle::NoRoom => "no running job that can be paused would leave enough room".into(),
+        Obstacle::NoRoom => "no job that can be paused would free enough resources".into(),
         Obstacle::Booking => "a pause would delay a booking or maintenance".into(),
-        Obstacle::ProtectedStart(job) => format!("a pause would delay job {job}, whose start is protected"),
+        Obstacle::ProtectedStart(job) => {
+            format!("a pause would delay job {job}, whose start time is guaranteed")
+        }
         Obstacle::Allowance(at) => {
-            format!("no running job may be paused for so long before {}", snapshot.clock.format_time(at))
+            format!("no running job may be paused for that long until {}", snapshot.clock.format_time(at))
         }
         Obstacle::Cap(at) => format!(
-            "each user has {} a day there, and its owner has none left until {}",
+            "each user gets {} a day in the express lane, and the job's owner has none left until {}",
             model::text::count(snapshot.site.express.gpu_hours_per_day, "GPU hour"),
             snapshot.clock.format_time(at)
         ),
     };
-    format!("It is short enough for the express lane, but {cause}.")
+    format!(
+        "The job is short enough for the express lane, which pauses a long job to run a short job, but \
+         {cause}."
+    )
 }
 
 /// Returns forms of the job that the lane might take, each with the flags that ask for it. The smallest
@@ -75,7 +84,7 @@ fn changes_to_try(snapshot: &Snapshot, job: &Job) -> Vec<(Job, String)> {
         changes.push((changed.clone(), flags.join(" and ")));
         if let Some(gpu_memory) = gpu_memory {
             changed.spec_mut().request.gpu_memory = Some(gpu_memory);
-            flags.push(format!("--gpu-memory={gpu_memory}, if it needs no more"));
+            flags.push(format!("--gpu-memory={gpu_memory} (if that is enough GPU memory)"));
             changes.push((changed, flags.join(" and ")));
         }
     }

@@ -67,7 +67,7 @@ fn a_conflict_names_who_is_there_and_offers_the_nearest_slot() {
     let mut lab = Lab::new();
     lab.hold("ada", &[0], 9, 17);
     let Failure { message, hint, .. } = lab.refusal("bob", &[0], 15, 18);
-    assert_eq!(message, "ada holds GPU 0 from 09:00 until 17:00 (booking 1)");
+    assert_eq!(message, "ada has booked GPU 0 from 09:00 until 17:00 (booking 1)");
     let hint = hint.unwrap();
     assert!(
         hint.contains("GPU 1 (a100) is free at that time") && hint.contains("Mon 4 Jan 17:00 to 20:00"),
@@ -76,7 +76,7 @@ fn a_conflict_names_who_is_there_and_offers_the_nearest_slot() {
 
     lab.submit("cyd", gpu_request(2, &["titanx"], 5));
     lab.pass();
-    assert_eq!(lab.refusal("bob", &[2], 1, 2).message, "cyd's job 0 has GPU 2 until 05:00");
+    assert_eq!(lab.refusal("bob", &[2], 1, 2).message, "cyd's job 0 is using GPU 2 until 05:00");
     lab.hold("cyd", &[2], 1, 2);
 }
 
@@ -88,7 +88,7 @@ fn new_bookings_stop_delaying_a_job_that_has_waited_long() {
     lab.pass();
     lab.hold("cyd", &[1], 10, 20);
     assert_eq!(lab.pass_at(at(13)).waits[&everything].expected_start, Some(at(20)));
-    assert!(lab.refusal("ada", &[2], 19, 30).message.contains("bob's job 0 has waited 13h"));
+    assert!(lab.refusal("ada", &[2], 19, 30).message.contains("bob's job 0, which has already waited 13h"));
     lab.hold("ada", &[2], 14, 20);
     lab.pass_at(at(20));
     assert!(lab.job(everything).is_running());
@@ -113,16 +113,16 @@ fn each_house_rule_is_quoted() {
     };
     lab.hold("ada", &[1], 24, 72);
     let broken = [
-        (2, 30, 31, "At most 1 GPU a person at a time"),
-        (2, 72, 73, "Never two slots in a row"),
-        (2, 100, 149, "A booking lasts at most 2d"),
-        (2, 169, 170, "Book at most 7d ahead"),
-        (2, 100, 125, "A person has at most 3d of GPU time booked ahead"),
-        (0, 1, 2, "GPU 0 is kept for @vision"),
+        (2, 30, 31, "Each person can book at most 1 GPU at the same time"),
+        (2, 72, 73, "You can't have two bookings in a row"),
+        (2, 100, 149, "A booking can last at most 2d"),
+        (2, 169, 170, "You can book at most 7d in advance"),
+        (2, 100, 125, "Each person can have at most 3d of GPU time booked in advance"),
+        (0, 1, 2, "GPU 0 can be booked only by @vision"),
     ];
     for (gpu, from, until, rule) in broken {
         let message = lab.refusal("ada", &[gpu], from, until).message;
-        assert!(message.contains(&format!("against the house rule \"{rule}")), "{message}");
+        assert!(message.contains(&format!("which breaks the booking rule \"{rule}")), "{message}");
     }
     lab.hold("ada", &[1, 2, 3], 20, 24);
     lab.book(draft(Holder::Person(member("bob"), vec!["vision".into()]), &[0], hours(1, 2))).unwrap();
@@ -155,8 +155,10 @@ fn nobody_waits_twice_for_a_slot_or_for_their_own() {
         outcome.map(|booking| booking.status).map_err(|failure| failure.message)
     };
     assert_eq!(wait("bob", &[0], hours(2, 4)), Ok(BookingStatus::Waiting));
-    assert!(wait("bob", &[0, 1], hours(3, 6)).unwrap_err().starts_with("bob waits for that already"));
-    assert!(wait("ada", &[0], hours(4, 6)).unwrap_err().starts_with("ada holds that already, as booking 1"));
+    assert!(wait("bob", &[0, 1], hours(3, 6)).unwrap_err().starts_with("bob is already on the waiting list"));
+    assert!(
+        wait("ada", &[0], hours(4, 6)).unwrap_err().starts_with("ada has already booked this, in booking 1")
+    );
     for (user, gpu, period) in [("bob", 0, hours(4, 5)), ("bob", 1, hours(2, 4)), ("ada", 1, hours(2, 4))] {
         assert_eq!(wait(user, &[gpu], period), Ok(BookingStatus::Waiting));
     }
@@ -178,7 +180,7 @@ fn a_waiter_who_breaks_a_rule_when_their_turn_comes_is_told_and_the_next_gets_th
     lab.pass();
     let changes = lab.calendar.take_changes();
     assert!(
-        matches!(&changes[0].kind, CalendarChangeKind::PassedOver(rule) if rule.contains("At most 1 GPU"))
+        matches!(&changes[0].kind, CalendarChangeKind::PassedOver(rule) if rule.contains("at most 1 GPU"))
     );
     assert_eq!(
         waiting.map(|id| lab.booking(id).status),
@@ -214,7 +216,7 @@ fn forced_maintenance_splits_a_booking_and_a_job_that_resumes_makes_way() {
     lab.job(job).spec_mut().resume = Some(Resume { max_restarts: 3 });
     lab.pass();
     let window = draft(Holder::Maintenance, &[], hours(4, 6));
-    assert!(lab.book(window.clone()).unwrap_err().message.starts_with("ada holds GPU 0"));
+    assert!(lab.book(window.clone()).unwrap_err().message.starts_with("ada has booked GPU 0"));
     lab.book(BookingDraft { force: true, ..window }).unwrap();
     let own = lab.calendar.confirmed().filter(|booking| booking.holder == person("ada"));
     assert_eq!(own.map(|booking| booking.period).collect::<Vec<_>>(), [hours(1, 4), hours(6, 9)]);

@@ -40,9 +40,9 @@ fn a_booking_takes_its_hours_when_it_is_made_and_gives_back_what_is_released() {
     let first = lab.book(draft(person("ada"), &[0, 1], hours(0, 4))).unwrap();
     assert_eq!((first.account.as_str(), balance(&lab)), ("vision", [0.0, 8.0, 2.0]));
     let refusal = lab.book(draft(person("bob"), &[2], hours(5, 8))).unwrap_err();
-    let expected =
-        "it takes 3.0 GPU hours, but account vision may have 10 GPU hours a week, and 2.0 are left for ";
+    let expected = "the booking needs 3.0 GPU hours, but only 2.0 are left for ";
     assert!(refusal.message.contains(expected), "{refusal}");
+    assert!(refusal.message.ends_with(": account vision may have at most 10 GPU hours a week"), "{refusal}");
 
     // The balance is right even before the ledger has been brought up to date.
     lab.now = MONDAY + Span::hours(1);
@@ -82,7 +82,7 @@ fn a_job_inside_a_booking_needs_no_more_hours_and_cannot_outlast_it() {
     assert!(lab.waits[&too_long].reason.is_budget() && lab.waits[&outside].reason.is_budget());
     assert_eq!(
         lab.waits[&outside].reason.to_string(),
-        "account vision may have 4 GPU hours a week, with 4 taken"
+        "account vision may have at most 4 GPU hours a week (4 already used)"
     );
 
     lab.pass_at(MONDAY + Span::hours(2));
@@ -112,10 +112,10 @@ fn a_total_between_two_dates_is_not_renewed_and_gives_nothing_outside_them() {
     let second = lab.submit("bob", gpu_request(1, &[], 3));
     assert_eq!(lab.pass().waits[&second].expected_start, None);
     let across_the_end = lab.book(draft(person("ada"), &[0], hours(20 * 24 - 1, 20 * 24 + 1))).unwrap_err();
-    assert!(across_the_end.message.ends_with("and none outside those dates"), "{across_the_end}");
+    assert!(across_the_end.message.ends_with("and no GPU hours outside those dates"), "{across_the_end}");
 
     lab.pass_at(MONDAY + Span::days(20));
-    assert!(lab.waits[&second].reason.to_string().ends_with("and none today"));
+    assert!(lab.waits[&second].reason.to_string().ends_with("and today is outside those dates"));
     assert_eq!(
         check_job(&lab.site, lab.now, &lab.jobs[second.0 as usize], [].iter()).unwrap_err().kind,
         Kind::Limit

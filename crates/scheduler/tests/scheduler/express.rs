@@ -118,7 +118,7 @@ fn a_job_is_paused_for_an_hour_and_a_quarter_of_what_it_has_run() {
     let id = lab.submit("bob", short(119, Some(4)));
     lab.pass();
     assert_eq!(pauses(&lab), []);
-    assert!(last_line_of_why(&lab, id).contains("With --time=45m, a longer job would make room"));
+    assert!(last_line_of_why(&lab, id).contains("With --time=45m, a longer job would be paused"));
     let alarm = lab.alarms.limits.unwrap();
     assert!(hours(3, 4).contains(alarm), "{alarm:?}");
     lab.pass_at(alarm);
@@ -180,7 +180,7 @@ fn a_short_job_does_not_delay_a_protected_job_that_is_ahead_of_it() {
     lab.now = MONDAY + lab.site.rules.protect_after;
     let id = lab.submit("bob", short(5, Some(4)));
     assert_eq!(lab.pass().waits[&protected].expected_start, promised);
-    assert!(last_line_of_why(&lab, id).contains("whose start is protected"));
+    assert!(last_line_of_why(&lab, id).contains("whose start time is guaranteed"));
 }
 
 #[test]
@@ -259,7 +259,8 @@ fn why_names_the_flags_that_would_put_a_job_in_the_lane() {
     lab.pass();
     assert_eq!(
         last_line_of_why(&lab, id),
-        "The express lane is for jobs with a time limit of up to 4h. With --time=4h and --gpu-memory=8G, \
-         if it needs no more, a longer job would make room for this one now."
+        "The express lane pauses a long job to run a short job, but only for jobs with a time limit of up to \
+         4h. With --time=4h and --gpu-memory=8G (if that is enough GPU memory), a longer job would be paused \
+         and this job would start now."
     );
 }

@@ -31,18 +31,21 @@ fn a_partition_can_default_to_a_gpu_or_to_everything() {
 #[test]
 fn a_refusal_names_the_real_limit() {
     let refusal = |request| resolve(&request).unwrap_err().message;
-    assert_eq!(refusal(gpu_request(5, &[], 1)), "asked for 5 GPUs; node1 has 4");
-    assert_eq!(refusal(gpu_request(1, &["h100", "h200"], 1)), "asked for 1 h100 or h200 GPU; node1 has 0");
+    assert_eq!(refusal(gpu_request(5, &[], 1)), "you asked for 5 GPUs, but node1 has 4");
+    assert_eq!(
+        refusal(gpu_request(1, &["h100", "h200"], 1)),
+        "you asked for 1 h100 or h200 GPU, but node1 has 0"
+    );
     let large = ResourceRequest { gpu_memory: Some(Memory::gib(40)), ..gpu_request(3, &[], 1) };
-    assert_eq!(refusal(large), "asked for 3 GPUs with at least 40G; node1 has 2");
+    assert_eq!(refusal(large), "you asked for 3 GPUs with at least 40G of memory, but node1 has 2");
     let elsewhere = ResourceRequest { partitions: vec!["study".into()], ..gpu_request(1, &["a100"], 1) };
-    assert_eq!(refusal(elsewhere), "asked for 1 a100 GPU; partition study has 0");
+    assert_eq!(refusal(elsewhere), "you asked for 1 a100 GPU, but partition study has 0");
     let huge = ResourceRequest {
         tasks: Some(u32::MAX),
         cpus_per_task: Some(u32::MAX),
         ..ResourceRequest::default()
     };
-    assert_eq!(refusal(huge), "asked for 4294967295 CPUs; node1 has 8");
+    assert_eq!(refusal(huge), "you asked for 4294967295 CPUs, but node1 has 8");
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn a_booking_chooses_like_a_job() {
     );
     let mut lab = Lab::new();
     occupy(&mut lab, [0, 2]);
-    assert!(book(&mut lab, "ada", 2).unwrap_err().message.contains("the free cards are of several types"));
+    assert!(book(&mut lab, "ada", 2).unwrap_err().message.contains("the free GPUs are of different types"));
 }
 
 #[test]
@@ -143,9 +143,9 @@ fn a_job_waits_for_one_type_and_is_told_how_to_take_a_mix() {
     let mut lab = Lab::new();
     occupy(&mut lab, [0, 2]);
     assert_eq!(start(&mut lab, gpu_request(2, &[], 1)), [0; 0]);
-    assert_eq!(lab.waits[&JobId(2)].reason.to_string(), "needs 2 GPUs of one type, 1 free");
+    assert_eq!(lab.waits[&JobId(2)].reason.to_string(), "it needs 2 GPUs of one type, and only 1 is free");
     let Explanation { lines, suggestion } = why(&mut lab);
-    assert_eq!(lines[1], "GPUs 1 and 3 look free, but the job needs 2 GPUs of one type, 1 free.");
+    assert_eq!(lines[1], "GPUs 1 and 3 look free, but the job needs 2 GPUs of one type, and only 1 is free.");
     let Some(Suggestion { edit: JobEdit::Gpus(gpus), is_now: true, .. }) = suggestion else {
         panic!("{suggestion:?}")
     };
@@ -176,7 +176,9 @@ fn mig_slices_go_to_one_gpu_or_by_type() {
         [2, 1, 2].map(|count| start(&mut lab, gpu_request(count, &[], 1))),
         [vec![3, 4], vec![0], vec![]]
     );
-    assert!(why(&mut lab).lines[1].ends_with("several MIG slices go only to a job that names their type."));
+    assert!(
+        why(&mut lab).lines[1].ends_with("a job gets several MIG slices only if it asks for their type.")
+    );
     assert_eq!(start(&mut lab, gpu_request(2, &["a100_2g.20gb"], 1)), [1, 2]);
     assert_eq!(
         start(&mut mig(), ResourceRequest { exclusive: true, ..ResourceRequest::default() }),
@@ -187,7 +189,7 @@ fn mig_slices_go_to_one_gpu_or_by_type() {
     only_slices.node.gpus.truncate(3);
     let refusal =
         admit(&only_slices, &Submitter::with_any_groups("ada"), &gpu_request(2, &[], 1)).unwrap_err();
-    assert!(refusal.message.contains("node1 has 0 whole cards, and MIG slices"), "{refusal}");
+    assert!(refusal.message.contains("node1 has 0 whole GPUs; the rest are MIG slices"), "{refusal}");
     assert!(refusal.hint.unwrap().ends_with("a100_2g.20gb"));
 }
 
@@ -207,7 +209,10 @@ fn a_tiny_gpu_goes_only_to_a_job_that_names_it_or_needs_it() {
         [1, 1, 1].map(|count| start(&mut busy, gpu_request(count, &[], 1))),
         [vec![1], vec![2], vec![]]
     );
-    assert!(why(&mut busy).lines[1].ends_with("a card as small as a t400 goes only to a job that names it."));
+    assert!(
+        why(&mut busy).lines[1]
+            .ends_with("GPUs of type t400 are so small that a job gets them only if it asks for that type.")
+    );
     assert_eq!(start(&mut busy, gpu_request(1, &["t400"], 1)), [0]);
     assert_eq!(
         start(&mut lab(), ResourceRequest { gpu_memory: Some(Memory::gib(2)), ..gpu_request(1, &[], 1) }),

@@ -27,13 +27,19 @@ fn a_limit_holds_only_those_it_counts_and_an_exception_ends() {
     let ids = ["ada", "ada", "ada", "bob", "cyd"].map(|user| lab.submit(user, gpu_request(1, &[], 4)));
     let plan = lab.pass();
     assert_eq!(running(&lab), [0, 1, 3]);
-    assert_eq!(plan.waits[&ids[2]].reason.to_string(), "ada may have 2 GPUs, with 2 taken");
-    assert_eq!(plan.waits[&ids[4]].reason.to_string(), "account vision may have 1 running job, with 1 taken");
+    assert_eq!(plan.waits[&ids[2]].reason.to_string(), "ada may have at most 2 GPUs (2 already used)");
+    assert_eq!(
+        plan.waits[&ids[4]].reason.to_string(),
+        "account vision may have at most 1 running job (1 already used)"
+    );
     assert_eq!(plan.waits[&ids[4]].expected_start, Some(MONDAY + Span::hours(4) + lab.site.kill_wait));
 
     lab.now = MONDAY + Span::hours(2);
     lab.end(ids[0]);
-    assert_eq!(lab.pass().waits[&ids[2]].reason.to_string(), "each user may have 1 GPU, with 1 taken");
+    assert_eq!(
+        lab.pass().waits[&ids[2]].reason.to_string(),
+        "each user may have at most 1 GPU (1 already used)"
+    );
 }
 
 #[test]
@@ -80,7 +86,10 @@ fn gpu_hours_count_what_was_used_and_what_may_be_until_the_next_cycle() {
 
     let endless = lab.submit("ada", gpu_request(2, &[], 6));
     let refusal = check_job(&lab.site, lab.now, &lab.jobs[endless.0 as usize], [].iter()).unwrap_err();
-    assert_eq!(refusal.message, "that makes 12 GPU hours, and each user may have 10 GPU hours a week");
+    assert_eq!(
+        refusal.message,
+        "this job would bring the total to 12 GPU hours, but each user may have at most 10 GPU hours a week"
+    );
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn a_groups_booked_gpu_is_shared_by_its_members_alone() {
         lab.book(draft(person("dee"), &[2], hours(0, 1)))
             .unwrap_err()
             .message
-            .contains("cyd's job 1 has GPU 2")
+            .contains("cyd's job 1 is using GPU 2")
     );
 }
 
@@ -84,19 +84,21 @@ fn a_job_is_extended_only_where_that_delays_nobody_else() {
     assert_eq!(extend(&mut lab, job, 10), "granted");
     assert_eq!(
         extend(&mut lab, job, 11),
-        "job 0 would have 11h, and partition gpu allows 10h (it can have 9h more)"
+        "job 0 would have a time limit of 11h, but partition gpu allows at most 10h (you can extend the job \
+         by at most 9h)"
     );
 
     lab.submit("bob", gpu_request(2, &["a100"], 1));
     assert_eq!(extend(&mut lab, job, 3), "granted");
     assert_eq!(
         extend(&mut lab, job, 4),
-        "bob's job 2 is next, and is due to start by 03:00 (it can have 2h more)"
+        "more time would delay bob's job 2, which is expected to start by 03:00 (you can extend the job by \
+         at most 2h)"
     );
     assert!(extend(&mut lab, beside, 4).contains("save your work"));
     lab.end(JobId(2));
     lab.submit("ada", gpu_request(2, &["a100"], 1));
     assert_eq!(extend(&mut lab, job, 4), "granted");
     lab.book(draft(person("bob"), &[0], hours(5, 6))).unwrap();
-    assert!(extend(&mut lab, job, 6).contains("would run into bob's booking"));
+    assert!(extend(&mut lab, job, 6).contains("would overlap bob's booking"));
 }

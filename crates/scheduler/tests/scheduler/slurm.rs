@@ -22,7 +22,7 @@ fn a_booking_from_before_comes_to_hold_the_whole_node_that_slurm_reserves() {
     let booking = lab.calendar.all().next().unwrap();
     assert_eq!((booking.gpus.len(), booking.cpus, booking.request.gpu_count()), (4, 8, 1));
     let refusal = lab.book(draft(person("bob"), &[0], hours(1, 2))).unwrap_err();
-    assert!(refusal.message.ends_with("this Slurm can only reserve all of node1"), "{refusal}");
+    assert!(refusal.message.ends_with("Slurm here can reserve only the whole of node1"), "{refusal}");
 }
 
 #[test]
