@@ -61,19 +61,23 @@ pub fn shortfall(cluster: &ClusterStatus, node: &str) -> String {
     let guard = cluster.guard_of(node);
     let has_queue = cluster.site.node_named(node).queue != NodeQueue::None;
     let lead = if has_queue {
-        "the queue keeps others' jobs off, but".into()
+        "other people's jobs can't use a booked GPU, but".into()
     } else {
-        format!("jobs on {node} keep to their bookings, but")
+        format!("jobs on {node} use only the GPUs that their owner has booked, but")
     };
     match cluster.machines.get(node).map(|machine| machine.contact) {
         Some(NodeContact::Lost(_)) => {
-            format!("{node} is unreachable, and its fence knows only of the bookings from before that")
+            format!("{node} is unreachable, so it enforces only the bookings that it already knew about")
         }
-        Some(NodeContact::None) => format!("{lead} {node} has no `rota node` to guard its cards"),
-        _ if guard.fenced => format!("{lead} the kernel can't hold everything to it here; see `rota status`"),
+        Some(NodeContact::None) => format!(
+            "{lead} `rota node` is not running on {node}, so people can still use any GPU there from an SSH \
+             login"
+        ),
+        _ if guard.fenced => {
+            format!("{lead} the kernel can't fully enforce bookings here; run `rota status` for details")
+        }
         _ if guard.mode == GuardMode::Watch => {
-            let logins = if has_queue { "their logins" } else { "logins" };
-            format!("{lead} {logins} are only watched: there is no fence")
+            format!("{lead} other people can still use the GPU from an SSH login")
         }
         _ => format!("{lead} {}", join(&guard.shortfalls, "; ")),
     }
@@ -91,7 +95,9 @@ pub fn describe_reservation(booking: &Booking) -> Option<String> {
     let gpus = same_type.map(|gpus| format!("{} {}", gpus.len(), gpus[0].kind));
     Some(match mode {
         ReservationMode::WholeNode => format!("all of {}", booking.node),
-        ReservationMode::Licences => format!("{} on some node, but no CPUs or memory", join(gpus, " and ")),
+        ReservationMode::Licences => {
+            format!("{} on any one node, but no CPUs or memory", join(gpus, " and "))
+        }
         ReservationMode::Gpus => {
             let resources = join(gpus.chain([count(booking.cpus.max(1), "CPU")]), " and ");
             format!("{resources} on {}, but no memory", booking.node)
@@ -133,18 +139,19 @@ pub fn rules(site: &Site) -> Vec<String> {
     // Only Rota's own queue protects waiting jobs and lends GPUs.
     if site.node.queue == NodeQueue::Embedded {
         sentences.push(format!(
-            "No new booking delays the job that has waited longest, once that is {}",
+            "A new booking can't delay the longest-waiting job, once that job has waited {}",
             rules.protect_after
         ));
         if let Some(idle_time) = rules.lend_after {
             sentences.push(format!(
-                "A card that is idle for {idle_time} is lent to jobs with --qos=spare, which leave within {}",
+                "If a booked GPU is idle for {idle_time}, jobs with --qos=spare can borrow it; the booking's \
+                 owner can take it back within {}",
                 rules.grace
             ));
         }
     }
     if let Some(unused_time) = rules.release_after {
-        sentences.push(format!("A booking that is not used in its first {unused_time} is released"));
+        sentences.push(format!("A booking is released if nobody uses it in the first {unused_time}"));
     }
     sentences
 }

@@ -21,7 +21,7 @@ fn days(balance: &Balance, wall: &WallClock) -> String {
     let period = balance.period;
     let [first, last] = [period.from, period.until - Span(1)].map(|time| wall.civil(time).date());
     let state = match (wall.now < period.from, period.until <= wall.now) {
-        (true, _) => " (not begun)",
+        (true, _) => " (not started)",
         (_, true) => " (ended)",
         _ => "",
     };

@@ -89,48 +89,52 @@ fn add_gpus(page: &mut Page, machines: &[ClusterStatus]) {
         page.gauge(name, help, values);
     };
     let flag = |is_set: bool| Some(f64::from(is_set));
-    per_gpu("gpu_allocated", "Whether a job has the card", &|machine, gpu| {
+    per_gpu("gpu_allocated", "Whether a job is allocated the GPU", &|machine, gpu| {
         flag(machine.occupant(gpu).is_some())
     });
-    per_gpu("gpu_booked", "Whether the card is booked", &|machine, gpu| flag(machine.booking(gpu).is_some()));
-    per_gpu("gpu_in_service", "Whether nothing is known to be wrong with the card", &|machine, gpu| {
+    per_gpu("gpu_booked", "Whether the GPU is booked", &|machine, gpu| flag(machine.booking(gpu).is_some()));
+    per_gpu("gpu_in_service", "Whether the GPU has no known fault", &|machine, gpu| {
         flag(machine.outage(gpu).is_none())
     });
-    per_gpu("gpu_busy_ratio", "How busy the card is", &|machine, gpu| {
+    per_gpu("gpu_busy_ratio", "How busy the GPU is", &|machine, gpu| {
         Some(f64::from(machine.guard.reading(&gpu.id)?.percent?) / 100.0)
     });
-    per_gpu("gpu_memory_bytes", "The card's memory", &|_, gpu| Some(gpu.memory?.bytes() as f64));
-    per_gpu("gpu_memory_used_bytes", "The card's memory in use", &|machine, gpu| {
+    per_gpu("gpu_memory_bytes", "The GPU's total memory", &|_, gpu| Some(gpu.memory?.bytes() as f64));
+    per_gpu("gpu_memory_used_bytes", "The GPU's memory in use", &|machine, gpu| {
         Some(machine.guard.reading(&gpu.id)?.memory?.bytes() as f64)
     });
-    per_gpu("gpu_power_watts", "What the card draws", &|machine, gpu| {
+    per_gpu("gpu_power_watts", "The GPU's power draw", &|machine, gpu| {
         Some(machine.guard.reading(&gpu.id)?.watts?.into())
     });
-    per_gpu("gpu_temperature_celsius", "The card's temperature", &|machine, gpu| {
+    per_gpu("gpu_temperature_celsius", "The GPU's temperature", &|machine, gpu| {
         Some(machine.guard.reading(&gpu.id)?.temperature?.celsius.into())
     });
-    per_gpu("gpu_throttled", "Whether heat or the power supply slows the card down", &|machine, gpu| {
+    per_gpu("gpu_throttled", "Whether heat or the power supply slows the GPU down", &|machine, gpu| {
         let reading = machine.guard.reading(&gpu.id)?;
         reading.temperature.and(flag(reading.throttle.is_some()))
     });
-    per_gpu("gpu_strays", "Processes on the card without a right to it", &|machine, gpu| {
+    per_gpu("gpu_strays", "Processes outside any job whose user may not use the GPU", &|machine, gpu| {
         let processes = machine.guard.reading(&gpu.id)?.processes.as_ref()?;
         Some(processes.iter().filter(|process| process.right == model::GpuRight::Stray).count() as f64)
     });
 }
 
 fn add_machines(page: &mut Page, cluster: &ClusterStatus, load: &Load) {
-    page.single("cpus", "CPUs that jobs can have", load.cpus.into());
-    page.single("cpus_allocated", "CPUs that jobs have", load.cpus_in_use.into());
-    page.single("memory_bytes", "Memory that jobs can have", load.memory.bytes() as f64);
-    page.single("memory_allocated_bytes", "Memory that jobs have", load.memory_in_use.bytes() as f64);
-    page.single("queue_paused", "Whether no job may start", u8::from(cluster.is_paused()).into());
+    page.single("cpus", "CPUs available to jobs", load.cpus.into());
+    page.single("cpus_allocated", "CPUs allocated to jobs", load.cpus_in_use.into());
+    page.single("memory_bytes", "Memory available to jobs", load.memory.bytes() as f64);
+    page.single("memory_allocated_bytes", "Memory allocated to jobs", load.memory_in_use.bytes() as f64);
+    page.single(
+        "queue_paused",
+        "Whether the queue is paused, so that no job can start",
+        u8::from(cluster.is_paused()).into(),
+    );
     if cluster.site.has_many_nodes() {
         let nodes = cluster.machines.iter().filter(|(_, machine)| machine.contact != NodeContact::None);
         let up = nodes.map(|(name, machine)| {
             (labels([("node", name)]), u8::from(machine.contact == NodeContact::Up).into())
         });
-        page.gauge("node_reachable", "Whether the machine's `rota node` is in touch", up);
+        page.gauge("node_reachable", "Whether the machine's `rota node` is connected", up);
     }
 }
 
@@ -147,7 +151,7 @@ fn add_queue(page: &mut Page, cluster: &ClusterStatus, views: &[JobView], now: T
     let waiting = views.iter().filter(|view| view.job.is_pending()).filter_map(|view| view.job.eligible_at());
     page.single(
         "longest_wait_seconds",
-        "How long the oldest job in line has waited",
+        "How long the oldest waiting job has waited",
         waiting.min().map_or(0, |at| now.since(at).whole_seconds()) as f64,
     );
 }
@@ -161,10 +165,14 @@ fn add_fences(page: &mut Page, cluster: &ClusterStatus) {
         guards.iter().map(move |(name, guard)| (labels([("node", name)]), read(guard)))
     };
     let is_wanted = values(|guard| (guard.mode >= GuardMode::Fence).into());
-    page.gauge("fence_wanted", "Whether the configuration asks for a fence", is_wanted);
-    page.gauge("fence_up", "Whether the fence is in place", values(|guard| guard.fenced.into()));
+    page.gauge(
+        "fence_wanted",
+        "Whether the configuration turns on the fence, which blocks logins from using GPUs",
+        is_wanted,
+    );
+    page.gauge("fence_up", "Whether the fence is active", values(|guard| guard.fenced.into()));
     let lifts = values(|guard| guard.fence_lifts.into());
-    page.counter("fence_lifts", "How often the fence was found to be gone", lifts);
+    page.counter("fence_lifts", "How many times the fence was found to be missing", lifts);
 }
 
 fn add_upkeep(page: &mut Page, upkeep: &Upkeep, now: Time) {
@@ -175,7 +183,7 @@ fn add_upkeep(page: &mut Page, upkeep: &Upkeep, now: Time) {
     );
     let backlogs = || upkeep.outbox.iter().map(|backlog| (labels([("channel", &backlog.channel)]), backlog));
     let counts = backlogs().map(|(labels, backlog)| (labels, backlog.waiting.into()));
-    page.gauge("outbox_waiting", "Notices that wait to be sent", counts);
+    page.gauge("outbox_waiting", "Notices that are waiting to be sent", counts);
     let waits = backlogs()
         .map(|(labels, backlog)| (labels, now.since(backlog.oldest.unwrap_or(now)).whole_seconds() as f64));
     page.gauge("outbox_longest_wait_seconds", "How long the oldest unsent notice has waited", waits);
@@ -205,9 +213,9 @@ fn add_usage(
         );
     };
     seconds("gpu_booked_seconds", "GPU time booked", |totals| Some(totals.booked));
-    seconds("gpu_allocated_seconds", "GPU time that jobs had", |totals| Some(totals.allocated));
-    seconds("gpu_used_seconds", "GPU time really used", |totals| totals.used);
-    seconds("waited_seconds", "The waits of the jobs that started", |totals| Some(totals.waited.0));
+    seconds("gpu_allocated_seconds", "GPU time allocated to jobs", |totals| Some(totals.allocated));
+    seconds("gpu_used_seconds", "GPU time actually used", |totals| totals.used);
+    seconds("waited_seconds", "Total waiting time of the jobs that started", |totals| Some(totals.waited.0));
     page.counter(
         "jobs_started",
         "Jobs that started, since midnight",

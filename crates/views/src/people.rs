@@ -46,8 +46,10 @@ pub fn detail(person: &UserRecord) -> String {
             format!("by {}{separator}{}", denial.by, denial.reason)
         }
         (_, AccessStage::Invited(invitation)) => format!("by {}", invitation.by),
-        (_, AccessStage::Requested) => format!("waits for {}", person.sponsor.as_deref().unwrap_or_default()),
-        _ if person.wants_renewal => "asks for more time".into(),
+        (_, AccessStage::Requested) => {
+            format!("waiting for {}", person.sponsor.as_deref().unwrap_or_default())
+        }
+        _ if person.wants_renewal => "has asked for an extension".into(),
         _ => join(roles(person), ", "),
     }
 }
@@ -94,7 +96,7 @@ pub fn facts(person: &UserRecord, wall: &WallClock) -> Vec<(&'static str, String
         ("Partitions", person.partitions.join(", ")),
         ("Until", end(person).map(|end| wall.format_end(end)).unwrap_or_default()),
         (
-            "At the provider",
+            "Single sign-on ID",
             person.identity.as_ref().map(|identity| identity.subject.clone()).unwrap_or_default(),
         ),
         ("Purpose", person.purpose.clone()),
@@ -135,8 +137,8 @@ pub fn access(own: &CallerAccess, wall: &WallClock) -> Option<String> {
     }
     let person = own.person.as_ref().filter(|person| person.stage == AccessStage::Granted)?;
     let more = match (own.ends_soon, person.wants_renewal) {
-        (true, false) => "; `rota people renew` asks for more time",
-        (true, true) => "; you have asked for more time",
+        (true, false) => "; run `rota people renew` to ask for an extension",
+        (true, true) => "; you have asked for an extension",
         _ => "",
     };
     Some(format!("until {}{more}", wall.format_end(end(person)?)))
@@ -158,14 +160,18 @@ pub fn motd(motd: &Motd, wall: &WallClock) -> Vec<(&'static str, String)> {
     };
     let describe_area = |fill: &model::StorageUsage| {
         let level = fill.level?;
-        let whose = if fill.is_shared() { ", by everyone" } else { "" };
+        let whose = if fill.is_shared() { " (whole disk)" } else { "" };
         Some(format!("{} {}{whose}", fill.area, level.describe()))
     };
-    let awaiting = (motd.awaiting > 0)
-        .then(|| format!("{} to decide on; see `rota people`", count(motd.awaiting, "request")));
+    let awaiting = (motd.awaiting > 0).then(|| {
+        format!(
+            "{} waiting for your decision; run `rota people` to see who is asking",
+            count(motd.awaiting, "request")
+        )
+    });
     let sections: [(_, Vec<String>); 10] = [
         ("News", motd.announcements.clone()),
-        ("Trouble", motd.problems.clone()),
+        ("Problems", motd.problems.clone()),
         (
             "Maintenance",
             windows.into_iter().map(describe_window).chain(motd.slurm_maintenance.clone()).collect(),

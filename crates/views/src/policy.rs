@@ -9,19 +9,26 @@ pub fn sentences(site: &Site, wall: &WallClock) -> Vec<String> {
     let policy = &site.policy;
     let limits = site.policy.limits_in_force(wall.now);
     let mut lines = vec![match policy.order {
-        _ if is_slurms => "Slurm decides which job goes first, and its sprio and sshare show why.".into(),
+        _ if is_slurms => "Slurm decides the order of jobs. Run Slurm's sprio and sshare to see why.".into(),
         QueueOrder::Fair => {
-            format!("Jobs go by fair share, size and age. Use counts half after {}.", policy.half_life)
+            format!(
+                "Jobs are ordered by fair share (users who have used less go first), size and waiting time. \
+                 Past usage counts half as much after {}.",
+                policy.half_life
+            )
         }
-        QueueOrder::Submission => "Jobs go in order of submission.".into(),
+        QueueOrder::Submission => "Jobs start in the order in which they were submitted.".into(),
     }];
     for (kind, weight) in &policy.gpu_weights {
-        lines.push(format!("An hour on {kind} counts as {}.", f64::from(*weight) / 1000.0));
+        lines.push(format!(
+            "One hour on a GPU of type {kind} counts as {} GPU hours.",
+            f64::from(*weight) / 1000.0
+        ));
     }
     for account in &site.accounts {
         let users = match &account.users[..] {
             [] => String::new(),
-            users => format!(", and the users {}", join(users, ", ")),
+            users => format!(", and its users are {}", join(users, ", ")),
         };
         lines.push(format!("Account {} has {}{users}.", account.name, count(account.shares, "share")));
     }
@@ -36,13 +43,14 @@ pub fn sentences(site: &Site, wall: &WallClock) -> Vec<String> {
     }
     for partition in &site.partitions {
         if !partition.allowed.is_empty() {
-            lines.push(format!("Partition {} is for {}.", partition.name, partition.allowed.join(", ")));
+            lines.push(format!("Partition {} is only for {}.", partition.name, partition.allowed.join(", ")));
         }
         if partition.preempts {
             let owned: Vec<u32> =
                 site.node.gpus.iter().filter(|gpu| partition.offers(gpu)).map(|gpu| gpu.index).collect();
             lines.push(format!(
-                "Partition {} owns {}: others' jobs leave within {}.",
+                "Partition {} owns {}. Jobs from other partitions that borrow a GPU there must give it back \
+                 within {}.",
                 partition.name,
                 gpus(&owned),
                 site.rules.grace
@@ -51,14 +59,15 @@ pub fn sentences(site: &Site, wall: &WallClock) -> Vec<String> {
     }
     if !policy.interactive_gpus.is_empty() {
         lines.push(format!(
-            "Kept for interactive jobs of up to {}: {}.",
+            "Reserved for interactive jobs of up to {}: {}.",
             policy.interactive_time,
             gpus(&policy.interactive_gpus)
         ));
     }
     if site.express.is_enabled {
         lines.push(format!(
-            "Jobs of up to {} may pause longer ones in the express lane, for {} a day for each user.",
+            "Express lane: a job of up to {} can pause a longer job. Each user gets {} a day in the express \
+             lane.",
             site.express.max_time,
             count(site.express.gpu_hours_per_day, "GPU hour")
         ));
@@ -70,7 +79,9 @@ pub fn sentences(site: &Site, wall: &WallClock) -> Vec<String> {
         });
     }
     if is_slurms {
-        lines.push("Slurm's sacctmgr shows all of its limits, also those on CPUs and memory.".into());
+        lines.push(
+            "Run Slurm's sacctmgr to see all of Slurm's limits, including those on CPUs and memory.".into(),
+        );
     } else if limits.is_empty() {
         lines.push("There are no limits.".into());
     }
@@ -93,7 +104,7 @@ pub fn with_times(
             Kind::Input,
             "a budget between two dates needs a last day that is not before its first",
         )
-        .hint("write them like --from 2027-01-01 --until 2029-12-31")),
+        .hint("write the dates like --from 2027-01-01 --until 2029-12-31")),
     }
 }
 

@@ -46,7 +46,7 @@ struct Measured {
 
 impl Measured {
     fn peak(memory: Memory) -> Self {
-        Self { words: format!("{memory} at most"), amount: memory.0 as f32 }
+        Self { words: format!("{memory} at peak"), amount: memory.0 as f32 }
     }
 }
 
@@ -204,21 +204,23 @@ impl Report {
                 self.mean_cpus(clock).is_some_and(|cpus| cpus >= job.resources.cpus as f32 * 0.9);
             if percent < IDLE_PERCENT * 2.0 && is_cpu_bound {
                 remarks.push(
-                    "Its CPUs were fully busy while its GPUs mostly waited: \
-                     more CPUs for loading data may speed it up."
+                    "The job's CPUs were fully busy while its GPUs were mostly idle. More CPUs for data \
+                     loading may make the job faster."
                         .into(),
                 );
             } else if percent < IDLE_PERCENT {
                 remarks.push(
-                    "Its GPUs were nearly idle: check that the program uses them, \
-                     or ask for fewer, or for a share of one."
+                    "The job's GPUs were nearly idle. Check that the program uses the GPUs, or ask for fewer \
+                     GPUs or for a share of one GPU."
                         .into(),
                 );
             }
         }
         if job.ending().is_some_and(|ending| ending.outcome == Outcome::OutOfMemory) {
             remarks.push(
-                "Memory counts shared memory and files in /dev/shm, as data loaders' workers use.".into(),
+                "The memory limit includes shared memory and files in /dev/shm, which data loader workers \
+                 use."
+                    .into(),
             );
         }
         remarks

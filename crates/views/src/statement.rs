@@ -48,7 +48,7 @@ pub fn parse_month(text: Option<&str>, wall: &WallClock) -> Result<Period, Failu
     };
     let first_day = format!("{}-01", text.trim()).parse().map_err(|_| refuse("that is not a month"))?;
     let month = wall.cycle(Cycle::Month, wall.midnight(first_day, 0));
-    if month.from > wall.now { Err(refuse("that month has not begun")) } else { Ok(month) }
+    if month.from > wall.now { Err(refuse("that month has not started")) } else { Ok(month) }
 }
 
 impl Statement {
@@ -83,7 +83,10 @@ impl Statement {
         let mut remarks = Vec::from_iter(remark_on_costs(&usage.currencies, rows.clone()));
         if usage.visible_accounts.as_ref().is_some_and(|visible| !visible.iter().any(|name| name == account))
         {
-            remarks.push("These are only your own lines, because the site keeps usage private.".into());
+            remarks.push(
+                "This statement shows only your own usage, because other people's usage is private here."
+                    .into(),
+            );
         }
         for (key, totals) in rows {
             if let Some((_, gpu_type)) = &key.gpu {
@@ -122,7 +125,7 @@ impl Statement {
         let cost_heading = format!("Cost ({})", self.currency.as_deref().unwrap_or_default());
         let mut columns: Vec<(&str, Figure)> = vec![
             ("GPU hours", |totals| Some(hours(totals.charged()))),
-            ("Of those booked", |totals| Some(hours(totals.booked))),
+            ("Of which booked", |totals| Some(hours(totals.booked))),
             (&cost_heading, |totals| totals.cost),
             ("kWh", UsageTotals::kilowatt_hours),
             ("kg CO2", |totals| totals.co2_kg),

@@ -17,14 +17,16 @@ fn confinement(enforcement: &Enforcement) -> String {
     let why = shortfall.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
     match mechanism {
         Some(mechanism) if missing.is_empty() => {
-            format!("Jobs are confined by {mechanism}: {enforced}{why}.")
+            format!("Each job is limited to its own {enforced}, by {mechanism}{why}.")
         }
         Some(mechanism) if !enforced.is_empty() => {
-            format!("Jobs are confined by {mechanism}: {enforced}. NOT enforced: {missing}{why}.")
+            format!(
+                "Each job is limited to its own {enforced}, by {mechanism}. NOT enforced: {missing}{why}."
+            )
         }
         _ => format!(
-            "Jobs are NOT confined{why}: they are told their GPUs and held to their time, \
-             but can use any GPU and any amount of memory."
+            "Jobs are NOT confined{why}. Rota tells each job which GPUs to use and enforces its time limit, \
+             but a job can use any GPU and any amount of memory."
         ),
     }
 }
@@ -33,28 +35,33 @@ fn confinement(enforcement: &Enforcement) -> String {
 pub fn describe_guard(machine: &ClusterStatus) -> String {
     let ClusterStatus { guard, site, contact, .. } = machine;
     if *contact == model::NodeContact::None {
-        return "Without `rota node`, cards are neither read nor guarded.".into();
+        return "`rota node` is not running, so the GPUs are not monitored or protected.".into();
     }
     let logins = guard.scope.as_ref().map_or("Logins".into(), |scope| format!("Processes in {scope}"));
-    let unbooked = if guard.open_unbooked { ", and free ones" } else { "" };
+    let unbooked = if guard.open_unbooked { ", and GPUs that are free" } else { "" };
     let mut sentences = vec![if !guard.fenced {
-        format!("{logins} are watched, but can open any GPU.")
+        format!("{logins} are monitored, but can use any GPU.")
     } else if !site.node.opens_bookings_to_logins() {
-        format!("{logins} are fenced: GPUs open only to jobs{unbooked}.")
+        let except = if guard.open_unbooked { ", except GPUs that are free" } else { "" };
+        format!("{logins} can't use GPUs outside a job{except}.")
     } else {
-        format!("{logins} are fenced: they can open only the GPUs that their user has booked{unbooked}.")
+        format!("{logins} can use only the GPUs that their user has booked{unbooked}.")
     }];
     if guard.fenced && !guard.open_for_desktop.is_empty() {
         sentences.push(format!(
-            "The fence leaves {} open for the desktop.",
+            "Logins can still use {}, which the desktop needs.",
             model::text::gpus(&guard.open_for_desktop)
         ));
     }
     if guard.mode == GuardMode::Evict {
-        sentences.push("Strays are warned, then ended.".into());
+        sentences.push(
+            "A stray process (a process outside any job, on a GPU that its user may not use) gets a warning, \
+             and is then ended."
+                .into(),
+        );
     }
     if let Some(caps) = &guard.caps {
-        sentences.push(format!("They are capped at {caps}."));
+        sentences.push(format!("{logins} are limited to {caps}."));
     }
     sentences.extend(guard.shortfalls.iter().map(|shortfall| format!("NOT as configured: {shortfall}.")));
     let hides_processes = |gpu: &&Gpu| {
@@ -63,7 +70,8 @@ pub fn describe_guard(machine: &ClusterStatus) -> String {
     };
     let unseen: Vec<u32> = site.node.gpus.iter().filter(hides_processes).map(|gpu| gpu.index).collect();
     if !unseen.is_empty() {
-        sentences.push(format!("The driver does not say who is on {}.", model::text::gpus(&unseen)));
+        sentences
+            .push(format!("The driver does not report which processes use {}.", model::text::gpus(&unseen)));
     }
     sentences.join(" ")
 }

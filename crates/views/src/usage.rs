@@ -55,7 +55,7 @@ impl FromStr for GroupBy {
         let name = text.trim().to_lowercase();
         match Self::ALL.iter().find(|(known, _)| *known == name.trim_end_matches('s')) {
             Some((_, by)) => Ok(*by),
-            None => Err(Failure::new(Kind::Input, format!("usage can't be divided by '{}'", excerpt(text)))
+            None => Err(Failure::new(Kind::Input, format!("usage can't be grouped by '{}'", excerpt(text)))
                 .hint(suggest(&name, Self::ALL.map(|(name, _)| name)))),
         }
     }
@@ -127,12 +127,12 @@ impl UsageQuery {
             since.unwrap_or(wall.cycle(self.cycle().unwrap_or(Cycle::Day), until - default_length).from);
         if from >= until {
             let message = format!(
-                "the report would begin at {}, and end at {}",
+                "the report's start, {}, is not before its end, {}",
                 wall.format_time(from),
                 wall.format_time(until)
             );
             return Err(Failure::new(Kind::Input, message)
-                .hint("write a date, such as 2027-01-31, or a length, such as 30d"));
+                .hint("write a date, such as 2027-01-31, or a length of time, such as 30d"));
         }
         Ok(Period { from, until })
     }
@@ -140,7 +140,7 @@ impl UsageQuery {
     /// Cuts the report's time into its periods, of which there is at least one.
     fn periods(&self, wall: &WallClock) -> Result<Vec<Period>, Failure> {
         if self.by.iter().any(|by| matches!(by, GroupBy::Each(cycle) if Some(*cycle) != self.cycle())) {
-            return Err(Failure::new(Kind::Input, "a report has one kind of period")
+            return Err(Failure::new(Kind::Input, "a report can be grouped by only one kind of period")
                 .hint("choose one of day, week, month, quarter and year"));
         }
         let span = self.span(wall)?;
@@ -149,8 +149,11 @@ impl UsageQuery {
         let mut from = span.from;
         while from < span.until {
             if periods.len() == MAX_PERIODS {
-                return Err(Failure::new(Kind::Input, format!("that is more than {MAX_PERIODS} periods"))
-                    .hint("choose longer ones, or a shorter time"));
+                return Err(Failure::new(
+                    Kind::Input,
+                    format!("the report would have more than {MAX_PERIODS} periods"),
+                )
+                .hint("group by a longer period, or choose a shorter time range"));
             }
             let until = wall.cycle(cycle, from).until.min(span.until);
             periods.push(Period { from, until });
@@ -398,14 +401,14 @@ pub(crate) fn remark_on_costs<'a>(
 ) -> Option<String> {
     if currencies.len() > 1 {
         return Some(format!(
-            "There are no costs, because the currency changed from {}.",
+            "No costs are shown, because the currency changed from {}.",
             join(currencies, " to ")
         ));
     }
     let unpriced = rows.filter(|(_, totals)| totals.cost.is_none() && totals.charged() > 0);
     let types = BTreeSet::from_iter(unpriced.filter_map(|(key, _)| Some(printable(&key.gpu.as_ref()?.1))));
     (!currencies.is_empty() && !types.is_empty())
-        .then(|| format!("The cost leaves out {}, which had no price.", join(types, ", ")))
+        .then(|| format!("The cost does not include {}, for which no price was set.", join(types, ", ")))
 }
 
 /// Puts an apostrophe before a cell that a spreadsheet would otherwise take for a formula.
@@ -423,9 +426,9 @@ impl Usage {
         let has_due = self.rows.iter().any(|row| row.due.is_some());
         let decimals = if self.total.allocated.max(self.total.booked) < Span::hours(1).0 { 3 } else { 1 };
         let mut headings = self.headings.clone();
-        headings.extend(["booked", "allocated", "used", "jobs", "mean wait", "longest", "share"]);
+        headings.extend(["booked", "allocated", "used", "jobs", "mean wait", "longest wait", "share"]);
         if has_due {
-            headings.push("due");
+            headings.push("fair share");
         }
         let cost_heading = format!("Cost ({})", self.currency.as_deref().unwrap_or_default());
         let mut amounts: Vec<(&str, Amount)> = vec![

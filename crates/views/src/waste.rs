@@ -6,7 +6,7 @@ use protocol::{IdleTime, Waste};
 use crate::usage::hours;
 
 pub const RANKING_HEADINGS: [&str; 6] = ["User", "Held", "Unused", "Unused %", "In jobs", "In bookings"];
-pub const EVIDENCE_HEADINGS: [&str; 7] = ["User", "What", "Name", "Began", "Held", "Unused", "Unused %"];
+pub const EVIDENCE_HEADINGS: [&str; 7] = ["User", "What", "Name", "Started", "Held", "Unused", "Unused %"];
 
 /// Returns a row for each person, under [`RANKING_HEADINGS`].
 pub fn ranking(report: &[Waste]) -> Vec<Vec<String>> {

@@ -99,7 +99,7 @@ pub fn describe_edit(edit: &JobEdit) -> String {
             join(requests.iter().map(describe), " and ")
         }
         JobEdit::Partitions(names) => format!("the partition {}", names.join(" or ")),
-        JobEdit::Nice(_) => "its usual priority".into(),
+        JobEdit::Nice(_) => "its normal priority".into(),
         JobEdit::Qos(Some(name)) => format!("the QOS {name}"),
         _ => "the suggested change".into(),
     }
@@ -162,12 +162,12 @@ impl ExplainedJob {
         let name = name_in_commands(job);
         let waited = clock.now.since(job.submitted_at).roughly();
         let reason_text = if let Reason::Begin(at) = reason {
-            format!("it may not begin before {}", clock.format_briefly(*at))
+            format!("it is set to start at {} or later", clock.format_briefly(*at))
         } else {
             reason.to_string()
         };
         lines.push(format!("Job {} is waiting: {reason_text}.", words::label_with_parameters(view)));
-        lines.push(format!("It asks for {}, and was submitted {waited} ago.", words::resources(job)));
+        lines.push(format!("This job was submitted {waited} ago, and asks for {}.", words::resources(job)));
         lines.extend(describe_requeues(job));
         lines.extend(words::past_pauses(job, clock));
         lines.extend(details);
@@ -180,45 +180,48 @@ impl ExplainedJob {
                             && matches!(term.condition, model::DependencyCondition::Succeeded(_))
                     });
                     if lacks_a_success {
-                        let hope = "If `rota retry` makes the job that it needs succeed, it runs after all.";
+                        let hope = "This job can still run: rerun the job that it depends on with `rota \
+                            retry`, and it starts if that job succeeds.";
                         instead_of_next(
                             lines,
-                            "If you resubmit the job that it needs and that succeeds, it runs after all.",
+                            "This job can still run: resubmit the job that it depends on, and it starts if \
+                             that job succeeds.",
                         );
                         lines.push(hope.into());
                     }
                     let command = self.command.insert(format!("scontrol update JobId={name} Dependency="));
                     instead_of_next(lines, "");
-                    lines.push(format!("To run it anyway: {command}"));
+                    lines.push(format!("To start the job without its dependency, run: {command}"));
                 }
             }
             Reason::Held(Hold::Owner) => {
                 let command = self.command.insert(format!("scontrol release {name}"));
                 instead_of_next(lines, "");
-                lines.push(format!("To let it go: {command}"));
+                lines.push(format!("To release the job, run: {command}"));
             }
             Reason::Held(Hold::Administrator) => {
                 instead_of_next(
                     lines,
-                    "Only an administrator can release it. Your notices may say why it was held.",
+                    "Only an administrator can release the job. Your notices may say why it is on hold.",
                 );
                 lines.push(format!(
-                    "Only an administrator can let it go, with `scontrol release {name}`. \
-                     `rota notices` may say why it was held."
+                    "Only an administrator can release the job, with `scontrol release {name}`. Run `rota \
+                     notices` to look for the reason."
                 ));
             }
             Reason::StartProblem(_) => lines.push(
-                "It keeps its place in the queue, and Rota keeps trying. The administrators have been told."
+                "The job keeps its position in the queue, and Rota keeps trying to start it. The \
+                 administrators have been notified."
                     .into(),
             ),
             Reason::Drained(_) | Reason::OutOfService(_) => {
                 for (trouble, _) in cluster.problems(|at| clock.format_briefly(at)) {
-                    lines.push(format!("Just now: {trouble}."));
+                    lines.push(format!("Current problem: {trouble}."));
                 }
             }
             reason if reason.is_budget() => lines.push(
-                "A job needs room in the budget for all of its time limit, unless it fits into one of your \
-                 bookings. `rota budget` shows what is left."
+                "A job starts only if the budget has enough GPU hours for its whole time limit, or if the \
+                 job fits into one of your bookings. Run `rota budget` to see what is left."
                     .into(),
             ),
             _ => {}
@@ -226,24 +229,28 @@ impl ExplainedJob {
         if let Some(place) = view.position {
             lines.push(match view.expected_start {
                 Some(at) => format!(
-                    "It is number {place} in line, and expected to start by {}, in {}.",
+                    "This job is at position {place} in the queue, and is expected to start by {} (in {}).",
                     clock.format_briefly(at),
                     at.since(clock.now).roughly()
                 ),
-                None => format!("It is number {place} in line, with no start in sight yet."),
+                None => {
+                    format!(
+                        "This job is at position {place} in the queue. Its start time can't be estimated yet."
+                    )
+                }
             });
         }
         if let Some(suggestion) = &self.suggestion
             && let Some(EditSyntax { sbatch_option, scontrol_setting }) = edit_syntax(job, &suggestion.edit)
         {
             let start = if suggestion.is_now {
-                "starts now".into()
+                "would start now".into()
             } else {
-                format!("is expected by {}", clock.format_briefly(suggestion.start))
+                format!("would be expected to start by {}", clock.format_briefly(suggestion.start))
             };
             let command = self.command.insert(format!("scontrol update JobId={name} {scontrol_setting}"));
-            instead_of_next(lines, &format!("With {} it {start}.", describe_edit(&suggestion.edit)));
-            lines.push(format!("With {sbatch_option} it {start}: {command}"));
+            instead_of_next(lines, &format!("With {}, the job {start}.", describe_edit(&suggestion.edit)));
+            lines.push(format!("With {sbatch_option}, the job {start}. To change the job, run: {command}"));
         }
         Ok(())
     }
@@ -258,7 +265,7 @@ impl ExplainedJob {
         let ran = job.elapsed(clock.now).roughly();
         let verb = if job.is_running() { "has run" } else { "ran" };
         lines.push(format!(
-            "It started at {}, after a wait of {waited}, and {verb} for {ran} with {}.",
+            "It started at {} after waiting {waited}, and {verb} for {ran} with {}.",
             clock.format_briefly(started),
             words::resources(job)
         ));
@@ -268,11 +275,15 @@ impl ExplainedJob {
             incidents.iter().map(|incident| format!("At {}, {incident}", clock.format_briefly(incident.at))),
         );
         let Some(ending) = job.ending() else { return };
-        lines.extend(ending.fault.as_ref().map(|fault| format!("Then {fault}.")));
+        lines.extend(
+            ending.fault.as_ref().map(|fault| format!("After the job ended, a problem was found: {fault}.")),
+        );
         if let Some(remedy) = log_lines::remedy(job, ResourceCeiling::of(job, &cluster.site, clock.now)) {
             let on_page = match ending.outcome {
-                Outcome::OutOfMemory => "It needs more memory, or else fewer workers or smaller batches.",
-                _ => "It needs more time, or else checkpoints from which it can go on.",
+                Outcome::OutOfMemory => "The job needs more memory, or fewer workers, or smaller batches.",
+                _ => {
+                    "The job needs a longer time limit, or must save checkpoints from which it can continue."
+                }
             };
             self.page_lines.push((lines.len(), on_page.into()));
             lines.push(remedy);
@@ -282,8 +293,8 @@ impl ExplainedJob {
             && ending.cause.is_none()
         {
             let command = self.command.insert(format!("rota logs {}", job.label()));
-            self.page_lines.push((lines.len(), "Its log may say more.".into()));
-            lines.push(format!("Its output may say more: {command}"));
+            self.page_lines.push((lines.len(), "The job's log may show the cause.".into()));
+            lines.push(format!("To see the job's output, run: {command}"));
         }
     }
 }
@@ -295,11 +306,11 @@ fn as_sentence(text: &str) -> String {
 
 fn describe_requeues(job: &Job) -> Option<String> {
     let why = if job.reclaims > 0 {
-        format!(", {} of them to make room for other jobs", job.reclaims)
+        format!(" ({} because other jobs needed its GPUs)", job.reclaims)
     } else {
         String::new()
     };
-    (job.restarts > 0).then(|| format!("It has been requeued {}{why}.", count(job.restarts, "time")))
+    (job.restarts > 0).then(|| format!("This job has been requeued {}{why}.", count(job.restarts, "time")))
 }
 
 /// Returns the name by which a command refers to a job. The waiting tasks of an array go by the array's id.
@@ -328,14 +339,14 @@ fn explain_dependencies(client: &mut Client, job: &Job, clock: &WallClock) -> Re
     }
     if links.len() > MAX_NAMED {
         let left_out = MAX_NAMED / 2..links.len() - MAX_NAMED / 2;
-        links.splice(left_out.clone(), [format!("{} more follow", left_out.len())]);
+        links.splice(left_out.clone(), [format!("{} more dependencies follow", left_out.len())]);
     }
     let mut lines = Vec::new();
     if !links.is_empty() {
         lines.push(as_sentence(&join(links, "; ")));
     }
     if let Some(root) = root {
-        lines.push(format!("The root of it: {}.", words::sentence(&root, clock)));
+        lines.push(format!("Cause: {}.", words::sentence(&root, clock)));
     }
     Ok(lines)
 }
@@ -379,7 +390,7 @@ fn find_blocker(client: &mut Client, job: &Job, clock: &WallClock) -> Result<Opt
                 other.job.spec.name == job.spec.name && other.job.submission_id() != job.submission_id()
             });
             return Ok(Some(Blocker {
-                need: "its owner's earlier jobs of the same name to end".into(),
+                need: "its owner's earlier jobs with the same name to end".into(),
                 job: namesake,
             }));
         }

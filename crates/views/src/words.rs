@@ -9,7 +9,7 @@ use model::{
 /// Describes what a job gets, such as "2 a100 GPUs, 8 CPUs, 32G of memory and 1d".
 pub fn resources(job: &Job) -> String {
     let ResolvedResources { cpus, memory, time_limit, .. } = job.resources;
-    format!("{}, {}, {memory} of memory and {time_limit}", gpus(job), count(cpus, "CPU"))
+    format!("{}, {}, {memory} of memory and a time limit of {time_limit}", gpus(job), count(cpus, "CPU"))
 }
 
 /// Describes the GPUs that a job was given or, before it starts, the GPUs that it needs.
@@ -97,9 +97,12 @@ pub fn state(job: &Job) -> &'static str {
 pub fn detail(view: &JobView, clock: &WallClock) -> String {
     let job = &view.job;
     match (&job.state, &view.reason) {
-        (State::Pending, Some(Reason::Begin(at))) => format!("not before {}", clock.format_briefly(*at)),
+        (State::Pending, Some(Reason::Begin(at))) => {
+            format!("set to start at {} or later", clock.format_briefly(*at))
+        }
         (State::Pending, reason) => {
-            let start = view.expected_start.map(|at| format!("expected by {}", clock.format_briefly(at)));
+            let start =
+                view.expected_start.map(|at| format!("expected to start by {}", clock.format_briefly(at)));
             join(reason.iter().map(Reason::to_string).chain(start), "; ")
         }
         (State::Running(run), _)
@@ -111,12 +114,12 @@ pub fn detail(view: &JobView, clock: &WallClock) -> String {
         }
         (State::Running(run), _) => match run.stopping {
             None => where_and_until(job, run, clock),
-            Some(StopReason::Reclaim { .. }) => "its borrowed card is wanted back".into(),
+            Some(StopReason::Reclaim { .. }) => "the owner is taking back the GPU that it borrowed".into(),
             Some(StopReason::Idle) => "it was idle".into(),
             Some(StopReason::Cancel { .. }) => "it was cancelled".into(),
             Some(StopReason::Requeue) => "it will be requeued".into(),
             Some(StopReason::TimeLimit) => "it reached its time limit".into(),
-            Some(StopReason::Ending) => "Slurm is clearing it away".into(),
+            Some(StopReason::Ending) => "Slurm is cleaning up after it".into(),
             Some(StopReason::Shutdown) => "the machine is shutting down".into(),
         },
         (State::Ended(ending), _) => how_it_ended(job, ending),
@@ -135,11 +138,11 @@ fn where_and_until(job: &Job, run: &Run, clock: &WallClock) -> String {
         String::new()
     };
     let remark = if run.allocation.borrowed {
-        ", on a borrowed card"
+        ", on a borrowed GPU"
     } else if run.allocation.express.is_some() {
         ", in the express lane"
     } else if run.full_limit.is_some() && job.yielded.is_none() && job.spec.request.time_min.is_none() {
-        ", cut short to fit the bookings"
+        ", shortened because of a booking"
     } else {
         ""
     };
@@ -159,23 +162,31 @@ pub fn past_pauses(job: &Job, clock: &WallClock) -> Vec<String> {
             started => format!(" and {}", model::text::count(started - 1, "other short job")),
         };
         match (&pause.failure, pause.method, &pause.for_job) {
-            (Some(PauseFailure::NotPaused(cause)), ..) => format!("At {at} it could not be paused: {cause}."),
+            (Some(PauseFailure::NotPaused(cause)), ..) => {
+                format!("At {at} the job could not be paused: {cause}.")
+            }
             (_, PauseMethod::Save, Some(short)) => {
-                format!("At {at} it saved its work to make room for {short}.")
+                format!("At {at} the job saved its work to let {short} run.")
             }
             (_, PauseMethod::Save, None) => {
-                format!("At {at} it saved its work, and went to the back of the queue.")
+                format!("At {at} the job saved its work, and went to the end of the queue.")
             }
-            (_, _, Some(short)) => format!("At {at} it was paused for {length}, for {short}{others}."),
-            (_, _, None) => format!("At {at} it was suspended for {length}."),
+            (_, _, Some(short)) => {
+                format!("At {at} the job was paused for {length} to let {short}{others} run.")
+            }
+            (_, _, None) => format!("At {at} the job was suspended for {length}."),
         }
     };
     let unlisted = pauses.len().saturating_sub(MAX_LISTED);
-    let earlier =
-        (unlisted > 0).then(|| format!("It had {} before these.", model::text::count(unlisted, "pause")));
+    let earlier = (unlisted > 0)
+        .then(|| format!("Before that, the job had {}.", model::text::count(unlisted, "pause")));
     let stopped = job.run().map_or(model::Span::ZERO, |run| run.paused_before(clock.now));
     let total = (stopped > model::Span::ZERO).then(|| {
-        format!("Its clock has stood still for {} in all, and that time is not charged.", stopped.roughly())
+        format!(
+            "The job has been paused for {} in total. That time is not charged, and does not count towards \
+             its time limit.",
+            stopped.roughly()
+        )
     });
     pauses[unlisted..].iter().map(describe).chain(earlier).chain(total).collect()
 }
@@ -183,8 +194,8 @@ pub fn past_pauses(job: &Job, clock: &WallClock) -> Vec<String> {
 fn how_it_ended(job: &Job, ending: &Ending) -> String {
     match (&ending.cause, ending.outcome, ending.exit) {
         (Some(cause), ..) => cause.clone(),
-        (_, Outcome::TimedOut, _) => format!("its limit was {}", job.resources.time_limit),
-        (_, Outcome::OutOfMemory, _) => format!("it had {}", job.resources.memory),
+        (_, Outcome::TimedOut, _) => format!("its time limit was {}", job.resources.time_limit),
+        (_, Outcome::OutOfMemory, _) => format!("its memory limit was {}", job.resources.memory),
         (_, Outcome::Cancelled { by: Some(uid) }, _) if uid != job.owner.uid => "by an administrator".into(),
         (_, Outcome::Failed, Some(Exit::Code(code))) => format!("exit status {code}"),
         (_, Outcome::Failed, Some(Exit::Signal(signal))) => {
