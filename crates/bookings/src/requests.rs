@@ -163,7 +163,7 @@ impl BookingService {
     /// Refuses a batch that is too long, or any batch at a site where nothing can be booked.
     fn check_batch(&self, batch: &BookingBatch, settings: &Settings) -> Result<(), Failure> {
         if batch.bookings.len() > BookingBatch::MAX_BOOKINGS {
-            let message = format!("the limit is {} bookings at once", BookingBatch::MAX_BOOKINGS);
+            let message = format!("you can make at most {} bookings at once", BookingBatch::MAX_BOOKINGS);
             return Err(Failure::new(Kind::Input, message));
         }
         let mut obstacle = self.engines.capabilities().no_bookings;
@@ -284,8 +284,11 @@ fn find_holder(
             match user_named(settings.notices.user_with(address, users)) {
                 Some(member) if !users.is_system(member.uid) => Ok(person(member)),
                 _ if *or_caller => Ok(person(actor.clone())),
-                _ => Err(Failure::new(Kind::Input, format!("no user has the address {}", excerpt(address)))
-                    .hint("say whose it is with --map ADDRESS=USER")),
+                _ => Err(Failure::new(
+                    Kind::Input,
+                    format!("no user has the email address {}", excerpt(address)),
+                )
+                .hint("add --map ADDRESS=USER to say which user has this address")),
             }
         }
     }
@@ -305,7 +308,7 @@ fn find_account(
         return Ok(name.into());
     }
     if !is_plain_name(name) {
-        return Err(Failure::new(Kind::Account, format!("{:?} can't be an account's name", excerpt(name)))
+        return Err(Failure::new(Kind::Account, format!("{:?} is not a valid account name", excerpt(name)))
             .hint(PLAIN_NAME_HINT));
     }
     scheduler::resolve_account(site, &holder.person().unwrap_or(actor).name, Some(name))
@@ -380,9 +383,9 @@ fn checked_name(name: String) -> Result<String, Failure> {
     if is_plain && name.starts_with(char::is_alphabetic) && !name.starts_with("booking-") {
         Ok(name)
     } else {
-        Err(Failure::new(Kind::Input, format!("'{}' can't be a booking's name", excerpt(&name))).hint(
-            "begin with a letter but not with booking-, and use up to 64 letters, digits, \
-                 dots, dashes and underscores",
+        Err(Failure::new(Kind::Input, format!("'{}' is not a valid name for a booking", excerpt(&name))).hint(
+            "start with a letter, but not with booking-, and use up to 64 letters, digits, dots, dashes and \
+             underscores",
         ))
     }
 }
@@ -393,7 +396,7 @@ fn checked_request(resources: BookingRequest) -> Result<BookingRequest, Failure>
     if serde_json::to_vec(&resources).is_ok_and(|json| json.len() <= MAX_BYTES) {
         Ok(resources)
     } else {
-        Err(Failure::new(Kind::Input, "that names more cards or types than a machine can have"))
+        Err(Failure::new(Kind::Input, "the booking names more GPUs or GPU types than a machine can have"))
     }
 }
 

@@ -122,9 +122,12 @@ impl CalendarState {
             let reason = |job: Option<&Job>| match job {
                 Some(job) => {
                     let until = snapshot.clock.format_time(job.ends_at().unwrap_or_default());
-                    format!("{} is in its way until {until}", workload.settings.privacy.name_job(job))
+                    format!(
+                        "{} is using the booked resources until {until}",
+                        workload.settings.privacy.name_job(job)
+                    )
                 }
-                None => "too little of it is in service".into(),
+                None => "some of the booked resources are out of service".into(),
             };
             let mut reasons = BTreeMap::from_iter(blocked.into_iter().map(|(id, job)| (id, reason(job))));
             // An administrator can put Slurm's maintenance over a booking that exists.

@@ -174,7 +174,7 @@ fn the_waiting_list_moves_only_while_an_external_scheduler_answers() {
         lock.commit(&mut state, &workload, None).unwrap();
         assert_eq!(site.bookings.occupancy().bookings.len(), usize::from(has_current_jobs));
     }
-    assert!(notices_to(&site, "bob")[0].ends_with("from the waiting list"));
+    assert!(notices_to(&site, "bob")[0].contains("has moved off the waiting list"));
 }
 
 #[test]

@@ -24,7 +24,10 @@ pub fn about_booking(
         (CalendarChangeKind::Created | CalendarChangeKind::Changed, Holder::Maintenance) => {
             let reason =
                 if booking.note.is_empty() { String::new() } else { format!("Reason: {}\n", booking.note) };
-            let body = format!("{description}.\n{reason}No job starts that would run into it.");
+            let body = format!(
+                "{description}.\n\
+                 {reason}A job that would overlap the maintenance waits until the maintenance has ended."
+            );
             (
                 Topic::Maintenance,
                 format!("Maintenance on {}, {}", booking.node, clock.format_period(booking.period)),
@@ -33,7 +36,7 @@ pub fn about_booking(
         }
         (_, Holder::Maintenance) => (
             Topic::Maintenance,
-            format!("Maintenance on {} is over, or called off", booking.node),
+            format!("Maintenance on {} has ended, or was cancelled", booking.node),
             format!("{description}."),
         ),
         (CalendarChangeKind::Created, _) => (
@@ -44,94 +47,103 @@ pub fn about_booking(
         (CalendarChangeKind::Changed, _) => (
             Topic::Bookings,
             format!("{actor} changed {holder}'s booking {id}"),
-            format!("It is now {description}."),
+            format!("The booking is now for {description}."),
         ),
         (CalendarChangeKind::Given { from }, _) => (
             Topic::Bookings,
-            format!("{from}'s booking {id} is now {holder}'s"),
+            format!("{from}'s booking {id} is now {holder}'s booking"),
             format!("{description}. Given by {actor}."),
         ),
         (CalendarChangeKind::Released, _) => (
             Topic::Bookings,
             format!("{actor} released {holder}'s booking {id}"),
-            format!("It was {description}."),
+            format!("The booking was for {description}."),
         ),
         (CalendarChangeKind::Promoted, _) => {
             let body = format!(
-                "Booking {id}: {description}.\nIf it is no longer needed: rota bookings release {id}"
+                "Booking {id}: {description}.\n\
+                 If you no longer need the booking, run: rota bookings release {id}"
             );
             (
                 Topic::Bookings,
-                format!("{holder} has got {} from the waiting list", booking.describe_resources()),
+                format!(
+                    "{holder} has moved off the waiting list, and now has {}",
+                    booking.describe_resources()
+                ),
                 body,
             )
         }
         (CalendarChangeKind::Lapsed, _) => (
             Topic::Bookings,
-            format!("{holder}'s wait for booking {id} is over"),
-            format!("Nothing came free for {description}."),
+            format!("{holder}'s booking {id} has expired on the waiting list"),
+            format!("The booking was for {description}, which did not become free in time."),
         ),
         (CalendarChangeKind::PassedOver(rule), _) => (
             Topic::Bookings,
-            format!("{holder}'s wait for booking {id} is over, because of a house rule"),
-            format!("What it waited for came free: {description}.\nBut {rule}."),
+            format!("{holder}'s booking {id} was removed from the waiting list, because of a booking rule"),
+            format!("What the booking was waiting for became free: {description}.\nBut {rule}."),
         ),
         (CalendarChangeKind::NoShow, _) => {
             let body = format!(
-                "Nobody used {} for {}, so it is free for others.",
+                "Nobody used {} for {}, so the booking was released for other people.",
                 booking.describe_resources(),
                 snapshot.site.rules.release_after?
             );
-            (Topic::Bookings, format!("{holder}'s booking {id} was released, unused"), body)
+            (Topic::Bookings, format!("{holder}'s booking {id} was released, because it was not used"), body)
         }
         (CalendarChangeKind::Moved { from }, _) if booking.is_over(snapshot.now()) => (
             Topic::Bookings,
-            format!("{holder}'s booking {id} is called off, since {from} was retired"),
+            format!("{holder}'s booking {id} is cancelled, because the machine {from} was retired"),
             format!(
-                "It was {description}.\nNo other machine has the same free for all of that time. \
-                 `rota bookings` shows what is free."
+                "The booking was for {description}.\n\
+                 No other machine has the same resources free for all of that time. Run `rota bookings` to \
+                 see what is free."
             ),
         ),
         (CalendarChangeKind::Moved { from }, _) => (
             Topic::Bookings,
-            format!("{holder}'s booking {id} has moved to {}, since {from} was retired", booking.node),
-            format!("It is now {description}."),
+            format!(
+                "{holder}'s booking {id} has moved to {}, because the machine {from} was retired",
+                booking.node
+            ),
+            format!("The booking is now for {description}."),
         ),
         (CalendarChangeKind::GpusGone(gpus), _) if gpus.is_empty() => (
             Topic::Bookings,
-            format!("{holder}'s wait for booking {id} is over, since a card has gone"),
+            format!("{holder}'s booking {id} was removed from the waiting list, because a GPU is missing"),
             format!(
-                "It asked for {description}, and the machine no longer has that. \
-                 `rota status` shows what it has."
+                "The booking was for {description}, which the machine no longer has. Run `rota status` to \
+                 see the machine's GPUs."
             ),
         ),
         (CalendarChangeKind::GpusGone(gpus), _) => {
-            let gone = format!("{} no longer has what was {}", booking.node, GpuRef::describe_all(gpus));
+            let gone = format!("{} no longer has the former {}", booking.node, GpuRef::describe_all(gpus));
             let (outcome, rest) = if booking.is_over(snapshot.now()) {
                 (
-                    "is called off",
-                    "No card of that type is free for all of its time. `rota bookings` shows what is free."
+                    "is cancelled",
+                    "No GPU of that type is free for the whole time of the booking. Run `rota bookings` to \
+                     see what is free."
                         .into(),
                 )
             } else {
-                ("has changed", format!("It is now {description}."))
+                ("has changed", format!("The booking is now for {description}."))
             };
             (
                 Topic::Bookings,
-                format!("{holder}'s booking {id} {outcome}, since a card has gone"),
-                format!("{gone}, and the other cards may have new numbers.\n{rest}"),
+                format!("{holder}'s booking {id} {outcome}, because a GPU is missing"),
+                format!("{gone}, and the other GPUs may have new numbers.\n{rest}"),
             )
         }
         (CalendarChangeKind::Displaced(window), _) => {
             let left = if booking.is_confirmed() {
-                format!("It is now {description}.")
+                format!("The booking is now for {description}.")
             } else {
-                "Nothing is left of it.".into()
+                "No time is left in the booking, so it is cancelled.".into()
             };
             (
                 Topic::Bookings,
-                format!("Maintenance cuts into {holder}'s booking {id}"),
-                format!("{left}\nThe maintenance is {}.", clock.format_period(*window)),
+                format!("Maintenance overlaps {holder}'s booking {id}"),
+                format!("{left}\nThe maintenance is planned for {}.", clock.format_period(*window)),
             )
         }
     };

@@ -35,17 +35,17 @@ pub fn about_outages(before: &[Outage], snapshot: &Snapshot, calendar: &BookingC
     {
         let jobs = if !node(new).can_take_gpu_out_of_service() {
             format!(
-                "Slurm goes on starting jobs there unless the node is drained: \
+                "Slurm keeps starting jobs on the node. To stop that, an administrator can drain the node: \
                  scontrol update NodeName={} State=drain Reason=GPU",
                 node(new).name
             )
         } else {
-            "Running jobs are left to finish.".into()
+            "Jobs that are already running can finish.".into()
         };
         add_notice(
             new,
             new.headline(),
-            format!("Why: {}.\nThat lasts {}. {jobs}", new.fault, new.describe_end()),
+            format!("Cause: {}.\nThis lasts {}. {jobs}", new.fault, new.describe_end()),
         );
     }
     let mut ended: Vec<&Outage> = before
@@ -54,13 +54,17 @@ pub fn about_outages(before: &[Outage], snapshot: &Snapshot, calendar: &BookingC
         .collect();
     ended.dedup_by_key(|old| gpu_id(old));
     for old in ended {
-        let headline = old.gpu.as_ref().map_or("the queue runs again".into(), |gpu| {
-            format!("GPU {} is no longer out of service", gpu.name())
+        let headline = old.gpu.as_ref().map_or("the queue is running again".into(), |gpu| {
+            format!("GPU {} is back in service", gpu.name())
         });
         add_notice(
             old,
             headline,
-            format!("That took {}. The cause: {}.", snapshot.now().since(old.since).roughly(), old.fault),
+            format!(
+                "The problem lasted {}. Cause: {}.",
+                snapshot.now().since(old.since).roughly(),
+                old.fault
+            ),
         );
     }
     notices
