@@ -47,8 +47,9 @@ pub fn warn_of_low_budgets(context: &Context, bookings: &BookingService) -> Stor
         let owner = views::budget::owner(&balance);
         let subject = format!("{percent}% of the GPU hours of {owner} are used or reserved");
         let body = format!(
-            "{}.\nWhen too few are left, jobs wait and bookings are refused. Running jobs go on.\n\
-             `rota budget` shows the present balance.",
+            "{}.\n\
+             When too few GPU hours are left, new jobs wait and new bookings are refused. Running jobs \
+             continue.\nRun `rota budget` to see the current balance.",
             views::budget::summary(&balance, &wall)
         );
         let key = format!("budget {owner} {} {} {percent}", balance.period.from.0, balance.total());

@@ -31,8 +31,9 @@ pub fn send_statements(context: &Context, history: &History, engines: &Engines) 
             continue;
         }
         let body = format!(
-            "{}\nThe portal has this statement under Usage. As a spreadsheet: \
-             rota statement --account {account} --month {} --csv",
+            "{}\n\
+             This statement is also on the portal's Usage page. To get it as a spreadsheet, run: rota \
+             statement --account {account} --month {} --csv",
             statement.text(),
             statement.month
         );

@@ -60,7 +60,8 @@ impl Sums<'_> {
     fn check_size(&self) -> Result<(), Failure> {
         if self.pieces.iter().map(|piece| piece.rows.len()).sum::<usize>() > MAX_ROWS {
             let message = format!("the report would have more than {MAX_ROWS} rows");
-            return Err(Failure::new(Kind::Input, message).hint("choose a shorter time, or fewer periods"));
+            return Err(Failure::new(Kind::Input, message)
+                .hint("choose a shorter time range, or group by a longer period"));
         }
         Ok(())
     }
@@ -82,7 +83,7 @@ impl Books<'_> {
         if periods.len() > MAX_PERIODS || !periods.is_sorted_by(|a, b| a.until <= b.from) {
             return Err(Failure::new(
                 Kind::Input,
-                format!("a report has at most {MAX_PERIODS} periods, in order"),
+                format!("a report can have at most {MAX_PERIODS} periods, and they must be in order"),
             ));
         }
         let whole = Period { from: first.from, until: last.until };
@@ -132,7 +133,7 @@ impl Books<'_> {
         for (index, period) in periods.iter().enumerate() {
             if [period.from, period.until].into_iter().any(|edge| edge < pruned_until && !is_midnight(edge)) {
                 let message = format!(
-                    "only the totals of whole days are kept from before {}",
+                    "for the time before {}, only daily totals are stored",
                     clock.format_time(pruned_until)
                 );
                 return Err(Failure::new(Kind::Input, message).hint("give dates without a time of day"));

@@ -84,7 +84,7 @@ fn each_statement_of_a_year_equals_an_independent_sum_also_after_pruning() {
     }
     let from_noon = Period { from: TestSite::START + Span::hours(4), until: year.now() };
     let refusal = totals(&year, from_noon, UsageDetail::default()).unwrap_err();
-    assert!(refusal.message.starts_with("only the totals of whole days are kept"), "{refusal}");
+    assert!(refusal.message.ends_with("only daily totals are stored"), "{refusal}");
 }
 
 fn assert_december_is_sent_once(year: &Year) {
