@@ -6,7 +6,7 @@ use protocol::{BookingChange, JobAction};
 
 use crate::caller::{Caller, Channel, PortalLogin};
 
-const ON_THE_SERVER: &str = "do it on the machine that runs `rota serve`";
+const ON_THE_SERVER: &str = "do this on the server (the machine that runs `rota serve`)";
 
 /// Something that a caller needs leave to do. [`Caller::check`] has the rule for each permission.
 #[derive(Clone, Copy)]
@@ -102,19 +102,20 @@ impl Caller {
             Permission::InspectProcesses(owner) => self.check_inspect_processes(owner),
             Permission::SendSlurmMail(slurm_user) => require(
                 self.uid == slurm_user || self.uid == self.users.daemon_uid(),
-                "only Slurm sends that mail",
+                "only Slurm can send this kind of email",
             ),
 
             Permission::Book(holder) => self.check_book(holder),
             Permission::Amend(booking, booking_change) => self.check_amend(booking, booking_change),
-            Permission::OverrideRules => self.require_administrator("set the house rules aside"),
+            Permission::OverrideRules => self.require_administrator("override the booking rules"),
 
             Permission::SignIn => self.refuse_role_through_node(),
             Permission::OutliveToken(action) => self.refuse_token(action),
-            Permission::Impersonate => self.require_root("let someone in as another user"),
-            Permission::RunUserCommand => {
-                require(self.is_through_portal(), "only the portal has commands run for people")
-            }
+            Permission::Impersonate => self.require_root("let someone sign in as another user"),
+            Permission::RunUserCommand => require(
+                self.is_through_portal(),
+                "only the portal can ask the daemon to run a command for a user",
+            ),
 
             Permission::Invite => self.refuse_decision_through_node(),
             Permission::Grant { is_manager } => {
@@ -125,14 +126,13 @@ impl Caller {
                 )
             }
             Permission::Decide(relationship, decision) => self.check_decide(relationship, decision),
-            Permission::SetUnusualTerms => {
-                self.require_administrator("choose machines or partitions, or give more than the usual time")
-            }
+            Permission::SetUnusualTerms => self
+                .require_administrator("choose machines or partitions, or give access for longer than usual"),
 
             Permission::InviteMachine => {
-                self.require_root("let a machine join, since that can then act as any user")
+                self.require_root("add a machine, because a machine that has joined can act as any user")
             }
-            Permission::SetUpSlurm => self.require_root("set Slurm up"),
+            Permission::SetUpSlurm => self.require_root("set up Slurm"),
             Permission::SetUpSsh => self.require_root("change sshd's configuration"),
         }
     }
@@ -142,7 +142,7 @@ impl Caller {
         if daemon == Uid::ROOT || self.uid == daemon {
             return Ok(());
         }
-        Err(denied(format!("this daemon runs without root, and so serves only uid {daemon}")))
+        Err(denied(format!("this Rota daemon runs without root, so only uid {daemon} can use it")))
     }
 
     fn check_submit(&self, spec: &JobSpec) -> Result<(), Failure> {
@@ -154,7 +154,7 @@ impl Caller {
         if self.is_administrator || job.owner.uid == self.uid {
             Ok(())
         } else if self.sees(job) {
-            Err(denied(format!("job {} is {}'s", job.label(), job.owner.name)))
+            Err(denied(format!("job {} belongs to {}", job.label(), job.owner.name)))
         } else {
             Err(Failure::new(Kind::NoSuchJob, format!("there is no job {}", job.label())))
         }
@@ -166,13 +166,13 @@ impl Caller {
         let changes_hold =
             matches!(action, JobAction::Release | JobAction::Hold { .. } | JobAction::Requeue { hold: true });
         if changes_hold && job.hold == Some(Hold::Administrator) {
-            self.require_administrator("change an administrator's hold")?;
+            self.require_administrator("change a hold that an administrator set")?;
         }
         if matches!(action, JobAction::Suspend | JobAction::Resume) {
             self.require_administrator("suspend or resume a job")?;
         }
         if *action == JobAction::TestSwap {
-            self.require_administrator("test swapping")?;
+            self.require_administrator("test the swapping of GPU memory")?;
         }
         if let JobAction::Edit(edits) = action {
             for edit in edits {
@@ -190,7 +190,7 @@ impl Caller {
                 self.require_administrator("give a running job more time")
             }
             JobEdit::AdminComment(_) => self.require_administrator("write an administrator's comment"),
-            JobEdit::Nice(..0) => self.require_administrator("use a negative nice"),
+            JobEdit::Nice(..0) => self.require_administrator("use a negative nice value"),
             _ => Ok(()),
         }
     }
@@ -201,14 +201,14 @@ impl Caller {
         if job.owner.uid == self.uid && job.is_app() {
             return Ok(());
         }
-        Err(denied(format!("job {} is no app of yours", job.id)))
+        Err(denied(format!("job {} is not one of your apps", job.id)))
     }
 
     fn check_inspect_processes(&self, owner: Uid) -> Result<(), Failure> {
         if owner == self.uid {
             Ok(())
         } else {
-            self.require_administrator("look into other people's processes")
+            self.require_administrator("inspect other people's processes")
         }
     }
 
@@ -218,10 +218,10 @@ impl Caller {
             Holder::Person(user, _) => self.require_administrator(&format!("book for {}", user.name)),
             Holder::Group(..) => require(
                 self.is_administrator || self.is_organiser,
-                "only an administrator, or one of the organisers that the configuration names, \
-                 can book for a group",
+                "only an administrator, or an organiser who is named in the configuration, can book for a \
+                 group",
             ),
-            Holder::Maintenance => self.require_administrator("enter maintenance"),
+            Holder::Maintenance => self.require_administrator("schedule maintenance"),
         }
     }
 
@@ -244,42 +244,48 @@ impl Caller {
         } else if self.hidden().bookings && !is_holder {
             Err(denied(format!("booking {id} is not yours")))
         } else if matches!(holder, Holder::Group(..)) {
-            Err(denied(format!("booking {id} was made by {}, who alone can change it", made_by.name)))
+            Err(denied(format!(
+                "booking {id} was made by {}, and only that user or an administrator can change it",
+                made_by.name
+            )))
         } else {
-            Err(denied(format!("booking {id} is {holder}'s")))
+            Err(denied(format!("booking {id} belongs to {holder}")))
         }
     }
 
     fn check_decide(&self, relationship: Relationship, decision: &Decision) -> Result<(), Failure> {
         let Relationship { is_self, is_sponsor, is_manager, has_grant, has_suspended } = relationship;
         self.refuse_decision_through_node()?;
-        require(!is_self, "nobody decides on their own access")?;
+        require(!is_self, "you can't decide on your own access")?;
         let is_in_charge = self.is_administrator || is_manager;
-        let require_in_charge =
-            || require(is_in_charge, "only an administrator, or their account's manager, can do that");
+        let require_in_charge = || {
+            require(is_in_charge, "only an administrator, or a manager of this person's account, can do that")
+        };
         match decision {
             Decision::Confirm => {
-                require(is_sponsor, "only the supervisor or host whom they have named can confirm it")
+                require(is_sponsor, "only the sponsor whom this person named can confirm the request")
             }
             Decision::Decline(_) | Decision::Renew(_) | Decision::Reinvite => require(
                 is_in_charge || is_sponsor,
-                "only their sponsor, their account's manager or an administrator can do that",
+                "only this person's sponsor, a manager of their account or an administrator can do that",
             ),
             Decision::Approve(_) | Decision::Change(_) | Decision::Remove(_) => require_in_charge(),
             Decision::Suspend { .. } | Decision::CancelJobs => {
                 if !has_grant {
-                    self.require_administrator("suspend someone who has no grant")?;
+                    self.require_administrator("suspend someone who was never given access through Rota")?;
                 }
                 require_in_charge()
             }
             Decision::Restore => {
                 require(
                     self.is_administrator || has_suspended,
-                    "only an administrator, or whoever suspended them, can restore them",
+                    "only an administrator, or the person who suspended this user, can restore their access",
                 )?;
                 require_in_charge()
             }
-            Decision::Appoint(_) | Decision::Dismiss(_) => self.require_administrator("give or take a role"),
+            Decision::Appoint(_) | Decision::Dismiss(_) => {
+                self.require_administrator("give or remove a role")
+            }
         }
     }
 
@@ -289,7 +295,9 @@ impl Caller {
         } else {
             let refusal = denied(format!("only an administrator can {action}"));
             Err(match self.channel {
-                Channel::Node { .. } => refusal.hint("administrators have their rights only on the server"),
+                Channel::Node { .. } => refusal.hint(
+                    "administrator rights work only on the server (the machine that runs `rota serve`)",
+                ),
                 _ => refusal,
             })
         }
@@ -302,9 +310,11 @@ impl Caller {
     /// Refuses a caller whose channel allows only reading.
     fn refuse_read_only(&self) -> Result<(), Failure> {
         match self.channel {
-            Channel::Portal(PortalLogin::ReadOnly) => Err(denied("that takes more than a cookie")),
+            Channel::Portal(PortalLogin::ReadOnly) => {
+                Err(denied("a browser cookie alone allows only reading, not this request"))
+            }
             Channel::Node { is_person: false } => {
-                Err(denied("from this machine, only people whom the server knows can do that")
+                Err(denied("on this machine, only users who also exist on the server can do that")
                     .hint(ON_THE_SERVER))
             }
             Channel::Socket
@@ -317,24 +327,26 @@ impl Caller {
     /// take over their role.
     fn refuse_role_through_node(&self) -> Result<(), Failure> {
         if self.has_role && self.is_through_node() {
-            return Err(
-                denied("this machine can't vouch for an administrator or a manager").hint(ON_THE_SERVER)
-            );
+            return Err(denied(
+                "administrators and managers can't do this from a node, because the server can't verify who \
+                 they are",
+            )
+            .hint(ON_THE_SERVER));
         }
         Ok(())
     }
 
     fn refuse_decision_through_node(&self) -> Result<(), Failure> {
         if self.is_through_node() {
-            return Err(denied("this machine can't vouch for a decision on someone's access")
-                .hint("do it in the portal, or on the machine that runs `rota serve`"));
+            return Err(denied("you can't decide on someone's access from a node")
+                .hint("do this in the portal, or on the server (the machine that runs `rota serve`)"));
         }
         Ok(())
     }
 
     fn refuse_token(&self, action: &str) -> Result<(), Failure> {
         if self.channel == Channel::Portal(PortalLogin::Token) {
-            return Err(denied(format!("a token can't {action}")).hint("sign in with a browser"));
+            return Err(denied(format!("you can't use a token to {action}")).hint("sign in with a browser"));
         }
         Ok(())
     }

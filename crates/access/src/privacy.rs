@@ -141,7 +141,10 @@ impl Caller {
     /// Hides which job or booking is in the way of a refused booking, if jobs or bookings are hidden.
     pub fn redact_conflict(&self, failure: Failure) -> Failure {
         if failure.kind == Kind::Conflict && (self.hidden().jobs || self.hidden().bookings) {
-            return Failure { message: "that is not free for all of this time".into(), ..failure };
+            return Failure {
+                message: "what you asked for is not free for the whole time".into(),
+                ..failure
+            };
         }
         failure
     }

@@ -62,10 +62,11 @@ fn login_policy(
     let clock = settings.wall_clock(now);
     let contact = contact(settings);
     let hint = match &settings.portal.setup.url {
-        Some(url) if settings.people.takes_requests => format!("ask for it at {url}, or ask {contact}"),
+        Some(url) if settings.people.takes_requests => format!("request access at {url}, or ask {contact}"),
         _ => format!("ask {contact}"),
     };
-    let no_access = Failure::new(Kind::NoAccess, format!("you have no access to {}", site.name)).hint(hint);
+    let no_access =
+        Failure::new(Kind::NoAccess, format!("you don't have access to {}", site.name)).hint(hint);
     let grant = |person: &UserRecord| {
         Some(AccessGrant {
             user: person.user_ref()?,
@@ -112,21 +113,21 @@ pub fn refusal(
                 suspension.by,
                 because(&suspension.reason)
             ),
-            format!("your files are kept; {hint}"),
+            format!("your files have not been deleted; {hint}"),
         ),
         (AccessStage::Granted, None) => {
             let sponsor = sponsor.map(|sponsor| sponsor + ", or ").unwrap_or_default();
             no_access(
                 format!("your access to {site} ended on {}", clock.format_end(person.until)),
-                format!("your files are kept; to have it renewed, ask {sponsor}{contact}"),
+                format!("your files have not been deleted; to renew your access, ask {sponsor}{contact}"),
             )
         }
         (AccessStage::Requested, None) => no_access(
-            format!("your request for access to {site} waits for {}", sponsor?),
-            format!("remind them, or {hint}"),
+            format!("your request for access to {site} is waiting for {}", sponsor?),
+            format!("remind your {}, or {hint}", person.affiliation.sponsor_title()),
         ),
         (AccessStage::Confirmed, None) => {
-            no_access(format!("your request for access to {site} waits for approval"), hint)
+            no_access(format!("your request for access to {site} is waiting for approval"), hint)
         }
         (AccessStage::Declined(denial), None) => no_access(
             format!(
@@ -150,5 +151,5 @@ pub fn contact(settings: &Settings) -> String {
     [configured, join(shared, " or "), join(personal, " or ")]
         .into_iter()
         .find(|choice| !choice.is_empty())
-        .unwrap_or(format!("whoever runs {}", settings.site.node.host))
+        .unwrap_or(format!("the administrator of {}", settings.site.node.host))
 }

@@ -203,13 +203,13 @@ fn portal_needs(request: &portal::PortalRequest) -> Needs {
         | PortalRequest::Mail(_)
         | PortalRequest::Redeem(_)
         | PortalRequest::FinishOidc { .. } => needs(Identified, []),
-        PortalRequest::BeginOidc(_) => needs(Identified, [OutliveToken("link an account at the provider")]),
+        PortalRequest::BeginOidc(_) => needs(Identified, [OutliveToken("link a single sign-on identity")]),
         // Someone without access can still sign out.
         PortalRequest::Credentials | PortalRequest::Revoke(_) | PortalRequest::ClaimKey(_) => {
             needs(Identified, [])
         }
 
-        PortalRequest::Invite(None) => needs(HasAccess, [SignIn, OutliveToken("make a link that signs in")]),
+        PortalRequest::Invite(None) => needs(HasAccess, [SignIn, OutliveToken("create a sign-in link")]),
         PortalRequest::Issue { .. } => needs(HasAccess, [SignIn]),
         PortalRequest::Invite(Some(_)) | PortalRequest::Identify { .. } => needs(HasAccess, [Impersonate]),
         PortalRequest::RunUserCommand { .. } => needs(HasAccess, [RunUserCommand]),

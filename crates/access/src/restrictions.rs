@@ -39,7 +39,7 @@ fn check_partitions(settings: &Settings, uid: Uid, requested: &[String]) -> Resu
         let message =
             format!("you may use partition {}, but not {}", allowed.join(" and "), excerpt(forbidden));
         return Err(Failure::new(Kind::NotAllowed, message)
-            .hint(format!("ask {}", settings.people.login_policy.contact)));
+            .hint(format!("for access to this partition, ask {}", settings.people.login_policy.contact)));
     }
     Ok(())
 }
@@ -86,7 +86,7 @@ pub fn allowed_machines<'a>(settings: &'a Settings, holder: &Holder) -> &'a [Str
 pub fn check_booking(settings: &Settings, booking: &Booking, now: Time) -> Result<(), Failure> {
     let Some(holder) = booking.holder.person() else { return Ok(()) };
     if !has_access(settings, holder.uid, now) {
-        let message = format!("{} has no access, so nothing can be booked for them", holder.name);
+        let message = format!("{} has no access here, so nothing can be booked for this user", holder.name);
         return Err(Failure::new(Kind::NoAccess, message));
     }
     check_machine(settings, holder.uid, &settings.site.node_named(&booking.node).name)

@@ -99,7 +99,7 @@ fn a_hidden_job_is_refused_as_if_it_did_not_exist() {
     let site = TestSite::new(CONFIGURATION);
     let job = job_of_ada(&site, JobSpec::default());
     let refusal = || site.caller("bob").check(Permission::Inspect(&job)).unwrap_err();
-    assert_eq!(refusal(), Failure::new(Kind::Denied, "job 7 is ada's"));
+    assert_eq!(refusal(), Failure::new(Kind::Denied, "job 7 belongs to ada"));
 
     let mut settings = (*site.context.settings()).clone();
     settings.privacy.jobs = true;

@@ -51,21 +51,24 @@ const CALLERS: [(&str, Channel); 16] = [
 /// The letter that stands for each refusal in a row. A dot stands for a request that is allowed.
 const REFUSALS: [(char, &str); 16] = [
     ('A', "only an administrator can do that"),
-    ('A', "only an administrator can look into other people's processes"),
-    ('C', "that takes more than a cookie"),
-    ('D', "this machine can't vouch for a decision on someone's access"),
-    ('M', "only Slurm sends that mail"),
-    ('N', "you have no access to lab"),
-    ('P', "only the portal has commands run for people"),
-    ('R', "only root can let someone in as another user"),
-    ('R', "only root can let a machine join, since that can then act as any user"),
-    ('R', "only root can set Slurm up"),
+    ('A', "only an administrator can inspect other people's processes"),
+    ('C', "a browser cookie alone allows only reading, not this request"),
+    ('D', "you can't decide on someone's access from a node"),
+    ('M', "only Slurm can send this kind of email"),
+    ('N', "you don't have access to lab"),
+    ('P', "only the portal can ask the daemon to run a command for a user"),
+    ('R', "only root can let someone sign in as another user"),
+    ('R', "only root can add a machine, because a machine that has joined can act as any user"),
+    ('R', "only root can set up Slurm"),
     ('R', "only root can change sshd's configuration"),
     ('S', "your access to lab was suspended by admin"),
-    ('T', "a token can't link an account at the provider"),
-    ('T', "a token can't make a link that signs in"),
-    ('U', "from this machine, only people whom the server knows can do that"),
-    ('V', "this machine can't vouch for an administrator or a manager"),
+    ('T', "you can't use a token to link a single sign-on identity"),
+    ('T', "you can't use a token to create a sign-in link"),
+    ('U', "on this machine, only users who also exist on the server can do that"),
+    (
+        'V',
+        "administrators and managers can't do this from a node, because the server can't verify who they are",
+    ),
 ];
 
 // Each row has one character for each of `CALLERS`, in the same groups.
@@ -323,7 +326,7 @@ fn a_daemon_without_root_serves_nobody_but_its_owner() {
     site.users.run_daemon_as("ada");
     for name in ["bob", "admin", "root"] {
         let refusal = send(&site, name, Channel::Socket, &Request::Cluster).unwrap_err();
-        assert_eq!(refusal.message, "this daemon runs without root, and so serves only uid 1001");
+        assert_eq!(refusal.message, "this Rota daemon runs without root, so only uid 1001 can use it");
     }
 }
 
