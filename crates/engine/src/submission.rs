@@ -35,7 +35,10 @@ fn check_program(Submission { spec, array, program, process, .. }: &Submission) 
         growth = sweep.max_growth(program.arguments.iter().chain(filled.map(|(_, value)| value)));
     }
     if variables.chain(arguments).fold(growth, usize::saturating_add) > MAX_ENVIRONMENT_BYTES {
-        return Err(too_large("the environment with the arguments", MAX_ENVIRONMENT_BYTES));
+        return Err(too_large(
+            "the total size of the environment variables and the arguments",
+            MAX_ENVIRONMENT_BYTES,
+        ));
     }
     // A script of the largest size may have been given a #! line since it was read.
     if program
@@ -50,7 +53,7 @@ fn check_program(Submission { spec, array, program, process, .. }: &Submission) 
             Err(Failure::new(Kind::Input, "the job has neither a script nor a command"))
         }
         (JobMode::Interactive | JobMode::Allocation, _) if array.is_some() || spec.resume.is_some() => {
-            Err(Failure::new(Kind::Input, "only a batch job can be an array, or resume"))
+            Err(Failure::new(Kind::Input, "only a batch job can be an array or use --resume"))
         }
         _ if array.is_some() && spec.purpose.is_some() => {
             Err(Failure::new(Kind::Input, "an app can't be an array"))
@@ -68,7 +71,10 @@ fn check_sweep(sweep: &Sweep, array: Option<&ArrayRequest>) -> Result<(), Failur
     }
     match array.and_then(|array| array.tasks.last()) {
         Some(last) if u64::from(last) < sweep.task_count() => Ok(()),
-        _ => Err(Failure::new(Kind::Array, "the array's indices don't fit the sweep's settings")),
+        _ => Err(Failure::new(
+            Kind::Array,
+            "the array's indices don't match the sweep's combinations of values",
+        )),
     }
 }
 
@@ -102,14 +108,15 @@ pub fn check_spec(spec: &JobSpec) -> Result<(), Failure> {
     } else if let Some(text) = texts.find(|text| text.len() > MAX_TEXT_BYTES) {
         Err(too_large(&format!("'{}'", model::text::excerpt(text)), MAX_TEXT_BYTES))
     } else if dependencies > MAX_DEPENDENCIES {
-        let message = format!("the job waits for {dependencies} jobs, and the limit is {MAX_DEPENDENCIES}");
-        Err(Failure::new(Kind::Dependency, message).hint("submit those jobs as an array, and wait for that"))
+        let message = format!("the job depends on {dependencies} jobs, but the limit is {MAX_DEPENDENCIES}");
+        Err(Failure::new(Kind::Dependency, message)
+            .hint("submit those jobs as one array, and make this job depend on the array"))
     } else if serde_json::to_vec(spec).is_ok_and(|json| json.len() > max_bytes) {
         Err(too_large("the job's description", MAX_SPEC_BYTES))
     } else if !spec.work_dir.starts_with('/') {
         input(format!("the working folder '{}' is not an absolute path", spec.work_dir))
     } else if spec.resume.is_some() && spec.requeue == Some(false) {
-        input("a job that resumes must be allowed to requeue".into())
+        input("a job with --resume must be allowed to requeue".into())
     } else if spec.mode == JobMode::Batch && spec.purpose.is_some() && spec.requeue != Some(false) {
         input("an app can't be requeued".into())
     } else if spec.resume.is_some_and(|resume| resume.max_restarts > Resume::MAX_RESTARTS) {
@@ -121,5 +128,5 @@ pub fn check_spec(spec: &JobSpec) -> Result<(), Failure> {
 
 /// Returns the refusal for a job on a node, once the range of ids for such jobs is used up.
 pub fn no_ids_left() -> Failure {
-    Failure::new(Kind::Limit, "the ids for jobs on nodes are used up").hint("tell an administrator")
+    Failure::new(Kind::Limit, "there are no job ids left for jobs on nodes").hint("tell an administrator")
 }
