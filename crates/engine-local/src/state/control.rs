@@ -121,10 +121,13 @@ impl EngineState {
         );
         match (action, &job.state) {
             (JobAction::Requeue { .. }, _) if !job.can_requeue() => {
-                return refuse(Kind::CannotRequeue, "is interactive, or was submitted with --no-requeue");
+                return refuse(
+                    Kind::CannotRequeue,
+                    "can't be requeued, because it is interactive or was submitted with --no-requeue",
+                );
             }
             (JobAction::Requeue { hold }, State::Ended(_)) => return self.requeue_ended(job, *hold),
-            (_, State::Ended(_)) => return refuse(Kind::AlreadyEnded, "has ended"),
+            (_, State::Ended(_)) => return refuse(Kind::AlreadyEnded, "has already ended"),
             (_, State::Pending) if cancels && step.is_none() => {
                 let id = self.split_off_tasks(id, tasks)?;
                 self.record(
@@ -185,7 +188,7 @@ impl EngineState {
             }
             (JobAction::Edit(edits), _) => return self.edit(&job, groups, target, edits),
             (JobAction::Extend(_), State::Running(run)) if run.stopping.is_some() => {
-                return refuse(Kind::AlreadyEnded, "is ending already");
+                return refuse(Kind::AlreadyEnded, "is already ending");
             }
             (JobAction::Extend(more), _) => {
                 let mut snapshot = self.scheduler_snapshot();
@@ -231,16 +234,18 @@ impl EngineState {
         refuse_unless!(self.check_policy(&Job { state: State::Pending, ..job.clone() }));
         if self.store.program(submission)?.is_none() {
             let message = format!("the script and the arguments of job {} have been deleted", job.label());
-            return Ok(Err(Failure::new(Kind::CannotRequeue, message).hint("submit it anew")));
+            return Ok(Err(Failure::new(Kind::CannotRequeue, message).hint("submit the job again")));
         }
         if self.store.inherited_context(submission)?.is_none() {
             let Some(remembered) =
                 self.remembered.iter().rfind(|environment| environment.submission == submission)
             else {
-                let message =
-                    format!("job {} ended too long ago, and its environment has been erased", job.label());
+                let message = format!(
+                    "job {} ended too long ago, so its environment variables are no longer stored",
+                    job.label()
+                );
                 return Ok(Err(Failure::new(Kind::CannotRequeue, message)
-                    .hint(format!("submit it again with `rota retry {}`", job.label()))));
+                    .hint(format!("run `rota retry {}` to submit the job again", job.label()))));
             };
             self.store.save_inherited_context(submission, &remembered.process)?;
         }
@@ -253,7 +258,7 @@ impl EngineState {
         if job.is_running() && !edits.iter().all(JobEdit::applies_to_running_job) {
             return Ok(Err(Failure::new(
                 Kind::NotPending,
-                format!("job {} has started, so that can't change", job.label()),
+                format!("job {} has already started, so this setting can't be changed", job.label()),
             )));
         }
         let mut spec = job.edited(edits);

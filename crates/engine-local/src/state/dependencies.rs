@@ -269,7 +269,7 @@ impl EngineState {
             }
             if self.store.has_pruned_jobs()? && self.store.job(target.id)?.is_none() {
                 return refuse(format!(
-                    "the record of job {target} has been deleted, so nothing can depend on it"
+                    "the record of job {target} has been deleted, so no job can depend on it"
                 ));
             }
         }
@@ -280,7 +280,7 @@ impl EngineState {
         let mut seen = BTreeSet::new();
         while let Some(target) = unvisited.pop() {
             if job.is_named_by(&target) {
-                return refuse(format!("job {} would be waiting for itself", job.label()));
+                return refuse(format!("job {} would depend on itself", job.label()));
             }
             unvisited.extend(
                 self.queue

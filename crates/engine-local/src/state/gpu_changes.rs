@@ -55,11 +55,11 @@ impl EngineState {
 
     /// Tells the owner of a running job that its GPU `old` has gone, and is listed as `new`.
     fn notify_of_lost_gpu(&mut self, job: &Job, old: &GpuRef, new: &GpuRef) -> StoreResult<()> {
-        let subject = format!("A card of {}'s job {} has gone", job.owner.name, job.label());
+        let subject = format!("A GPU of {}'s job {} is missing", job.owner.name, job.label());
         let body = format!(
-            "{} no longer has what was {}, and the other cards may have new numbers.\n\
-             The job is left running, and its card is listed as GPU {} until it ends. \
-             See whether it still works: rota logs {}",
+            "{} no longer has the former {}, and the other GPUs may have new numbers.\n\
+             The job was not stopped, and its GPU is listed as GPU {} until the job ends. To check whether \
+             the job still works, run: rota logs {}",
             self.settings.site.node.name,
             GpuRef::describe_all([old]),
             new.index,
@@ -84,8 +84,9 @@ impl EngineState {
             let id = job.submission_id();
             let subject = format!("{}'s job {id} can't start any more", job.owner.name);
             let body = format!(
-                "Why: {}.\nIt waits until that is back. `rota status` shows what there is, \
-                 and `rota jobs` whether more of your jobs wait for it.",
+                "Cause: {}.\n\
+                 The job waits until those resources are back. Run `rota status` to see the machine's \
+                 resources, and `rota jobs` to see whether your other jobs are affected.",
                 Reason::NoLongerFits
             );
             let notice = Notice::new(self.now, Topic::Health, [(&job.owner).into()], subject, body);

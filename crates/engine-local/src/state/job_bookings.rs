@@ -26,8 +26,8 @@ impl EngineState {
                 booking.holder
             );
             let body = format!(
-                "It leaves within {} of the holder's next job or process there.\n\
-                 To end the loan now: rota bookings reclaim {}",
+                "When the booking's owner starts a job or a process there, the borrowing job stops within \
+                 {}.\nTo take back your booked GPUs now, run: rota bookings reclaim {}",
                 self.settings.site.rules.grace, booking.id
             );
             let dedup = Deduplication { key: format!("loan {}", booking.id), within: Span::hours(12) };
@@ -63,7 +63,7 @@ impl EngineState {
         let Some(first) = named.first() else {
             let own: BTreeSet<String> = live().filter(is_own).map(Booking::reservation_name).collect();
             let hint = if own.is_empty() {
-                "make one with `rota book`".into()
+                "run `rota book` to make a booking".into()
             } else {
                 suggest(name, own.iter().map(String::as_str))
             };
@@ -88,22 +88,22 @@ impl EngineState {
                 Err(Failure::new(
                     Kind::Resources,
                     format!(
-                        "booking {name} is on {}, and this job on {}",
+                        "booking {name} is on {}, but this job would run on {}",
                         booking.node, self.settings.site.node.name
                     ),
                 )
-                .hint(format!("submit it with --node {}", booking.node)))
+                .hint(format!("submit the job with --node {}", booking.node)))
             }
-            None => Err(Failure::new(Kind::NotHolder, format!("booking {name} is {}'s", first.holder))),
+            None => Err(Failure::new(Kind::NotHolder, format!("booking {name} belongs to {}", first.holder))),
             Some(_) if own.iter().any(fits) => Ok(()),
             Some(booking) => {
                 let message = format!(
-                    "asked for {}; booking {name} has {}",
+                    "you asked for {}, but booking {name} has {}",
                     count(job.resources.gpu_count(), "GPU"),
                     booking.describe_resources()
                 );
                 Err(Failure::new(Kind::Resources, message)
-                    .hint("leave out --reservation to add cards that are free"))
+                    .hint("leave out --reservation, so that the job can also use free GPUs"))
             }
         }
     }

@@ -109,7 +109,7 @@ impl EngineState {
         let MailContent { mail_type, headline, details: mut lines } = match mail_event {
             MailEvent::Began => {
                 let waited = job.started_at().unwrap_or(self.now).since(job.submitted_at);
-                MailContent::new("BEGIN", format!("began, after waiting {}", waited.roughly()))
+                MailContent::new("BEGIN", format!("started, after waiting {}", waited.roughly()))
             }
             MailEvent::Requeued => MailContent::new("REQUEUE", "was requeued"),
             MailEvent::NeverStarts if job.spec.dependencies.verdict() != DependencyVerdict::Never => {
@@ -120,7 +120,7 @@ impl EngineState {
             }
             MailEvent::Reached(percent) => MailContent::new(
                 format!("TIME_LIMIT_{percent}"),
-                format!("has used {percent}% of its {}", job.resources.time_limit),
+                format!("has used {percent}% of its time limit of {}", job.resources.time_limit),
             ),
             MailEvent::Ended
                 if job.ending().is_none()
@@ -138,7 +138,7 @@ impl EngineState {
         }
         lines.push(format!("Folder: {}", job.spec.work_dir));
         if job.spec.mode == model::JobMode::Batch && mail_event != MailEvent::NeverStarts {
-            lines.push(format!("Output: rota logs {label}"));
+            lines.push(format!("To see the output, run: rota logs {label}"));
         }
         let subject = format!(
             "{} {label} ({}) {headline}",
@@ -201,7 +201,8 @@ fn ending_mail(job: &Job, records: &[Job]) -> MailContent {
     let mut mail = MailContent::new(mail_type, format!("ended: {summary}"));
     if counts.len() > 1 {
         let array = job.submission_id();
-        mail.details.push(format!("To run again what did not complete: rota retry --failed {array}"));
+        mail.details
+            .push(format!("To retry the tasks that did not complete, run: rota retry --failed {array}"));
     }
     mail
 }

@@ -317,8 +317,10 @@ impl EngineState {
                 return Ok(done);
             }
             Ok(Err(error)) => error.failure(),
-            Err(_) => Failure::new(Kind::System, "the daemon hit a bug, and changed nothing")
-                .hint("its log has the details: please report them"),
+            Err(_) => {
+                Failure::new(Kind::System, "the Rota daemon had an internal error, and changed nothing")
+                    .hint("please report this bug, with the details from the daemon's log")
+            }
         };
         tracing::error!("{}", failure.message);
         self.store.roll_back();

@@ -44,9 +44,9 @@ impl EngineState {
             for id in ids.into_iter().chain([job.id]) {
                 self.record(id, Event::Held(Some(Hold::Administrator)))?;
             }
-            let subject = format!("{}'s job {} is held", job.owner.name, job.submission_id());
+            let subject = format!("{}'s job {} is on hold", job.owner.name, job.submission_id());
             let body = format!(
-                "Why: {fault}.\nAn administrator can let it go: scontrol release {}",
+                "Cause: {fault}.\nTo release the job, an administrator can run: scontrol release {}",
                 job.submission_id()
             );
             self.post(
@@ -61,7 +61,7 @@ impl EngineState {
                 Topic::Health,
                 [(&job.owner).into()],
                 subject,
-                "It had no GPU, so nothing is out of service.".into(),
+                "The job had no GPU, so no GPU was taken out of service.".into(),
             );
             return self.post(&notice.and_administrators(), None);
         }

@@ -83,22 +83,30 @@ impl EngineState {
 
     fn check_can_pause(&self, job: &Job) -> Result<(), Failure> {
         if job.run().is_some_and(|run| run.stopping.is_some()) {
-            return Err(refusal(job, Kind::AlreadyEnded, "is ending already"));
+            return Err(refusal(job, Kind::AlreadyEnded, "is already ending"));
         }
         if job.pause().is_some() {
-            return Err(refusal(job, Kind::AlreadySuspended, "is paused already"));
+            return Err(refusal(job, Kind::AlreadySuspended, "is already paused"));
         }
         if self.supervised.get(&job.id).is_none_or(|entry| entry.readiness.is_none()) {
-            return Err(refusal(job, Kind::Busy, "is still starting, or was started by an earlier release")
-                .hint("try again in a moment"));
+            return Err(refusal(
+                job,
+                Kind::Busy,
+                "is still starting, or was started by an older version of Rota",
+            )
+            .hint("try again in a moment"));
         }
         Ok(())
     }
 
     fn pause_to_yield(&self, job: &Job) -> Result<Pause, Failure> {
         if job.spec.resume.is_none() || !job.can_requeue() {
-            return Err(refusal(job, Kind::CannotRequeue, "has no --resume, so it would lose its work")
-                .hint(format!("to start it anew all the same: scontrol requeue {}", job.label())));
+            return Err(refusal(
+                job,
+                Kind::CannotRequeue,
+                "was submitted without --resume, so it would lose its work",
+            )
+            .hint(format!("to restart the job anyway, run: scontrol requeue {}", job.label())));
         }
         Ok(Pause::new(PauseMethod::Save, Period::instant(self.now), Memory(0)))
     }
@@ -108,14 +116,18 @@ impl EngineState {
             return Err(refusal(
                 job,
                 Kind::Unsupported,
-                "has borrowed its GPUs, and must give them back in time",
+                "can't be suspended, because it has borrowed its GPUs and must give them back on time",
             )
-            .hint("cancel it or requeue it"));
+            .hint("cancel or requeue the job instead"));
         }
         let period = scheduler::longest_suspension(&self.scheduler_snapshot(), self.calendar.bookings(), job);
         if period.length() == Span::ZERO {
-            return Err(refusal(job, Kind::TimeLimit, "would then run into someone else's booking")
-                .hint("give it a shorter time limit first"));
+            return Err(refusal(
+                job,
+                Kind::TimeLimit,
+                "can't be suspended, because it would then overlap someone else's booking",
+            )
+            .hint("give the job a shorter time limit first"));
         }
         Ok(Pause::new(PauseMethod::Suspend, period, job.resources.memory))
     }
@@ -129,7 +141,7 @@ impl EngineState {
             return Err(refusal(
                 job,
                 Kind::Busy,
-                "has not been seen with one process on one whole NVIDIA GPU",
+                "can't be swapped out: Rota has not seen it run exactly one process on one whole NVIDIA GPU",
             ));
         };
         let period = Period { from: self.now, until: self.now + SWAP_TEST_TIME };
@@ -179,11 +191,13 @@ impl EngineState {
     fn turn_swapping_off(&mut self, id: JobId, cause: &str) -> StoreResult<()> {
         self.set_swap_driver(None)?;
         let Some(job) = self.queue.get(id) else { return Ok(()) };
-        let subject = format!("{}'s job {} has lost its GPU memory in a pause", job.owner.name, job.label());
+        let subject = format!("{}'s job {} lost its GPU memory during a pause", job.owner.name, job.label());
         let body = format!(
-            "Its GPU memory was swapped out, and could not be put back: {cause}.\n\
-             The job was ended. With --resume or --requeue it is requeued, and `rota retry {}` starts any \
-             other again.\nNo job is swapped out until `sudo rota doctor` has tested swapping anew.",
+            "The job's GPU memory was swapped out, and could not be restored: {cause}.\n\
+             The job was ended. If it has --resume or --requeue, it is requeued. Otherwise, run `rota retry \
+             {}` to start it again.\n\
+             Rota swaps out no more jobs until an administrator runs `sudo rota doctor` to test swapping \
+             again.",
             job.label()
         );
         tracing::error!("{subject}: {cause}");

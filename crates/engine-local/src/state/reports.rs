@@ -70,7 +70,7 @@ impl EngineState {
         let owner = &job.owner;
         let (key, subject, to) = match problem.affected {
             ProblemScope::Machine => ("machine".into(), format!("On {node}, jobs can't start"), None),
-            ProblemScope::Owner => ("lookup".into(), format!("On {node}, users can't be looked up"), None),
+            ProblemScope::Owner => ("lookup".into(), format!("On {node}, Rota can't look up users"), None),
             ProblemScope::Submission => (
                 format!("files of {}", owner.uid),
                 format!("On {node}, {}'s job {} can't start", owner.name, job.submission_id()),
@@ -78,8 +78,8 @@ impl EngineState {
             ),
         };
         let body = format!(
-            "Job {} could not start: {}.\nThe jobs keep their places in the queue, and start \
-             once that is fixed.",
+            "Job {} could not start: {}.\n\
+             The affected jobs keep their positions in the queue, and start when the problem is fixed.",
             job.label(),
             problem.cause
         );
@@ -102,7 +102,7 @@ impl EngineState {
         let last_pause = job.run().and_then(|run| run.pauses.last());
         if let Some(PauseFailure::NotRestored(cause)) = last_pause.and_then(|pause| pause.failure.as_ref()) {
             ending = Ending { outcome: Outcome::NodeFailed, ..ending }
-                .with_cause(format!("its GPU memory could not be put back after a pause: {cause}"));
+                .with_cause(format!("its GPU memory could not be restored after a pause: {cause}"));
             unfinished = true;
         }
         let max_restarts = match (job.spec.resume, job.spec.requeue, ending.outcome) {
@@ -119,7 +119,7 @@ impl EngineState {
         let runs_again = match (stopping, restart_limit) {
             (Some(StopReason::Requeue), _) => true,
             (Some(StopReason::Reclaim { .. }), _) => {
-                ending = ending.with_cause("the card that it had borrowed was wanted back");
+                ending = ending.with_cause("the owner took back the GPU that it had borrowed");
                 true
             }
             (stop @ Some(StopReason::Idle | StopReason::Cancel { .. }), _) => {

@@ -113,7 +113,7 @@ impl EngineState {
         {
             if latest_start(&job).is_some_and(|at| at <= self.now) {
                 let ending = Ending::new(self.now, Outcome::MissedDeadline)
-                    .with_cause("it could no longer end by its deadline");
+                    .with_cause("it could no longer finish before its deadline");
                 self.record_on(job, Event::Ended(ending))?;
             } else {
                 self.queue.insert(job, self.now);
@@ -130,10 +130,15 @@ impl EngineState {
         held.sort_by_key(|(id, _)| **id);
         for (id, wait) in held {
             let Some(job) = self.queue.get(*id) else { continue };
-            let subject = format!("{}'s job {} waits for GPU hours", job.owner.name, job.submission_id());
+            let subject = format!(
+                "{}'s job {} is waiting, because its budget has too few GPU hours left",
+                job.owner.name,
+                job.submission_id()
+            );
             let body = format!(
-                "Why: {}.\nA job starts only if its budget has room for all of its time limit, or \
-                 if it fits into one of your bookings. `rota budget` shows what is left.",
+                "Cause: {}.\n\
+                 A job starts only if the budget has enough GPU hours for its whole time limit, or if the \
+                 job fits into one of your bookings. Run `rota budget` to see what is left.",
                 wait.reason
             );
             let notice = Notice::new(self.now, Topic::Budgets, [(&job.owner).into()], subject, body);

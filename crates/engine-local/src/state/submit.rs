@@ -65,9 +65,11 @@ impl EngineState {
         if latest_start(job).is_none_or(|at| at > job.spec.begin.unwrap_or_default().max(self.now)) {
             return Ok(());
         }
-        let message =
-            format!("with a limit of {} the job could not end by its deadline", job.resources.time_limit);
-        Err(Failure::new(Kind::TimeLimit, message).hint("give a shorter --time, or a --time-min"))
+        let message = format!(
+            "with a time limit of {}, the job can't finish before its deadline",
+            job.resources.time_limit
+        );
+        Err(Failure::new(Kind::TimeLimit, message).hint("use a shorter --time, or add --time-min"))
     }
 
     /// Checks a submission. Returns the job that it would become, and the notes for the submitter.
@@ -82,9 +84,8 @@ impl EngineState {
         refuse_unless!(engine::submission::check(submission));
         if self.queue.count_of(owner.uid) >= MAX_RECORDS_PER_USER {
             let message = format!("you have {MAX_RECORDS_PER_USER} jobs in the queue, which is the limit");
-            return Ok(
-                Err(Failure::new(Kind::Limit, message).hint("submit arrays, which count as one each")),
-            );
+            return Ok(Err(Failure::new(Kind::Limit, message)
+                .hint("submit your jobs as arrays: each array counts as one job")));
         }
         refuse_unless!(submission.array.iter().try_for_each(|array| scheduler::check_array(site, array)));
         let admitted = refuse_unless!(scheduler::admit(
@@ -93,7 +94,7 @@ impl EngineState {
             &submission.spec.request
         ));
         if id <= self.last_id && self.store.job(id)?.is_some() {
-            let message = format!("this machine has an earlier job with the id {id}");
+            let message = format!("this machine already has an older job with the id {id}");
             return Ok(Err(Failure::new(Kind::System, message).hint("submit the job again")));
         }
         let mut spec = model::JobSpec { admin_comment: None, ..submission.spec.clone() };
@@ -115,7 +116,8 @@ impl EngineState {
         refuse_unless!(self.check_deadline(&job));
         let mut notes = admitted.notes;
         if job.resources.qos() == model::ResolvedResources::SPARE_QOS && !job.can_borrow() {
-            let note = "only batch jobs that can be requeued, need whole cards and name no booking, borrow";
+            let note = "this job will not borrow idle booked GPUs: to borrow, it must be a batch job that \
+                can be requeued, uses whole GPUs and has no --reservation";
             notes.push(note.into());
         }
         Ok(Ok((job, notes)))

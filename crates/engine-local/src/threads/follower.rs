@@ -62,7 +62,7 @@ impl JobFollower {
                 ConnectOutcome::Gone
             }
             Err(error) => {
-                tracing::warn!("cannot reach the supervisor of job {}: {error}", self.job.label());
+                tracing::warn!("cannot reach the supervisor process of job {}: {error}", self.job.label());
                 ConnectOutcome::TryAgainAfter(RETRY_AFTER)
             }
         };
@@ -182,7 +182,8 @@ impl JobFollower {
     /// as a start problem.
     fn return_to_queue(&self, is_inherited: bool) {
         if !is_inherited {
-            let failure = Failure::new(Kind::System, "its supervisor died before it had begun");
+            let failure =
+                Failure::new(Kind::System, "the job's supervisor process died before the job started");
             return self.deliver(&[not_started(ProblemScope::Machine, &failure)]);
         }
         self.folder().remove();

@@ -85,7 +85,7 @@ impl EngineState {
         }
         let waiting = self.queue.all().filter(|job| job.is_pending() && job.owner.uid == owner.uid);
         let ending = Ending::new(self.now, Outcome::Failed).with_cause(format!(
-            "it could not start: {} has been no user of this machine for {GONE_AFTER}",
+            "it could not start: {} has been missing from this machine's users for {GONE_AFTER}",
             owner.name
         ));
         for id in waiting.map(|job| job.id).collect::<Vec<JobId>>() {

@@ -50,8 +50,10 @@ impl PendingSandbox {
     /// Waits for the sandbox, and fails if it is not ready within the start timeout.
     pub fn wait(self) -> Result<JobSandbox, Failure> {
         self.0.recv_timeout(START_TIMEOUT.into()).unwrap_or_else(|_| {
-            let message =
-                format!("tmp_dir or the daemon's state folder did not answer within {START_TIMEOUT}");
+            let message = format!(
+                "the file system of tmp_dir, or of the daemon's state folder, did not respond within \
+                 {START_TIMEOUT}"
+            );
             Err(Failure::new(Kind::System, message))
         })
     }
