@@ -56,7 +56,8 @@ impl EngineState {
         let settings = self.context.settings();
         let (layout, changes) = self.changeable_accounts(settings.slurm())?;
         if matches!(change, PolicyOverride::Limit(_)) && !layout.settings.enforces("limits") {
-            return Err(Failure::new(Kind::Unsupported, "this Slurm enforces no limits").hint(ENFORCE_HINT));
+            return Err(Failure::new(Kind::Unsupported, "Slurm here is not set up to enforce limits")
+                .hint(ENFORCE_HINT));
         }
         let limits_hours = matches!(
             change,
@@ -65,7 +66,7 @@ impl EngineState {
         if limits_hours && !layout.settings.enforces("safe") {
             return Err(Failure::new(
                 Kind::Unsupported,
-                "this Slurm would kill running jobs when the hours run out",
+                "Slurm here would kill running jobs when the GPU hours run out",
             )
             .hint("first add safe to AccountingStorageEnforce in slurm.conf"));
         }
@@ -82,16 +83,22 @@ impl EngineState {
     ) -> Result<(&'a SlurmLayout, Changes<'a>), Failure> {
         let refuse = |message: &str, hint: &str| Err(Failure::new(Kind::Unsupported, message).hint(hint));
         let Some(layout) = layout.filter(|layout| layout.settings.has_accounting) else {
-            return refuse("this Slurm has no accounts or limits", "they need slurmdbd");
+            return refuse(
+                "Slurm here has no accounts or limits",
+                "set up slurmdbd, which Slurm needs for accounts and limits",
+            );
         };
         if !self.context.settings().cluster.changes_accounts {
             return refuse(
-                "Rota may not change Slurm's accounts and limits here",
+                "Rota is not allowed to change Slurm's accounts and limits here",
                 "use Slurm's own sacctmgr",
             );
         }
         let Some(accounts) = &layout.accounts else {
-            return refuse("Rota has not been able to read Slurm's accounts", "see whether slurmdbd runs");
+            return refuse(
+                "Rota has not been able to read Slurm's accounts",
+                "check that slurmdbd is running",
+            );
         };
         Ok((layout, Changes { cluster: &layout.settings.name, accounts, partitions: &layout.access }))
     }
@@ -129,7 +136,7 @@ impl EngineState {
         };
         if !shut_out.is_empty() && !layout.settings.enforces("limits") {
             results.push(still_submit(
-                Failure::new(Kind::Unsupported, "it enforces no limits").hint(ENFORCE_HINT),
+                Failure::new(Kind::Unsupported, "Slurm is not set up to enforce limits").hint(ENFORCE_HINT),
             ));
         }
 
@@ -237,7 +244,7 @@ fn close_steps(changes: &Changes, shut_out: &[&str], done: &mut UserChanges) -> 
             }
         }
         steps.push(Step {
-            description: format!("have Slurm refuse new jobs from {user}"),
+            description: format!("tell Slurm to refuse new jobs from {user}"),
             commands: open
                 .into_iter()
                 .map(|association| changes.set_max_submitted(association, Some(0)))
@@ -259,7 +266,7 @@ fn reopen_steps(changes: &Changes, shut_out: &[&str], done: &mut UserChanges) ->
     // A command that names no partition changes the associations of all partitions, so those come after it.
     to_reopen.sort_by_key(|before| (&before.user, &before.partition));
     let step = |own: &[&Association]| Step {
-        description: format!("have Slurm take jobs from {} again", own[0].user),
+        description: format!("tell Slurm to accept jobs from {} again", own[0].user),
         commands: own.iter().map(|before| changes.set_max_submitted(before, before.group.queued)).collect(),
         effect: Effect::Reopened { user: own[0].user.clone() },
     };

@@ -35,7 +35,7 @@ pub(crate) struct SlurmCommands {
 /// Returns the path of one of Slurm's commands.
 pub(crate) fn find(name: &str) -> Result<PathBuf, Failure> {
     program::find(name).ok_or_else(|| {
-        let message = format!("the engine is Slurm, but there is no {name} on the daemon's PATH");
+        let message = format!("Rota is configured to use Slurm, but {name} is not on the daemon's PATH");
         Failure::new(Kind::Unsupported, message).hint("install Slurm's commands, or load their module first")
     })
 }
@@ -88,7 +88,7 @@ impl SlurmCommands {
             Some(_) => {
                 let message = if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr };
                 let refusal = submit::parse_refusal(message);
-                Err(refusal.unwrap_or_else(|| unknown("lost touch with Slurm's controller".into())))
+                Err(refusal.unwrap_or_else(|| unknown("lost its connection to Slurm's controller".into())))
             }
         }
     }

@@ -37,7 +37,7 @@ impl EngineState {
         // Slurm can requeue a job of its own even after the job has ended.
         let is_slurm_requeue = matches!(action, JobAction::Requeue { .. }) && first.backend == Backend::Slurm;
         if has_ended && !is_slurm_requeue {
-            return Err(Failure::new(Kind::AlreadyEnded, format!("job {target} has ended")));
+            return Err(Failure::new(Kind::AlreadyEnded, format!("job {target} has already ended")));
         }
         // For the job's owner, the command runs as that user, so that Slurm's own rules apply too.
         let owner = (first.owner.uid == caller.uid).then_some(&first.owner);
@@ -90,10 +90,11 @@ impl EngineState {
             JobAction::Resume => run("scontrol", &["resume"]),
             JobAction::Yield | JobAction::TestSwap => Err(Failure::new(
                 Kind::Unsupported,
-                "on Slurm there is no express lane, and jobs can't yield",
+                "Slurm has no express lane, and `rota yield` does not work there",
             )
             .hint(format!(
-                "`scancel --batch --signal=USR1 {target}` makes a --resume job save and be requeued"
+                "to make a --resume job save its work and be requeued, run `scancel --batch --signal=USR1 \
+                 {target}`"
             ))),
             JobAction::Extend(more) => jobs.iter().try_for_each(|job| self.extend(job, *more)),
         }
@@ -119,7 +120,7 @@ impl EngineState {
                 Kind::TimeLimit,
                 "only this cluster's administrators can give a job more time",
             )
-            .hint("save your work, and start anew when it ends"));
+            .hint("save your work, and start a new job when this job ends"));
         }
         self.refresh_rules();
         self.poll_timer.catch_up();

@@ -57,7 +57,7 @@ impl EngineState {
         }
         if waits_for_resources && !closed_nodes.is_empty() && !settings.privacy.machines {
             lines.push(format!(
-                "Its partition has {} out: {}.",
+                "The job's partition has {} out of service: {}.",
                 count(closed_nodes.len(), "node"),
                 join(closed_nodes.iter().take(MAX_NAMED), "; ")
             ));
@@ -76,13 +76,14 @@ impl EngineState {
 fn describe_jobs_on(gpus: &[&Gpu], occupancy: &Occupancy, settings: &Settings, now: Time) -> Vec<String> {
     let mut jobs: Vec<&Job> = gpus.iter().filter_map(|gpu| occupancy.job_on(gpu)).collect();
     let in_use = if jobs.len() == 1 { "1 is".into() } else { format!("{} are", jobs.len()) };
-    let mut lines = vec![format!("Of the {} that would do, {in_use} in use.", count(gpus.len(), "GPU"))];
+    let mut lines =
+        vec![format!("Of the {} that the job could use, {in_use} in use.", count(gpus.len(), "GPU"))];
     jobs.sort_by_key(|job| (job.ends_at(), job.id));
     jobs.dedup_by_key(|job| job.id);
     let clock = settings.wall_clock(now);
     for job in jobs.iter().take(MAX_NAMED) {
         lines.push(format!(
-            "{}'s job {} has {} until {} at the latest.",
+            "{}'s job {} is using {} until {} at the latest.",
             job.owner.name,
             job.label(),
             count(job.gpus().len(), "GPU"),
@@ -114,7 +115,7 @@ fn describe_bookings_in_the_way(
         let is_hidden = settings.privacy.bookings && booking.holder != Holder::Maintenance;
         let holder = if is_hidden { "someone else".into() } else { booking.holder.to_string() };
         Some(format!(
-            "Booking {} keeps {kept} for {holder}, {}.",
+            "Booking {} reserves {kept} for {holder}, {}.",
             booking.id,
             clock.format_period(booking.period)
         ))
@@ -137,7 +138,10 @@ fn describe_reservations_in_the_way(
     let run_period = Period { from: now, until: now + job.resources.time_limit };
     let clock = settings.wall_clock(now);
     let describe = |reservation: &ExternalReservation| {
-        Some(format!("In its way: {}.", reservation.describe_first_in(run_period, &clock)?))
+        Some(format!(
+            "The job would overlap a reservation: {}.",
+            reservation.describe_first_in(run_period, &clock)?
+        ))
     };
     let is_others =
         |reservation: &&ExternalReservation| job.spec.request.reservation.as_ref() != Some(&reservation.name);

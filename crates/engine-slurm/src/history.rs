@@ -14,9 +14,8 @@ impl EngineState {
     pub(crate) fn import_history(&self, period: Period) -> Result<ImportedJobs, Failure> {
         let settings = self.context.settings();
         let Some(layout) = settings.slurm().filter(|layout| layout.settings.has_accounting) else {
-            return Err(
-                Failure::new(Kind::Unsupported, "this Slurm keeps no history").hint("that needs slurmdbd")
-            );
+            return Err(Failure::new(Kind::Unsupported, "Slurm here stores no job history")
+                .hint("Slurm needs slurmdbd to store job history"));
         };
         let mut jobs = self.commands().ended_jobs_in(period)?;
         let mut imported = ImportedJobs {

@@ -93,8 +93,7 @@ impl Engine for SlurmEngine {
                 launches_jobs_itself: true,
                 picks_gpus_at_start: true,
                 spans_machines: true,
-                no_bookings: is_guest
-                    .then(|| "only this cluster's administrators can reserve anything".into()),
+                no_bookings: is_guest.then(|| "only this cluster's administrators can make bookings".into()),
                 only_own_jobs: is_guest,
                 ..Capabilities::default()
             },
@@ -278,7 +277,7 @@ impl ExecInJob for SlurmEngine {
         let mut srun_arguments = Vec::from_iter(slurm_driver::submit::step_options(job, "rota"));
         srun_arguments.extend(["--unbuffered".into(), self.0.rota_path.display().to_string()]);
         srun_arguments.extend_from_slice(arguments);
-        let (ours, theirs) = UnixStream::pair().or_cannot(|| "make a socket")?;
+        let (ours, theirs) = UnixStream::pair().or_cannot(|| "create a socket")?;
         commands::user_command("srun", &srun_arguments)?
             .spawn_on_stream(Identity::of(&job.owner)?, theirs)?;
         Ok(ours)

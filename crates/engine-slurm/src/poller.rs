@@ -99,13 +99,16 @@ impl Poller {
     fn update_health(&self, failure: Option<Failure>) {
         let mut health = lock(&self.engine.health);
         match (&failure, &health.stale) {
-            (Some(failure), None) => tracing::warn!("cannot ask Slurm, and keeps trying: {failure}"),
-            (None, Some(_)) => tracing::info!("Slurm answers again"),
+            (Some(failure), None) => tracing::warn!("cannot query Slurm, and will keep trying: {failure}"),
+            (None, Some(_)) => tracing::info!("Slurm is responding again"),
             _ => {}
         }
         let since = health.stale.as_ref().map_or(self.engine.context.now(), |(_, since)| *since);
         health.stale = failure.map(|failure| {
-            (format!("Slurm can't be asked, so jobs are shown as they were ({})", failure.message), since)
+            (
+                format!("Rota can't query Slurm, so the jobs shown may be out of date ({})", failure.message),
+                since,
+            )
         });
     }
 
@@ -238,5 +241,5 @@ impl Poller {
 /// Runs `work`, and turns a panic into a failure, because a bug must not end the polling.
 fn catch_panic(work: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
     catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Failure::new(Kind::System, "the daemon hit a bug")))
+        .unwrap_or_else(|_| Err(Failure::new(Kind::System, "the Rota daemon had an internal error")))
 }

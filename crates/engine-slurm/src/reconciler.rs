@@ -200,7 +200,7 @@ impl<'a> ReservationReconciler<'a> {
             }
         })?;
         self.engine.poll_timer.note_activity();
-        Err(Failure::new(Kind::Busy, "its reservation is being made anew"))
+        Err(Failure::new(Kind::Busy, "the booking's reservation in Slurm is being created again"))
     }
 
     /// Records a reservation, and then creates it. The record stays unless Slurm has certainly refused.

@@ -113,11 +113,12 @@ impl EngineState {
             }
             if Instant::now() > deadline {
                 let message = match printed_id {
-                    Some(id) => format!("Slurm took the job as {id}, but does not list it"),
-                    None => "Slurm has not said whether it took the job".into(),
+                    Some(id) => format!("Slurm accepted the job as job {id}, but does not list it"),
+                    None => "Slurm has not confirmed whether it accepted the job".into(),
                 };
-                return Err(Failure::new(Kind::OutcomeUnknown, message)
-                    .hint("see whether `rota jobs` has it before you submit it again"));
+                return Err(Failure::new(Kind::OutcomeUnknown, message).hint(
+                    "before you submit the job again, run `rota jobs` to check whether it is in the queue",
+                ));
             }
             filter = JobFilter::User(owner.uid);
             std::thread::sleep(pause);
@@ -178,8 +179,10 @@ impl EngineState {
             let Some(target) = term.condition.target() else { continue };
             if target.tasks.as_ref().is_some_and(|tasks| tasks.len() > MAX_AWAITED_TASKS) {
                 let message =
-                    format!("on Slurm, a job can wait for at most {MAX_AWAITED_TASKS} single tasks");
-                return Err(Failure::new(Kind::Dependency, message).hint("wait for the whole array"));
+                    format!("on Slurm, a job can depend on at most {MAX_AWAITED_TASKS} individual tasks");
+                return Err(
+                    Failure::new(Kind::Dependency, message).hint("make the job depend on the whole array")
+                );
             }
             // Slurm remembers that an array has had a failure for as long as any of its tasks is live.
             let is_remembered = target.tasks.is_none() && mirror.named_by(target).next().is_some();
@@ -191,9 +194,10 @@ impl EngineState {
             if let Some(first) = failed.first()
                 && !failed.iter().any(|job| mirror.is_still_listed(job.id))
             {
-                let message = format!("job {} did not succeed, and Slurm has forgotten it", first.label());
+                let message =
+                    format!("job {} did not succeed, and Slurm no longer has its record", first.label());
                 return Err(Failure::new(Kind::Dependency, message)
-                    .hint(format!("first run it again, with `rota retry {}`", first.label())));
+                    .hint(format!("first run `rota retry {}` to run that job again", first.label())));
             }
         }
         Ok(())

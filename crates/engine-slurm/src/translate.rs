@@ -26,8 +26,8 @@ pub(crate) fn translate_request(
     let request = &mut spec.request;
     let mut notes = Vec::new();
     if request.gpu_share.is_some() {
-        return Err(Failure::new(Kind::Unsupported, "Slurm can't share a card by its memory")
-            .hint("ask for a whole one with --gpus 1"));
+        return Err(Failure::new(Kind::Unsupported, "Slurm can't share a GPU by memory size")
+            .hint("ask for a whole GPU with --gpus 1"));
     }
     if let Some(name) = &mut request.reservation {
         // The name may be that of one of the owner's bookings, whose reservation has another name.
@@ -144,15 +144,17 @@ fn choose_kind(
     kinds.dedup();
     let free_count = |kind: &&str| all_gpus().filter(|gpu| gpu.kind == *kind).filter(is_free).count();
     let Some(kind) = kinds.iter().copied().rev().max_by_key(free_count) else {
-        let failure = Failure::new(Kind::Resources, "no GPU here is known to be of such a type and size");
+        let failure =
+            Failure::new(Kind::Resources, "no GPU here is known to have that type and that much memory");
         return Err(if all_gpus().any(|gpu| gpu.memory.is_none()) && min_memory.is_some() {
-            failure.hint("Slurm doesn't say how much memory cards have; name a type")
+            failure.hint("Slurm doesn't report how much memory GPUs have, so ask for a GPU type instead")
         } else {
             failure
         });
     };
     gpus.kinds = vec![kind.into()];
-    Ok((kinds.len() > 1).then(|| format!("Slurm takes one type of GPU, so the job asks for {kind}")))
+    Ok((kinds.len() > 1)
+        .then(|| format!("Slurm accepts only one GPU type for a job, so the job asks for {kind}")))
 }
 
 /// Asks for the share of a node's CPUs that goes with the job's GPUs, if the request leaves the CPUs open. Of

@@ -93,7 +93,7 @@ impl RecordWriter<'_> {
     pub fn save_as_lost(&self, job: Job) -> StoreResult<Job> {
         let ended_at = self.now.min(job.ends_at().unwrap_or(Time::NEVER));
         let ending = Ending::new(ended_at, Outcome::Unknown)
-            .with_cause("it ended while Rota was not looking, and Slurm has forgotten how");
+            .with_cause("it ended while Rota was not monitoring Slurm, and Slurm no longer has the result");
         let mut lost = job.clone();
         lost.apply(Event::Ended(ending));
         self.save(Some(job), lost)
