@@ -24,13 +24,16 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
     let settings = state.context.settings();
     let occupancy = &state.occupancy()?;
     let Some(node) = settings.site.node_outside_queue(&spec.request.nodes) else {
-        return Err(Failure::new(Kind::NodeName, "the job must name one node outside the site's queue"));
+        return Err(Failure::new(
+            Kind::NodeName,
+            "the job must name exactly one node that is outside the site's queue",
+        ));
     };
     submission::check(submission)?;
     if spec.purpose.is_none() {
         return Err(Failure::new(
             Kind::Unsupported,
-            "only a shell or an app starts without waiting its turn",
+            "only a shell or an app can start without waiting in a queue",
         ));
     }
     let is_usable = |booking: &&Booking| {
@@ -43,14 +46,14 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
     let first_to_end = bookings.iter().min_by_key(|booking| booking.period.until).ok_or_else(|| {
         Failure::new(
             Kind::NoSuchBooking,
-            format!("work on {} runs inside a booking, and you hold no booking there just now", node.name),
+            format!("you need a booking to work on {}, and you have no booking there right now", node.name),
         )
-        .hint(format!("make one with `rota book --node {}`", node.name))
+        .hint(format!("run `rota book --node {}` to make a booking", node.name))
     })?;
     let own_jobs = occupancy.running.iter().filter(|job| job.owner.uid == owner.uid);
     if own_jobs.filter(|job| job.backend == Backend::Direct).count() >= MAX_JOBS_PER_USER {
         let message = format!("you have {MAX_JOBS_PER_USER} shells and apps on nodes, which is the limit");
-        return Err(Failure::new(Kind::Limit, message).hint("`rota jobs` lists them"));
+        return Err(Failure::new(Kind::Limit, message).hint("run `rota jobs` to list your shells and apps"));
     }
     let shared = pick_shards(&spec.request, &bookings, occupancy, node)?;
     let gpus = match &shared {
@@ -70,11 +73,13 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
     };
     if cpus > booked_cpus.max(1) || memory > booked_memory {
         let message = format!(
-            "asked for {} and {memory}; your booking has {} and {booked_memory}",
+            "you asked for {} and {memory} of memory, but your booking has {} and {booked_memory}",
             count(cpus, "CPU"),
             count(booked_cpus, "CPU")
         );
-        return Err(Failure::new(Kind::Resources, message).hint("book more with --cpus and --mem"));
+        return Err(
+            Failure::new(Kind::Resources, message).hint("book more CPUs and memory with --cpus and --mem")
+        );
     }
     // The job must be gone when the booking ends, even if it ignores the first signal.
     let booked_until = scheduler::booked_until(&occupancy.bookings, owner.uid, &node.name, &gpus, now);
@@ -83,7 +88,7 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
         if let Some(TimeRequest::Limit(limit)) = spec.request.time { limit.min(max_time) } else { max_time };
     if time_limit == Span::ZERO {
         return Err(Failure::new(Kind::TimeLimit, format!("booking {} is about to end", first_to_end.id))
-            .hint("ask for more with `rota bookings extend 1h`"));
+            .hint("run `rota bookings extend 1h` to make the booking longer"));
     }
     let resources = ResolvedResources {
         partition: PARTITION.into(),
@@ -145,8 +150,10 @@ fn pick_shards<'a>(
         .filter_map(|gpu| Some((gpu, share.shards_of(gpu)?)))
         .collect();
     if suitable.is_empty() {
-        let message =
-            format!("asked for {share} of a GPU; no GPU that you hold on {} has such a share", node.name);
+        let message = format!(
+            "you asked for {share} of a GPU, but no GPU that you have booked on {} offers such a share",
+            node.name
+        );
         return Err(Failure::new(Kind::Resources, message).hint("ask for a whole GPU with --gpus 1"));
     }
     let is_free = |(gpu, shards): &(&Gpu, u8)| {
@@ -155,7 +162,7 @@ fn pick_shards<'a>(
     };
     let full = || {
         Failure::new(Kind::Busy, format!("no booked GPU on {} has {share} free", node.name))
-            .hint("`rota status` shows who has them")
+            .hint("run `rota status` to see who is using the GPUs")
     };
     suitable.into_iter().find(is_free).map(Some).ok_or_else(full)
 }
@@ -189,7 +196,7 @@ fn pick_gpus(
             return Err(Failure::new(
                 Kind::Resources,
                 format!(
-                    "asked for {}; on {} you hold {booked}",
+                    "you asked for {}, but on {} you have booked {booked}",
                     count(need.count, wanted.trim_start()),
                     node.name
                 ),

@@ -27,7 +27,7 @@ impl EngineState {
         };
         caller.check(Permission::Control(&job, action))?;
         if !job.is_running() {
-            return Err(Failure::new(Kind::AlreadyEnded, format!("job {id} has ended")));
+            return Err(Failure::new(Kind::AlreadyEnded, format!("job {id} has already ended")));
         }
         match action {
             JobAction::Cancel => jobs
@@ -39,8 +39,9 @@ impl EngineState {
             }
             JobAction::Extend(more) => self.extend(&mut jobs, job, *more),
             _ => {
-                let message =
-                    format!("job {id} is in no queue, and can only be cancelled, signalled or extended");
+                let message = format!(
+                    "job {id} runs outside any queue, so it can only be cancelled, signalled or extended"
+                );
                 Err(Failure::new(Kind::Unsupported, message))
             }
         }
