@@ -133,7 +133,7 @@ impl EngineState {
         let call = QueueCall::Sync { spec: spec.into(), stored: stored.take(), recheck };
         let updates = receive_updates(self.fleet.open(name, &NodeCall::Queue(call))?).map_err(|error| {
             Failure::new(Kind::Unreachable, format!("{name} did not report its jobs"))
-                .hint("an administrator should look at the log of `rota node` there")
+                .hint("ask an administrator to check the log of `rota node` on that machine")
                 .caused_by(error)
         })?;
         let (cursor, version) = (updates.cursor, updates.version);
@@ -160,7 +160,7 @@ impl EngineState {
 
         let mut mirror = lock(&self.mirror);
         unknown.retain(|id| mirror.live.get(id).is_some_and(|job| job.booked_node() == Some(&node.name)));
-        let cause = format!("{} no longer knows it", node.name);
+        let cause = format!("{} no longer has a record of the job", node.name);
         mirror.end_lost(&unknown, &cause, &settings, now).map_err(StoreError::failure)?;
         mirror.set_statuses(&node.name, statuses, now);
         drop(mirror);

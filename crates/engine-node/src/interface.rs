@@ -95,16 +95,18 @@ impl Engine for NodeQueueEngine {
         let settings = self.0.context.settings();
         let request = &mut submission.spec.request;
         let Some(node) = settings.site.node_outside_queue(&request.nodes) else {
-            return Err(Failure::new(Kind::NodeName, "the job must name one node outside the site's queue"));
+            return Err(Failure::new(
+                Kind::NodeName,
+                "the job must name exactly one node that is outside the site's queue",
+            ));
         };
         request.nodes = vec![node.name.clone()];
         // Partitions divide the site's queue, and a script may name one for its runs there.
         request.partitions.clear();
         if submission.array.as_ref().is_some_and(|array| array.tasks.len() > MAX_TASKS) {
-            let message = format!("an array on {} has at most {MAX_TASKS} tasks", node.name);
-            return Err(
-                Failure::new(Kind::Array, message).hint("let each task do several pieces of the work")
-            );
+            let message = format!("an array on {} can have at most {MAX_TASKS} tasks", node.name);
+            return Err(Failure::new(Kind::Array, message)
+                .hint("to need fewer tasks, let each task do more of the work"));
         }
         let submit_as = |id| {
             let call = QueueCall::Submit { id, owner: owner.clone(), submission: submission.clone().into() };
@@ -153,9 +155,11 @@ impl Engine for NodeQueueEngine {
         if let JobAction::Edit(edits) = action
             && edits.iter().any(|edit| matches!(edit, JobEdit::NodeList(_)))
         {
-            let refusal =
-                Failure::new(Kind::Unsupported, "a job in a booking on a node can't change its machine")
-                    .hint("cancel it, and submit it again");
+            let refusal = Failure::new(
+                Kind::Unsupported,
+                "a job that was submitted to a booking on a node can't be moved to another machine",
+            )
+            .hint("cancel the job, and submit it again");
             return Ok(targets.into_iter().map(|target| (target, refusal.clone())).collect());
         }
         let mut refusals = Refusals::new();

@@ -142,7 +142,7 @@ impl Writer<'_> {
                 .chain([&job])
                 .all(|attempt| is_same_job(attempt) && self.is_plausible(node, attempt)))
         {
-            tracing::warn!("{} reported job {}, which can't be one of its own", node.name, job.id);
+            tracing::warn!("{} reported job {}, which can't be a job of that node", node.name, job.id);
             return Ok(None);
         }
         for (attempt, step) in &record.steps {
