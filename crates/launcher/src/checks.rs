@@ -15,7 +15,7 @@ use supervisor::Worker;
 /// configuration.
 pub fn check_machine(settings: &Settings, is_administrator: bool) -> HealthReport {
     let mut findings = settings.discovery.findings.clone();
-    findings.extend(settings.left_out.iter().map(|gpu| Finding::ok("driver", format!("left out {gpu}"))));
+    findings.extend(settings.left_out.iter().map(|gpu| Finding::ok("driver", format!("not using {gpu}"))));
     if is_administrator {
         findings.extend(check_configuration(settings));
     }
@@ -39,10 +39,12 @@ fn gpu_device_path(settings: &Settings, gpu: &Gpu) -> Option<PathBuf> {
 }
 
 fn check_configuration(settings: &Settings) -> Vec<Finding> {
-    let source =
-        settings.file.as_ref().map_or("the defaults apply".into(), |file| file.display().to_string());
+    let source = settings
+        .file
+        .as_ref()
+        .map_or("no configuration file, so the defaults apply".into(), |file| file.display().to_string());
     let warning = |message: &String| {
-        Finding::problem("configuration", message, "mend that, and reload Rota on this machine")
+        Finding::problem("configuration", message, "fix the configuration, and reload Rota on this machine")
     };
     if settings.warnings.is_empty() {
         vec![Finding::ok("configuration", source)]

@@ -76,7 +76,11 @@ impl LocalRuntime {
         let rebooted = was_rebooted(job);
         let died_by = if rebooted { machine::booted_at().unwrap_or(now) } else { now };
         let ended_by = died_by.min(job.ends_at().unwrap_or(now));
-        let cause = if rebooted { "the machine restarted under it" } else { "its supervisor died" };
+        let cause = if rebooted {
+            "the machine restarted while the job was running"
+        } else {
+            "its supervisor process died"
+        };
         tracing::warn!("job {}: {cause}", job.label());
         let ending = Ending::new(ended_by.max(job.started_at().unwrap_or_default()), Outcome::NodeFailed)
             .with_cause(cause);
