@@ -125,7 +125,7 @@ impl JobFolder {
             fs::set_permissions(&self.0, Permissions::from_mode(0o711))?;
             Ok(listener)
         };
-        create().or_cannot(|| format!("make {}", self.0.display()))
+        create().or_cannot(|| format!("create {}", self.0.display()))
     }
 
     fn make(&self) -> io::Result<UnixListener> {

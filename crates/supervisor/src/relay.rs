@@ -93,7 +93,7 @@ impl Port {
         daemon: PathBuf,
         handover: UnixListener,
     ) -> Result<(), Failure> {
-        let action = || "relay to apps";
+        let action = || "forward connections to apps";
         let _ = nix::sys::prctl::set_name(c"rota-relay");
         owner.switch_to()?;
         // This keeps the owner from reaching the relay's descriptors through `/proc` or ptrace.

@@ -71,14 +71,17 @@ impl JobSandbox {
             cleanup_record.cgroup.step(StepId::Batch).own.create()?;
         }
         let tmp = make_tmp(&cleanup_record.tmp, &job.owner)
-            .or_cannot(|| format!("make {}", cleanup_record.tmp.display()))?;
+            .or_cannot(|| format!("create {}", cleanup_record.tmp.display()))?;
         if job.is_app() {
             let link = folder.file(protocol::app::TMP_LINK);
-            symlink(&cleanup_record.tmp, &link).or_cannot(|| format!("make {}", link.display()))?;
+            symlink(&cleanup_record.tmp, &link).or_cannot(|| format!("create {}", link.display()))?;
         }
         if !job.spec.software.mounts.is_empty() {
             let point = folder.file(MOUNTS);
-            DirBuilder::new().mode(0o700).create(&point).or_cannot(|| format!("make {}", point.display()))?;
+            DirBuilder::new()
+                .mode(0o700)
+                .create(&point)
+                .or_cannot(|| format!("create {}", point.display()))?;
         }
         Ok(Self { cleanup_record, listener, tmp, remove_on_drop })
     }
@@ -95,7 +98,7 @@ impl JobSandbox {
     pub(crate) fn descriptors(&self) -> Result<Vec<OwnedFd>, Failure> {
         let copies =
             || std::io::Result::Ok(vec![self.listener.try_clone()?.into(), self.tmp.try_clone()?.into()]);
-        copies().or_cannot(|| "hand the job's socket on")
+        copies().or_cannot(|| "pass the job's socket to its supervisor process")
     }
 
     /// Records that a supervisor has taken the sandbox over, so that nothing is removed when it is dropped.

@@ -70,7 +70,7 @@ impl JobHooks {
 
     /// Returns the result of a script that [`Self::start_script`] started. An error describes how it failed.
     pub(crate) fn script_result(subprocess: &mut Subprocess) -> Result<(), String> {
-        subprocess.result().unwrap_or_else(|| Err("it did not start in time".into()))
+        subprocess.result().unwrap_or_else(|| Err("the script did not start in time".into()))
     }
 }
 

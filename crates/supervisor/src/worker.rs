@@ -99,8 +99,9 @@ impl Worker {
         port: &Port,
         handover: UnixListener,
     ) -> Result<(), Failure> {
-        let descriptors =
-            [handover.into()].into_iter().chain(port.descriptors().or_cannot(|| "hand a port on")?);
+        let descriptors = [handover.into()]
+            .into_iter()
+            .chain(port.descriptors().or_cannot(|| "pass a port to the relay process")?);
         self.send(Request::Relay { owner, jobs, daemon }, descriptors.collect())
     }
 
@@ -122,7 +123,7 @@ impl Worker {
     pub fn sweep(leftovers: JobLeftovers, timeout: Span) -> Result<Vec<i32>, Failure> {
         let mut worker = Self::start(&Cgroup::default())?;
         worker.send(Request::Sweep { leftovers, timeout }, Vec::new())?;
-        worker.wire().receive().or_cannot(|| "clear up after a lost job")
+        worker.wire().receive().or_cannot(|| "clean up after a lost job")
     }
 
     /// Opens a file for reading with `user`'s rights and no others.
@@ -133,7 +134,7 @@ impl Worker {
         worker.send(Request::Open { user, path: path.into() }, Vec::new())?;
         let answer = worker.wire().receive::<Result<(), Failure>>().map_err(|_| {
             worker.process.kill();
-            Failure::new(Kind::System, format!("cannot open {path}: its file system does not answer"))
+            Failure::new(Kind::System, format!("cannot open {path}: its file system does not respond"))
         });
         answer??;
         worker.wire().take_descriptor().map(File::from).or_cannot(action)
@@ -142,8 +143,8 @@ impl Worker {
     /// Looks at a folder with `user`'s rights and no others.
     pub fn identify_folder_as(user: Identity, path: PathBuf) -> Result<FolderIdentity, Failure> {
         let mut worker = Self::start(&Cgroup::default())?;
-        let silent = format!("the file system of {} does not answer", path.display());
-        worker.wire().stream().set_read_timeout(Some(OPEN_TIMEOUT)).or_cannot(|| "look at a folder")?;
+        let silent = format!("the file system of {} does not respond", path.display());
+        worker.wire().stream().set_read_timeout(Some(OPEN_TIMEOUT)).or_cannot(|| "check a folder")?;
         worker.send(Request::IdentifyFolder { user, path }, Vec::new())?;
         worker.wire().receive().map_err(|_| {
             worker.process.kill();

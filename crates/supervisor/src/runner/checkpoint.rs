@@ -123,7 +123,7 @@ impl Supervisor {
             self.warn_once();
         }
         if !(self.checkpoint.has_handler && self.checkpoint.has_begun()) {
-            return Err("none of its processes handles the signal to save".into());
+            return Err("none of the job's processes handles the signal that asks it to save its work".into());
         }
         self.append_to_log(notice);
         self.stop_after_saving(StopReason::Requeue);
@@ -174,7 +174,8 @@ impl Supervisor {
             return self.stop(StopReason::Reclaim { by });
         }
         self.append_to_log(&format!(
-            "rota: the borrowed GPU is wanted back, so the job is requeued within {}",
+            "rota: the owner is taking back the GPU that this job borrowed, so the job will be requeued \
+             within {}",
             (left + Span(500)).roughly()
         ));
         self.warn_once();

@@ -44,7 +44,7 @@ impl Supervisor {
         if !allowed {
             return Err(Failure::new(
                 Kind::Denied,
-                format!("job {} is {}'s", self.description.job.id, self.owner.name),
+                format!("job {} belongs to {}", self.description.job.id, self.owner.name),
             ));
         }
         let client = Some(id);

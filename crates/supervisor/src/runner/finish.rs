@@ -154,9 +154,10 @@ impl Supervisor {
             Some(StopReason::Requeue | StopReason::Reclaim { .. }) => (Outcome::Requeued, None),
             Some(StopReason::Idle | StopReason::Ending) => (Outcome::Cancelled { by: None }, None),
             Some(StopReason::TimeLimit) => (Outcome::TimedOut, None),
-            Some(StopReason::Shutdown) => {
-                (Outcome::NodeFailed, Some("its supervisor was told to end, as at a shutdown".into()))
-            }
+            Some(StopReason::Shutdown) => (
+                Outcome::NodeFailed,
+                Some("its supervisor process was told to stop, for example by a shutdown".into()),
+            ),
             None if self.usage.oom_kills > 0 => (Outcome::OutOfMemory, None),
             None if self.exit == Some(Exit::SUCCESS) => (Outcome::Completed, None),
             None => (Outcome::Failed, self.cause.clone()),

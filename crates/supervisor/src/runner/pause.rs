@@ -132,7 +132,7 @@ impl Supervisor {
     /// Takes the first step of a new pause. The error says why the job can't be paused.
     fn begin_pause(&mut self, order: PauseOrder, until: Instant) -> Result<(), String> {
         if self.is_ending() || self.pending_stop.is_some() {
-            return Err("it is ending already".into());
+            return Err("the job is already ending".into());
         }
         if order.pause.method == PauseMethod::Save {
             self.save_to_make_room(&order.notice)?;
@@ -153,7 +153,7 @@ impl Supervisor {
         };
         if let Some(CudaProcess { pid, gpu_memory }) = pause.swapped_process() {
             if !self.processes().contains(&pid) {
-                return Err("its process on the GPU has ended".into());
+                return Err("the job's process on the GPU has ended".into());
             }
             pause.raised_limits = self.raise_memory_limits(gpu_memory).map_err(|failure| failure.message)?;
             let call = Subprocess::start(|| swap::swap_out(pid)).map_err(|error| error.to_string())?;
@@ -217,7 +217,7 @@ impl Supervisor {
                 self.announce_pause(&pause);
             }
             Stage::Freezing { deadline } if *deadline <= now => {
-                pause.give_up("one of its processes could not be frozen");
+                pause.give_up("one of the job's processes could not be frozen");
                 pause.stage = Stage::Still;
             }
             Stage::Freezing { .. } | Stage::Still => {}
@@ -273,12 +273,14 @@ impl Supervisor {
         let as_time = |at: Instant| -> Time { machine::now() - Span::from(now - at) };
         let period = Period { from: as_time(pause.began_at), until: as_time(stopped_until) };
         match &pause.failure {
-            None => self
-                .tell_owner(format!("rota: the job goes on, after a pause of {}", period.length().roughly())),
+            None => self.tell_owner(format!(
+                "rota: the job continues, after a pause of {}",
+                period.length().roughly()
+            )),
             Some(PauseFailure::NotPaused(_)) => {}
             Some(PauseFailure::NotRestored(cause)) => {
                 self.tell_owner(format!(
-                    "rota: the job is ended, since its GPU memory could not be put back: {cause}"
+                    "rota: the job is being ended, because its GPU memory could not be restored: {cause}"
                 ));
                 // With any gentler signal, the program might begin to overwrite its last good checkpoint.
                 self.end_job(None);
@@ -329,6 +331,6 @@ fn result_of<T: serde::de::DeserializeOwned>(
     }
     (deadline <= Instant::now()).then(|| {
         call.kill();
-        Err("the driver did not answer in time".into())
+        Err("the driver did not respond in time".into())
     })
 }

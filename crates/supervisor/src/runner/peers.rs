@@ -103,9 +103,9 @@ impl Peers {
                 self.queue(id, &Message::Greeting { protocol: PROTOCOL_VERSION });
             } else if uid == owner {
                 let message =
-                    format!("a job can have at most {MAX_PEERS} steps that run or wait at one time");
-                let failure =
-                    Failure::new(Kind::Busy, message).hint("start fewer at once, as with `xargs -P`");
+                    format!("a job can have at most {MAX_PEERS} steps running or waiting at the same time");
+                let failure = Failure::new(Kind::Busy, message)
+                    .hint("start fewer steps at once, for example with `xargs -P`");
                 // The socket is new, so one short message fits without waiting.
                 let _ = wire.send(&Message::Refused(failure));
             }

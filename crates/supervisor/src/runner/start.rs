@@ -57,7 +57,7 @@ impl Supervisor {
                 namespaces.mount_shared_memory(self.description.job.resources.memory, &needed)?;
             }
             if !self.description.job.spec.software.mounts.is_empty() {
-                self.mount_private_tmpfs().or_cannot(|| "make a private place for the job's mounts")?;
+                self.mount_private_tmpfs().or_cannot(|| "create a private folder for the job's mounts")?;
             }
         }
         match scratch {
@@ -83,7 +83,7 @@ impl Supervisor {
         // If this fails, the job still runs, and `rota storage` says why it has no scratch folder.
         let make = || linux::disks::make_scratch(&pattern, &owner.name, owner.uid, owner.gid).ok();
         let subprocess =
-            Subprocess::start(make).or_cannot(|| "start a process to make the scratch folder")?;
+            Subprocess::start(make).or_cannot(|| "start a process to create the scratch folder")?;
         let deadline = Instant::now() + self.hooks.start_timeout.into();
         self.preparation = Some(Preparation { subprocess, deadline, stage: Stage::Scratch(pattern), batch });
         Ok(())
@@ -115,14 +115,14 @@ impl Supervisor {
                 let within = self.start_timeout();
                 Err(Failure::new(
                     Kind::System,
-                    format!("the scratch area {pattern} did not answer within {within}"),
+                    format!("the scratch area {pattern} did not respond within {within}"),
                 ))
             }
             Stage::Prolog => match JobHooks::script_result(&mut subprocess) {
                 Ok(()) => self.begin(batch),
                 Err(message) => {
                     self.fault = Some(Fault::Prolog(self.description.job.id, message.clone()));
-                    self.fail_to_start(format!("the site's prolog failed: {message}"));
+                    self.fail_to_start(format!("the site's prolog script failed: {message}"));
                     Ok(())
                 }
             },
@@ -208,7 +208,7 @@ impl Supervisor {
         let folder = &self.description.job.spec.work_dir;
         let within = self.start_timeout();
         let log = self.log.take().map(|log| format!(" or of {log}")).unwrap_or_default();
-        let cause = format!("the file system of {folder}{log} did not answer within {within}");
+        let cause = format!("the file system of {folder}{log} did not respond within {within}");
         // A dead mount leaves the task in uninterruptible sleep. Any other wait, such as for a FIFO that
         // nobody reads, is the job's own fault.
         let mut tasks = self.steps.iter().flat_map(|step| step.running_tasks()).filter_map(Status::of);

@@ -22,7 +22,7 @@ impl Supervisor {
     pub(super) fn check_step(&self, request: &StepRequest) -> Result<(), Failure> {
         let job = &self.description.job;
         let too_large = |kind, asked: String, held: String| {
-            Err(Failure::new(kind, format!("the step asks for {asked}; job {} has {held}", job.id)))
+            Err(Failure::new(kind, format!("the step asks for {asked}, but job {} has {held}", job.id)))
         };
         if self.is_ending() {
             return Err(Failure::new(Kind::AlreadyEnded, "the job is ending"));
@@ -31,7 +31,10 @@ impl Supervisor {
             return Err(Failure::new(Kind::Busy, format!("a job can have at most {MAX_STEPS} steps")));
         }
         if !(1..=MAX_TASKS).contains(&request.tasks) {
-            return Err(Failure::new(Kind::Cpus, format!("a step has between 1 and {MAX_TASKS} tasks")));
+            return Err(Failure::new(
+                Kind::Cpus,
+                format!("a step must have between 1 and {MAX_TASKS} tasks"),
+            ));
         }
         if request.cpus > job.resources.cpus {
             return too_large(Kind::Cpus, count(request.cpus, "CPU"), job.resources.cpus.to_string());
@@ -135,7 +138,7 @@ impl Supervisor {
             |step: &&mut RunningStep| step.client == client && step.tasks.is_empty() && step.stop.is_none();
         let step = match self.steps.iter_mut().find(granted) {
             Some(step) if step.request.tasks as usize == spec.tasks.len() => step,
-            _ => return Err(Failure::new(Kind::AlreadyEnded, "the step was stopped before it began")),
+            _ => return Err(Failure::new(Kind::AlreadyEnded, "the step was stopped before it started")),
         };
         // This variable marks the job's processes, so that they can be found even without a cgroup or a
         // supervisor.

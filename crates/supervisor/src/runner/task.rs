@@ -163,11 +163,11 @@ impl TaskLauncher<'_> {
     /// Forks a task. Returns it with the ends of its streams that stay outside it.
     pub fn spawn(&self, task: &TaskSpec) -> Result<(Task, StreamEnds), Failure> {
         let mut ends =
-            StreamEnds::open(&task.streams, self.owner).or_cannot(|| "make a task's pipes or terminal")?;
-        let (start_pipe, start_pipe_writer) = io::pipe().or_cannot(|| "make a pipe")?;
+            StreamEnds::open(&task.streams, self.owner).or_cannot(|| "create a task's pipes or terminal")?;
+        let (start_pipe, start_pipe_writer) = io::pipe().or_cannot(|| "create a pipe")?;
         let mut pmi_socket = None;
         if task.has_pmi_socket {
-            let (tasks_end, clients_end) = UnixStream::pair().or_cannot(|| "make a task's PMI socket")?;
+            let (tasks_end, clients_end) = UnixStream::pair().or_cannot(|| "create a task's PMI socket")?;
             pmi_socket = Some(OwnedFd::from(tasks_end));
             ends.client.push(clients_end.into());
         }
@@ -202,7 +202,7 @@ impl TaskLauncher<'_> {
             }
             rustix::process::setsid().or_cannot(|| "start a session")?;
             if let Streams::Terminal { .. } = task.streams {
-                rustix::process::ioctl_tiocsctty(io::stdin()).or_cannot(|| "take the terminal")?;
+                rustix::process::ioctl_tiocsctty(io::stdin()).or_cannot(|| "attach to the terminal")?;
             }
             self.pin();
             Ok(())
@@ -210,9 +210,10 @@ impl TaskLauncher<'_> {
         let become_owner = || {
             self.owner.switch_to()?;
             // Changing the user clears the parent-death signal, so it is set afterwards.
-            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL).or_cannot(|| "follow the supervisor")?;
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)
+                .or_cannot(|| "tie the task to its supervisor process")?;
             if std::os::unix::process::parent_id() != supervisor {
-                return Err(Failure::new(Kind::System, "the supervisor died"));
+                return Err(Failure::new(Kind::System, "the job's supervisor process died"));
             }
             Ok(())
         };
@@ -272,7 +273,7 @@ impl TaskLauncher<'_> {
         };
         if let Stream::File { path, .. } = input {
             let file = File::open(path)
-                .map_err(|error| StartFailure::of_file(error, format!("open the input {path}")))?;
+                .map_err(|error| StartFailure::of_file(error, format!("open the input file {path}")))?;
             check(dup2_stdin(file))?;
         }
         if let Stream::File { path, truncate } = output {
@@ -314,7 +315,11 @@ impl TaskLauncher<'_> {
         let failure = StartFailure::of_file(error, format!("run {}", program.lossy()));
         // People who submit scripts look in the log first. Every other client shows the cause itself.
         if self.is_script {
-            let _ = writeln!(io::stderr(), "rota: {} (the script's #! line names it)", failure.cause);
+            let _ = writeln!(
+                io::stderr(),
+                "rota: {} (this program is named in the script's #! line)",
+                failure.cause
+            );
         }
         StartFailure { status, ..failure }
     }
