@@ -273,20 +273,20 @@ impl SlurmConfig<'_> {
         for partition in &site.partitions {
             let (accounts, groups) = self.allowed_accounts_and_groups(partition);
             let lost = [
-                (partition.preempts, "it won't preempt"),
-                (partition.default_gpus > 0, "jobs get no GPU unless they ask"),
+                (partition.preempts, "its jobs will not preempt other jobs"),
+                (partition.default_gpus > 0, "jobs get no GPU unless they ask for a GPU"),
                 (partition.whole_machine, "jobs get a whole machine only with --exclusive"),
                 (
                     !partition.gpus.is_empty() || !partition.gpu_types.is_empty(),
-                    "it has whole machines, and so all of their cards",
+                    "it will contain whole machines, and so all of their GPUs",
                 ),
                 (
                     partition.allowed.iter().any(|name| !name.starts_with('@')),
-                    "a user is let in through the Unix group of the same name",
+                    "a user gets access through the Unix group of the same name",
                 ),
                 (
                     !accounts.is_empty() && !self.has_accounting,
-                    "without slurmdbd, anyone can name one of its accounts",
+                    "without slurmdbd, anyone can use one of its accounts",
                 ),
                 (
                     !accounts.is_empty() && !groups.is_empty(),
@@ -301,18 +301,21 @@ impl SlurmConfig<'_> {
         }
         losses.extend(self.workers.iter().flat_map(ComputeNode::losses));
         let lost = [
-            (site.any_partition, "a script that names another partition is refused"),
-            (!site.policy.limits.is_empty() && !self.has_accounting, "without slurmdbd, all limits are gone"),
+            (site.any_partition, "a script that names an unknown partition is refused"),
+            (!site.policy.limits.is_empty() && !self.has_accounting, "without slurmdbd, no limits apply"),
             (site.express.is_enabled, "there is no express lane"),
             (site.only_in_bookings, "jobs can run outside bookings"),
             (self.has_accounting, "sacct shows people only their own jobs"),
-            (!site.policy.interactive_gpus.is_empty(), "no card is kept for interactive jobs"),
+            (!site.policy.interactive_gpus.is_empty(), "no GPU is reserved for interactive jobs"),
             (
                 self.workers.iter().flat_map(|worker| &worker.node.gpus).any(|gpu| gpu.shards > 0),
-                "cards are no longer shared in shards",
+                "GPUs are no longer shared in shards",
             ),
             (true, "squeue and scontrol show everyone the arguments that are typed after Slurm's own sbatch"),
-            (!self.has_accounting, "without slurmdbd and MariaDB, jobs start in order and have no accounts"),
+            (
+                !self.has_accounting,
+                "without slurmdbd and MariaDB, jobs start in order of submission and have no accounts",
+            ),
         ];
         losses
             .into_iter()

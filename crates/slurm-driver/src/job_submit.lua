@@ -75,7 +75,7 @@ local function confine(job, uid, is_new)
   local rule = restriction(uid)
   local own, closed = rule:match("^partitions=(%S*) exclude=(%S*)$")
   if rule == "closed" then
-    return "your access has ended or is suspended; `rota motd` says whom to ask"
+    return "your access has ended or is suspended; run `rota motd` to see who to contact"
   end
   for name in (own ~= "" and own and job.partition or ""):gmatch("[^,]+") do
     if not ("," .. own .. ","):find("," .. name .. ",", 1, true) then
@@ -120,7 +120,7 @@ function slurm_job_modify(change, _, _, uid)
   local regears = change.tres_per_job or change.tres_per_node or change.tres_per_task or change.tres_per_socket
     or number(change.ntasks_per_tres)
   if uid ~= 0 and (change.licenses or regears or resizes or change.shared == 0) then
-    return refuse("a job's GPUs, licences, nodes and tasks can't change here; submit it again")
+    return refuse("you can't change a job's GPUs, licences, nodes or tasks here; submit the job again")
   end
   local refusal = confine(change, uid, false)
   return refusal and refuse(refusal) or slurm.SUCCESS

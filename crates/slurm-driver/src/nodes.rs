@@ -109,8 +109,8 @@ fn closed_reason(state: &str, reason: &str) -> Option<String> {
         "drained" | "draining" | "drain" => "is drained",
         "down" | "fail" | "failing" => "is down",
         "inval" => "does not match Slurm's configuration",
-        "future" | "unknown" => "has yet to report to Slurm",
-        _ if state.contains('*') => "does not answer Slurm",
+        "future" | "unknown" => "has not reported to Slurm yet",
+        _ if state.contains('*') => "is not responding to Slurm",
         _ => return None,
     };
     Some(present(reason).map_or(what.into(), |reason| format!("{what} ({})", printable(reason))))

@@ -10,23 +10,25 @@ pub(crate) fn explain(text: &str, expected_start: Option<Time>) -> Reason {
         "DependencyNeverSatisfied" => return Reason::DependencyNever,
         "BeginTime" if let Some(at) = expected_start => return Reason::Begin(at),
         "Priority" => return Reason::Priority(None),
-        "" | "None" => "Slurm has yet to look at it".into(),
-        "BeginTime" => "its begin time has not come".into(),
-        "Resources" => "it is next, once enough is free".into(),
-        "Licenses" => "the GPUs or licences that it could have are in use, or booked".into(),
-        "Reservation" => "its reservation has not begun, or is full".into(),
-        "JobArrayTaskLimit" => "its array is running as many tasks as it may".into(),
-        "ReqNodeNotAvail" if text.contains("maintenance") => "it would run into maintenance".into(),
+        "" | "None" => "Slurm has not considered it yet".into(),
+        "BeginTime" => "it is set to start later".into(),
+        "Resources" => "it is next, and starts when enough resources are free".into(),
+        "Licenses" => "the GPUs or licences that it could use are in use or booked".into(),
+        "Reservation" => "its reservation has not started yet, or is full".into(),
+        "JobArrayTaskLimit" => "its array is already running the most tasks allowed".into(),
+        "ReqNodeNotAvail" if text.contains("maintenance") => "it would overlap planned maintenance".into(),
         "ReqNodeNotAvail" | "Nodes" | "NodeDown" => {
             "the nodes that it needs are reserved, drained or down".into()
         }
         "PartitionDown" | "PartitionInactive" => "its partition is closed".into(),
         "PartitionTimeLimit" => "it asks for more time than its partition allows".into(),
-        "PartitionNodeLimit" | "PartitionConfig" => "its partition doesn't have what it asks for".into(),
-        "BadConstraints" => "no node has what it asks for".into(),
-        "InvalidAccount" | "AccountNotAllowed" => "its account may not run here".into(),
-        "InvalidQOS" | "QOSNotAllowed" => "its quality of service may not be used here".into(),
-        "Prolog" | "Cleaning" => "its nodes are being made ready".into(),
+        "PartitionNodeLimit" | "PartitionConfig" => {
+            "its partition doesn't have the resources that it needs".into()
+        }
+        "BadConstraints" => "no node has the features that it needs".into(),
+        "InvalidAccount" | "AccountNotAllowed" => "its account is not allowed to run jobs here".into(),
+        "InvalidQOS" | "QOSNotAllowed" => "its QOS is not allowed here".into(),
+        "Prolog" | "Cleaning" => "its nodes are being prepared".into(),
         _ => explain_limit(word).unwrap_or_else(|| format!("Slurm says: {}", printable(&excerpt(text)))),
     };
     Reason::Slurm(if word.is_empty() { "None" } else { word }.into(), meaning)
@@ -37,7 +39,7 @@ pub(crate) fn explain(text: &str, expected_start: Option<Time>) -> Reason {
 fn explain_limit(word: &str) -> Option<String> {
     let whose = match word {
         _ if word.starts_with("Assoc") => "its owner's account",
-        _ if word.starts_with("QOS") || word.starts_with("Max") => "its quality of service",
+        _ if word.starts_with("QOS") || word.starts_with("Max") => "its QOS",
         _ => return None,
     };
     let measures = [
@@ -54,9 +56,9 @@ fn explain_limit(word: &str) -> Option<String> {
     let what =
         measures.into_iter().find(|(part, _)| word.contains(part)).map_or("resources", |(_, what)| what);
     let how = match word {
-        _ if word.starts_with("QOSMin") => "is under the least",
+        _ if word.starts_with("QOSMin") => "asks for less than the minimum",
         _ if word.contains("PerJob") || word.contains("PerNode") => "asks for more than the limit",
-        _ => "would go over the limit",
+        _ => "would exceed the limit",
     };
     Some(format!("it {how} on {what} for {whose} ({word})"))
 }
@@ -68,9 +70,12 @@ mod tests {
         let explained = |text| super::explain(text, None).to_string();
         assert_eq!(
             explained("QOSMaxGRESPerUser"),
-            "it would go over the limit on GPUs for its quality of service (QOSMaxGRESPerUser)"
+            "it would exceed the limit on GPUs for its QOS (QOSMaxGRESPerUser)"
         );
-        assert_eq!(explained("ReqNodeNotAvail, Reserved for maintenance"), "it would run into maintenance");
+        assert_eq!(
+            explained("ReqNodeNotAvail, Reserved for maintenance"),
+            "it would overlap planned maintenance"
+        );
         assert_eq!(explained("BurstBufferStageIn"), "Slurm says: BurstBufferStageIn");
     }
 }

@@ -239,7 +239,10 @@ pub fn guarantee_gap(booking: &Booking, node: &Node, settings: &Settings) -> Opt
         && node.gpu_kinds().len() > 1
         && booking.gpus.iter().any(|gpu| !settings.has_licence(&gpu.kind));
     has_gap.then(|| {
-        format!("{} has several types of GPU, and a job that names none can take the reserved one", node.name)
+        format!(
+            "{} has several types of GPU, so a job that asks for no specific type can take the booked GPU",
+            node.name
+        )
     })
 }
 

@@ -136,12 +136,12 @@ impl SlurmLayout {
         let partitions =
             Vec::from_iter(self.leading_partitions(node).map(|partition| partition.name.as_str()));
         let reason = if self.settings.enforces("associations") && !holder.members().iter().any(has_account) {
-            format!("{holder} is in none of Slurm's accounts")
+            format!("{holder} is not in any Slurm account")
         } else if partitions.is_empty() {
-            format!("{} is in no partition that takes jobs", node.name)
+            format!("{} is not in any partition that accepts jobs", node.name)
         } else {
             format!(
-                "{} belongs to partition {}, which is not open to {holder}",
+                "{} belongs to partition {}, which {holder} is not allowed to use",
                 node.name,
                 partitions.join(" and ")
             )
@@ -157,10 +157,12 @@ impl SlurmLayout {
         let partition = self.partitions.iter().find(|partition| partition.name == route.partition.name);
         if let Some(max) = partition.and_then(|partition| partition.max_time).filter(|max| length > *max) {
             let name = &route.partition.name;
-            return refuse(format!("it lasts {length}, and Slurm's partition {name} allows {max}"));
+            return refuse(format!(
+                "the booking lasts {length}, but Slurm's partition {name} allows at most {max}"
+            ));
         }
         if let Some(max) = route.job_limits().find_map(|limits| limits.time).filter(|max| length > *max) {
-            return refuse(format!("it lasts {length}, and Slurm allows {holder} {max} for a job"));
+            return refuse(format!("the booking lasts {length}, but Slurm limits {holder}'s jobs to {max}"));
         }
 
         let (Some(association), Some(accounts)) = (route.association, self.accounts.as_deref()) else {
@@ -175,7 +177,7 @@ impl SlurmLayout {
             .chain([&association.each_user])
             .chain(route.qos.iter().map(|qos| &qos.each_user));
         if totals.any(|limits| limits.running == Some(0) || limits.queued == Some(0)) {
-            return refuse(format!("Slurm lets {holder} run no jobs"));
+            return refuse(format!("Slurm does not allow {holder}'s jobs to run"));
         }
         for (resource, amount) in resources_of(booking) {
             let limit_in = |limits: &TresLimits| limits.get(&resource).copied();
@@ -192,7 +194,9 @@ impl SlurmLayout {
             for (max, wanted) in [(per_job, amount), (in_all, held)] {
                 if let Some(max) = max.filter(|max| wanted > *max) {
                     let wanted = count(wanted, &noun(&resource));
-                    return refuse(format!("{holder} would hold {wanted}, and Slurm allows {max}"));
+                    return refuse(format!(
+                        "{holder}'s bookings would have {wanted}, but Slurm allows at most {max}"
+                    ));
                 }
             }
         }

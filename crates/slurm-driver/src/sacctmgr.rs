@@ -33,13 +33,12 @@ impl Changes<'_> {
     pub fn commands(&self, change: &PolicyOverride) -> Result<Vec<Command>, Failure> {
         let commands = match change {
             PolicyOverride::Limit(limit) if limit.dates().is_some() => {
-                return Err(
-                    unsupported("Slurm has no budget between two dates").hint("leave out --from and --until")
-                );
+                return Err(unsupported("Slurm does not support a budget between two dates")
+                    .hint("leave out --from and --until"));
             }
             PolicyOverride::SharesUntil(..) => {
-                return Err(unsupported("Slurm has no shares that end by themselves")
-                    .hint("leave out --until, and set the shares back afterwards"));
+                return Err(unsupported("Slurm does not support shares with an end date")
+                    .hint("leave out --until, and change the shares back yourself later"));
             }
             PolicyOverride::Limit(limit) => return self.set_limit(limit),
             PolicyOverride::UserShares(user, shares) => {
@@ -104,8 +103,8 @@ impl Changes<'_> {
         use LimitMetric::{GpuHours, Gpus, Queued, Running, Time};
 
         if limit.until.is_some() {
-            return Err(unsupported("Slurm has no limits that end by themselves")
-                .hint("set it without an end, and set it again when the time comes"));
+            return Err(unsupported("Slurm does not support limits with an end date")
+                .hint("set the limit without an end date, and change it back yourself later"));
         }
         let max = limit.max.map(u64::from);
         let value = match limit.metric {
@@ -132,7 +131,7 @@ impl Changes<'_> {
                 Time => "MaxWall",
                 GpuHours => {
                     return Err(unsupported("Slurm limits GPU hours only for one user or one account")
-                        .hint("set the limit for each of them"));
+                        .hint("set the limit separately for each user or account"));
                 }
             };
             Ok(words(&["modify", "qos", "where", &format!("Name={name}"), "set", &setting(key)]))
@@ -151,8 +150,10 @@ impl Changes<'_> {
             (LimitScope::Partition(name), _) => {
                 let partition = self.partitions.iter().find(|partition| partition.name == *name);
                 on_qos(partition.and_then(|partition| partition.own_qos.as_ref()).ok_or_else(|| {
-                    unsupported(&format!("partition {name} has no QOS of its own to hold a limit"))
-                        .hint("give it one with QOS= in slurm.conf")
+                    unsupported(&format!(
+                        "partition {name} has no QOS of its own, which Slurm needs for a limit"
+                    ))
+                    .hint("give the partition a QOS with QOS= in slurm.conf")
                 })?)?
             }
             (LimitScope::Qos(name), _) if self.accounts.qos.contains_key(name) => on_qos(name)?,
@@ -183,8 +184,10 @@ impl Changes<'_> {
                 else {
                     return Ok(());
                 };
-                let message =
-                    format!("Slurm allows each user {}, whatever their own limit is", count(max, "GPU"));
+                let message = format!(
+                    "Slurm allows each user at most {}, even if the user's own limit is higher",
+                    count(max, "GPU")
+                );
                 return Err(unsupported(&message).hint("give this user a QOS of their own with sacctmgr"));
             }
             LimitMetric::Running => root.is_some_and(|root| root.each_user.running.is_some()),
@@ -193,15 +196,17 @@ impl Changes<'_> {
             LimitMetric::GpuHours => false,
         };
         if inherited && limit.max.is_none() {
-            return Err(unsupported("in Slurm, a user without a limit inherits the one for everyone")
-                .hint("give a high limit instead"));
+            return Err(unsupported(
+                "in Slurm, a user without a limit gets the limit that is set for everyone",
+            )
+            .hint("set a high limit instead"));
         }
         Ok(())
     }
 
     fn modify_user(&self, user: &str, setting: String) -> Result<Command, Failure> {
         if self.accounts.of_user(user).next().is_none() {
-            return Err(Failure::new(Kind::Input, format!("{user} is in none of Slurm's accounts"))
+            return Err(Failure::new(Kind::Input, format!("{user} is not in any Slurm account"))
                 .hint(format!("first run `rota admin account ACCOUNT --add {user}`")));
         }
         Ok(self.modify("user", user, setting))

@@ -77,8 +77,8 @@ impl Settings {
         let value = |key| values.get(key).copied().unwrap_or_default();
         let version = value("SLURM_VERSION");
         if release(version).ok_or_else(|| unreadable("scontrol", text))? < OLDEST_RELEASE {
-            return Err(Failure::new(Kind::Unsupported, format!("this is Slurm {version}"))
-                .hint("Rota needs 22.05 or later"));
+            return Err(Failure::new(Kind::Unsupported, format!("Slurm {version} is too old"))
+                .hint("Rota needs Slurm 22.05 or later"));
         }
         let counted = |item: &str| {
             item.split_once(':').and_then(|(name, count)| Some((name.into(), count.parse().ok()?)))
@@ -122,7 +122,7 @@ impl Settings {
                 memory: constrains("ConstrainRAMSpace"),
                 cpus: constrains("ConstrainCores"),
                 processes: false,
-                shortfall: Some("Slurm's configuration decides that".into()),
+                shortfall: Some("this is set in Slurm's configuration".into()),
             },
             tracked: value("AccountingStorageTRES").split(',').map(String::from).collect(),
             licences,

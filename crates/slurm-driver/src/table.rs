@@ -69,7 +69,7 @@ impl Separator {
 }
 
 pub(crate) fn unreadable(command: &str, text: &str) -> Failure {
-    Failure::new(Kind::System, format!("cannot read what {command} printed: '{}'", excerpt(text)))
+    Failure::new(Kind::System, format!("cannot understand the output of {command}: '{}'", excerpt(text)))
         .hint("Rota needs Slurm 22.05 or later")
 }
 

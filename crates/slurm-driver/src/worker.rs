@@ -106,17 +106,21 @@ impl ComputeNode {
         let lost = [
             (
                 self.node.gpu_kinds().len() > 1,
-                "a job that names no type can get cards of several types, and not the smallest first",
+                "a job that asks for no specific GPU type can get GPUs of several types, and the smallest \
+                 GPUs are not used first",
             ),
-            (gpus.iter().any(Gpu::is_mig_slice), "a job that names no type can get several MIG slices"),
+            (
+                gpus.iter().any(Gpu::is_mig_slice),
+                "a job that asks for no specific GPU type can get several MIG slices",
+            ),
             (
                 self.has_fast_links() && !self.can_have_links(),
-                "cards are chosen without regard to their links",
+                "GPUs are chosen without considering the links between them",
             ),
-            (paths.len() > 1, "cards are chosen by socket, and not by PCIe switch"),
+            (paths.len() > 1, "GPUs are chosen by CPU socket, and not by PCIe switch"),
             (
                 core_sets.len() > listed_core_sets.len() && !self.node.cores.is_empty(),
-                "a job's cores may be on another NUMA node than its cards",
+                "a job's cores may be on a different NUMA node from its GPUs",
             ),
         ];
         lost.into_iter()
@@ -200,8 +204,8 @@ mod tests {
         assert_eq!(
             worker.losses(),
             [
-                "on node1, cards are chosen without regard to their links",
-                "on node1, a job's cores may be on another NUMA node than its cards"
+                "on node1, GPUs are chosen without considering the links between them",
+                "on node1, a job's cores may be on a different NUMA node from its GPUs"
             ]
         );
     }

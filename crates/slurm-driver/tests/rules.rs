@@ -129,11 +129,17 @@ fn a_booking_must_fit_the_limits_of_one_account_and_qos() {
     };
     let ada = |kinds: &[&str], hours| booking("ada", &[], kinds, hours);
     assert_eq!(refusal(ada(&["a100"; 3], 24), &[]), None);
-    assert_eq!(refusal(ada(&["a100"], 25), &[]).unwrap(), "it lasts 1d1h, and Slurm allows ada 1d for a job");
-    assert_eq!(refusal(ada(&["h100"], 1), &[]).unwrap(), "ada would hold 1 h100 GPU, and Slurm allows 0");
+    assert_eq!(
+        refusal(ada(&["a100"], 25), &[]).unwrap(),
+        "the booking lasts 1d1h, but Slurm limits ada's jobs to 1d"
+    );
+    assert_eq!(
+        refusal(ada(&["h100"], 1), &[]).unwrap(),
+        "ada's bookings would have 1 h100 GPU, but Slurm allows at most 0"
+    );
     assert_eq!(
         refusal(ada(&["a100"; 2], 1), &[&ada(&["a100"; 2], 5)]).unwrap(),
-        "ada would hold 4 GPUs, and Slurm allows 3"
+        "ada's bookings would have 4 GPUs, but Slurm allows at most 3"
     );
 
     assert!(refusal(ada(&["v100"], 1), &[]).is_some(), "her QOS has none of these in all");
@@ -152,12 +158,12 @@ fn an_inherited_limit_is_listed_only_where_it_is_set() {
     assert_eq!(
         Vec::from_iter(limits.iter().map(ToString::to_string)),
         [
-            "account vision may have 1d for a job",
-            "account vision may have 3 GPUs",
-            "ada may have 2 running jobs",
-            "eve may have 0 queued jobs",
-            "with QOS long each user may have 1 GPU",
-            "with QOS long each user may have 5d for a job",
+            "account vision may have a time limit of at most 1d",
+            "account vision may have at most 3 GPUs",
+            "ada may have at most 2 running jobs",
+            "eve may have at most 0 queued jobs",
+            "with QOS long each user may have at most 1 GPU",
+            "with QOS long each user may have a time limit of at most 5d",
         ]
     );
 }
