@@ -45,8 +45,9 @@ pub fn render(scanned: &ParsedArgs, caller: &str, context: &ListingContext) -> R
             (entity.as_str(), words)
         }
         _ => {
-            return Err(Failure::new(Kind::Unsupported, "only `sacctmgr show` is supported")
-                .hint("`rota admin account`, `shares` and `limit` make such changes"));
+            return Err(Failure::new(Kind::Unsupported, "only `sacctmgr show` is supported").hint(
+                "to make changes, run `rota admin account`, `rota admin shares` or `rota admin limit`",
+            ));
         }
     };
     let mut format = Vec::new();
