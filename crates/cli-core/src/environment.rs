@@ -22,8 +22,11 @@ pub fn is_in_a_job() -> bool {
 pub fn current_dir() -> Result<String, Failure> {
     let path = std::env::current_dir().or_cannot(|| "find the current folder")?;
     path.into_os_string().into_string().map_err(|path| {
-        Failure::new(Kind::Input, format!("the name of the current folder, {}, is not UTF-8", path.display()))
-            .hint("rename it")
+        Failure::new(
+            Kind::Input,
+            format!("the name of the current folder, {}, is not valid UTF-8", path.display()),
+        )
+        .hint("rename the folder")
     })
 }
 

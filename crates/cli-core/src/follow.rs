@@ -101,7 +101,11 @@ impl Follower {
         if !std::mem::replace(&mut self.has_reported_outage, true) {
             output::message(
                 self.program_name,
-                format_args!("waiting for the daemon to come back; job {} is not affected", self.target),
+                format_args!(
+                    "lost the connection to the Rota daemon, and waiting for it to come back; job {} is not \
+                     affected",
+                    self.target
+                ),
             );
         }
     }

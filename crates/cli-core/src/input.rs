@@ -34,7 +34,7 @@ impl From<&std::ffi::OsStr> for Source {
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            _ if self.is_standard_input() => f.write_str("the standard input"),
+            _ if self.is_standard_input() => f.write_str("standard input"),
             Self::File(path) => path.display().fmt(f),
             Self::Field(name, _) => f.write_str(name),
         }
@@ -58,7 +58,7 @@ impl Source {
 /// Reads a file, or standard input if the path is `-`. Fails as soon as there is more than `max_bytes`.
 pub fn read(path: &Path, max_bytes: usize) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
-    let action = || "read it";
+    let action = || "read the file";
     let source: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path).or_cannot(action)?) };
     source.take(max_bytes as u64 + 1).read_to_end(&mut bytes).or_cannot(action)?;
@@ -68,7 +68,7 @@ pub fn read(path: &Path, max_bytes: usize) -> Result<Vec<u8>, Failure> {
         format!("{} kB", max_bytes >> 10)
     };
     if bytes.len() > max_bytes {
-        Err(Failure::new(Kind::Input, format!("it is larger than the limit of {limit}")))
+        Err(Failure::new(Kind::Input, format!("the file is larger than the limit of {limit}")))
     } else {
         Ok(bytes)
     }
@@ -102,12 +102,13 @@ pub fn save_for_job(text: Option<&str>, folder: &Path) -> Result<PathBuf, Failur
             if io::stdin().is_terminal() {
                 output::message(
                     PROGRAM_NAME,
-                    "reading the job's input from the terminal; end it with Ctrl-D",
+                    "reading the job's input from the terminal; press Ctrl-D to finish",
                 );
             } else if !has_input_within(1) {
                 output::message(
                     PROGRAM_NAME,
-                    "waiting for the job's input; it is queued when that has ended",
+                    "reading the job's input from standard input; the job will be submitted when the input \
+                     ends",
                 );
             }
             Box::new(io::stdin())
@@ -122,7 +123,7 @@ pub fn save_for_job(text: Option<&str>, folder: &Path) -> Result<PathBuf, Failur
             Kind::Input,
             format!("the input is larger than the limit of {}", size(MAX_JOB_INPUT_BYTES)),
         )
-        .hint("save it in a file, and give your program that file's name"),
+        .hint("save the input in a file, and pass the file's name to your program"),
         Err(failure) => failure,
     };
     let _ = fs::remove_file(&path);

@@ -95,8 +95,12 @@ pub fn confirm(yes: bool, question: &str) -> Result<(), Failure> {
         return Ok(());
     }
     if !io::stdin().is_terminal() {
-        return Err(Failure::new(Kind::Input, "nothing was changed, since there is no terminal to ask on")
-            .hint("add --yes"));
+        return Err(Failure::new(
+            Kind::Input,
+            "nothing was changed, because this command needs your confirmation and is not running in a \
+             terminal",
+        )
+        .hint("add --yes to confirm"));
     }
     to_stderr(format!("{} [y/N] ", printable(question)));
     let answer = io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();

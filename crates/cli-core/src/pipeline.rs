@@ -15,16 +15,16 @@ const NOTIFIED_EVENTS: [&str; 3] = ["END", "FAIL", "INVALID_DEPEND"];
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Pipelines")]
 pub struct PipelineFlags {
-    /// Start only when these jobs have succeeded; @ is your latest job
+    /// Start only after these jobs have succeeded, such as 12,13. Write @ for your latest job
     #[arg(long, value_name = "JOB", value_parser = job_list)]
     after: Vec<JobList>,
-    /// Start only when these jobs have ended, in any way
+    /// Start only after these jobs have ended, whether or not they succeeded
     #[arg(long, value_name = "JOB", value_parser = job_list)]
     after_any: Vec<JobList>,
-    /// Start no earlier than this, such as 22:00, "tomorrow 9:00" or "in 2h"
+    /// Do not start before this time, such as 22:00, "tomorrow 9:00" or "in 2h"
     #[arg(long, value_name = "TIME")]
     begin: Option<String>,
-    /// Send you a notice when the job has ended
+    /// Notify you when the job ends
     #[arg(long)]
     notify: bool,
 }
@@ -69,7 +69,10 @@ impl PipelineFlags {
             conditions.extend(lineage.conditions_of_success(&tasks));
             warnings.extend(first_failure(&lineage, &tasks).map(|failed| {
                 let label = failed.label();
-                format!("job {label} did not succeed, so this job waits until `rota retry {label}` does")
+                format!(
+                    "job {label} did not succeed, so this job will wait until you run `rota retry {label}` \
+                     and the retry succeeds"
+                )
             }));
         }
         for job in self.after_any.iter().flat_map(|list| &list.0) {
@@ -112,8 +115,8 @@ fn parse_begin(text: &str, cluster: &ClusterStatus) -> Result<Time, Failure> {
         Err(failure) => slurm_compat::SlurmTimeFormat::from(&wall).parse_future(text).ok_or(failure)?,
     };
     if is_past(time) {
-        let message = format!("{} has passed", wall.format_time(time));
-        return Err(Failure::new(Kind::Input, message).hint("leave it out to start as soon as possible"));
+        let message = format!("{} is in the past", wall.format_time(time));
+        return Err(Failure::new(Kind::Input, message).hint("remove --begin to start as soon as possible"));
     }
     Ok(time)
 }
@@ -135,7 +138,7 @@ pub fn redirect_dependents(client: &mut Client, retry: JobId) -> Result<(), Fail
             None => redirected.push(job.label()),
             Some((_, failure)) => output::warn(
                 PROGRAM_NAME,
-                [format!("job {} does not wait for the retry: {failure}", job.label())],
+                [format!("cannot make job {} wait for the retry: {failure}", job.label())],
             ),
         }
     }

@@ -26,7 +26,7 @@ impl FromStr for TypedJob {
             Some(Ok(reference)) => return Ok(Self { reference, is_latest: true }),
             _ => text.parse::<JobRef>(),
         };
-        let hint = "a job is named by its number, a task of an array like 12_3, and your latest job by @";
+        let hint = "write a job id such as 12, an array task such as 12_3, or @ for your latest job";
         reference.map(Self::from).map_err(|failure| failure.hint(hint))
     }
 }
@@ -58,12 +58,15 @@ impl TypedJob {
 }
 
 fn latest_job(client: &mut Client) -> Result<JobId, Failure> {
-    let none = || Failure::new(Kind::NoSuchJob, "you have no jobs").hint("name someone else's by its number");
+    let none = || {
+        Failure::new(Kind::NoSuchJob, "you have no jobs")
+            .hint("to choose another user's job, give its job id")
+    };
     client.latest_job()?.ok_or_else(none)
 }
 
 pub fn no_such_job(job: &JobRef) -> Failure {
-    Failure::new(Kind::NoSuchJob, format!("there is no job {job}")).hint("`rota jobs` lists yours")
+    Failure::new(Kind::NoSuchJob, format!("there is no job {job}")).hint("run `rota jobs` to list your jobs")
 }
 
 /// Returns the failure for a job that was not found, with the reason if the site deletes or hides old jobs.
@@ -108,7 +111,7 @@ pub fn pick_record<T: Ord>(
     if tasks > view.job.count() {
         output::message(
             PROGRAM_NAME,
-            format_args!("job {job} has {}, and this is about {}", count(tasks, "task"), view.job.label()),
+            format_args!("job {job} has {}; showing task {}", count(tasks, "task"), view.job.label()),
         );
     }
     Ok(view)

@@ -11,39 +11,48 @@ use slurm_compat::values::gres;
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Resources")]
 pub struct Resources {
-    /// How many GPUs, and of which types: 2, a100:2, or a100,h100:2 for either
+    /// The number of GPUs, with an optional type: 2, a100:2, or a100,h100:2 for either type
     #[arg(long, short = 'g', value_name = "[TYPE:]N", value_parser = gpus)]
     pub gpus: Option<Gpus>,
-    /// Take only cards with at least this much memory, such as 40G
+    /// Use only GPUs that have at least this much memory, such as 40G
     #[arg(long, alias = "gpu-mem", value_name = "SIZE", value_parser = memory)]
     pub gpu_memory: Option<Memory>,
-    /// Only this much of one card, such as 10G, which other jobs share
+    /// Share one GPU with other jobs, and use only this much of its memory, such as 10G
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     pub gpu_share: Option<Memory>,
-    /// How many CPUs [default: the GPUs' share of them, or 1]
+    /// The number of CPUs, such as 8 [default: in proportion to the GPUs, or 1 without GPUs]
     #[arg(long, short = 'c', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub cpus: Option<u32>,
-    /// How much main memory, such as 32G [default: the GPUs' or CPUs' share]
+    /// The amount of main memory (RAM), such as 32G [default: in proportion to the GPUs or CPUs]
     #[arg(long, alias = "memory", value_name = "SIZE", value_parser = memory)]
     pub mem: Option<Memory>,
-    /// The time limit, such as 30m, 4h or 2d [default: the partition's]
+    /// The job's time limit, such as 30m, 4h or 2d [default: set by the partition]
     #[arg(long, short = 't', value_parser = time)]
     pub time: Option<Span>,
-    #[arg(long, short = 'p', help = "The partition to queue in")]
+    #[arg(
+        long,
+        short = 'p',
+        help = "The partition (queue) to submit the job to [default: the site's default partition]"
+    )]
     pub partition: Option<String>,
-    #[arg(long, short = 'A', help = "The account to charge")]
+    #[arg(
+        long,
+        short = 'A',
+        help = "The account (group) to charge for the job [default: your first account]"
+    )]
     pub account: Option<String>,
-    /// One of the site's, or spare: it may then borrow an idle booked GPU, and is requeued when the holder
-    /// wants it
+    /// The quality of service (QOS): one that this site defines, or spare. A spare job may borrow an idle
+    /// booked GPU, and goes back to the queue when the booking's owner takes the GPU back
     #[arg(long, short = 'q', value_name = "NAME")]
     pub qos: Option<String>,
-    /// Run on this machine [default: any, or the one that you have booked]
+    /// Run on the machine with this name [default: any machine, or the machine that you have booked]
     #[arg(long, short = 'w', value_name = "NAME")]
     pub node: Option<String>,
-    /// On Slurm: how many machines, each with these resources. Start your program on them with srun
+    /// The number of machines, only on Slurm. Each machine gets the resources that you request. Use srun to
+    /// start your program on all the machines
     #[arg(long, short = 'N', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub nodes: Option<u32>,
-    /// Run only in your booking of this name or number
+    /// Run only inside your booking with this name or id
     #[arg(long, alias = "booking", value_name = "NAME")]
     pub reservation: Option<String>,
 }
@@ -65,7 +74,7 @@ pub fn gpus(text: &str) -> Result<Gpus, Failure> {
 fn memory(text: &str) -> Result<Memory, Failure> {
     const MAX_DOUBTFUL: u64 = 512;
     match text.trim().parse::<u64>() {
-        Ok(number @ 1..=MAX_DOUBTFUL) => Err(Failure::new(Kind::Input, "it needs a unit")
+        Ok(number @ 1..=MAX_DOUBTFUL) => Err(Failure::new(Kind::Input, "the size needs a unit")
             .hint(format!("write {number}G for gigabytes, or {number}M for megabytes"))),
         _ => text.parse(),
     }

@@ -41,12 +41,15 @@ pub fn read(job: &Job) -> Result<Option<JobResult>, Failure> {
 /// plain JSON does not have.
 fn parse(bytes: &[u8]) -> Result<JobResult, Failure> {
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(Failure::new(Kind::Input, format!("it is larger than the limit of {}", size(MAX_BYTES))));
+        return Err(Failure::new(
+            Kind::Input,
+            format!("the file is larger than the limit of {}", size(MAX_BYTES)),
+        ));
     }
     let text = textfile::encoding::read_text(bytes)?;
     json5::from_str::<Fields>(&text).map(|fields| fields.0).map_err(|error| {
-        Failure::new(Kind::Input, format!("it is not one JSON object: {error}"))
-            .hint("write it like {\"loss\": 0.25}")
+        Failure::new(Kind::Input, format!("the file must contain exactly one JSON object: {error}"))
+            .hint("write the result like {\"loss\": 0.25}")
     })
 }
 
@@ -79,7 +82,7 @@ struct ValueReader {
 impl ValueReader {
     fn inner<E: de::Error>(self) -> Result<Self, E> {
         if self.depth == MAX_DEPTH {
-            return Err(E::custom(format_args!("it has more than {MAX_DEPTH} levels")));
+            return Err(E::custom(format_args!("the JSON is nested more than {MAX_DEPTH} levels deep")));
         }
         Ok(Self { depth: self.depth + 1 })
     }

@@ -16,16 +16,20 @@ use crate::{PROGRAM_NAME, output, real_slurm};
 /// Returns the spec and the program with which the job can be submitted again.
 pub fn recover(job: &Job) -> Result<(JobSpec, Program), Failure> {
     let label = job.label();
-    let by_hand = "submit it again with sbatch";
+    let by_hand = "submit the job again with sbatch";
     let script = script(job)?.ok_or_else(|| {
         Failure::new(
             Kind::Input,
-            format!("job {label} came from Slurm's own sbatch, and Slurm no longer has its script"),
+            format!(
+                "job {label} was submitted with Slurm's own sbatch, and Slurm no longer has the job's script"
+            ),
         )
-        .hint(format!("{by_hand}. Slurm keeps scripts with AccountingStoreFlags=job_script"))
+        .hint(format!(
+            "{by_hand}. Slurm keeps scripts only if slurm.conf has AccountingStoreFlags=job_script"
+        ))
     })?;
     let unreadable = |_| {
-        Failure::new(Kind::Input, format!("cannot tell with which options job {label} was submitted"))
+        Failure::new(Kind::Input, format!("cannot find out which options job {label} was submitted with"))
             .hint(by_hand)
     };
     let mut file = ScriptFile { script: Script::parse(&script)?, path: None };
@@ -47,7 +51,10 @@ pub fn recover(job: &Job) -> Result<(JobSpec, Program), Failure> {
     if arguments.len() > 1 {
         let words = join(arguments.iter().map(|word| format!("'{}'", excerpt(word))), " ");
         let number = count(arguments.len(), "argument");
-        output::warn(PROGRAM_NAME, [format!("Slurm keeps no quotes, so the script gets {number}: {words}")]);
+        output::warn(
+            PROGRAM_NAME,
+            [format!("Slurm does not record quotes, so the script will get {number}: {words}")],
+        );
     }
 
     let arguments = arguments.iter().map(|word| Bytes::from(word.as_str())).collect();
@@ -75,8 +82,14 @@ fn add_typed_options(
     job_options: &mut JobOptions,
 ) -> Result<Vec<String>, Failure> {
     let unreadable = || {
-        Failure::new(Kind::Input, format!("cannot tell with which options job {} was submitted", job.label()))
-            .hint("Slurm keeps no quotes, and one of them may have had a space; submit it again with sbatch")
+        Failure::new(
+            Kind::Input,
+            format!("cannot find out which options job {} was submitted with", job.label()),
+        )
+        .hint(
+            "Slurm does not record quotes, and an option may have contained a space; submit the job again \
+             with sbatch",
+        )
     };
     // What follows `--wrap` may be the wrapped command's own flags, and must not be read as options.
     let wrap_at = typed.iter().position(|word| word.starts_with("--wr"));
@@ -142,9 +155,12 @@ fn ask(name: &str, arguments: &[&str]) -> Result<Option<Vec<u8>>, Failure> {
     let path = real_slurm::find(name).ok_or_else(|| {
         Failure::new(
             Kind::Unsupported,
-            format!("the job came from Slurm's own sbatch, and there is no {name} here"),
+            format!(
+                "the job was submitted with Slurm's own sbatch, and Slurm's {name} is not installed on this \
+                 machine"
+            ),
         )
-        .hint("retry it on a machine that has Slurm's commands")
+        .hint("retry the job on a machine that has Slurm's commands")
     })?;
     let output = Command::new(path)
         .args(arguments)

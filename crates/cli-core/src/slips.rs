@@ -15,16 +15,16 @@ const RESOURCE_FLAGS: [&str; 7] =
 const SLURM_OPTIONS: [(&[&str], &str); 16] = [
     (&["--gres", "--gpus-per-node", "--gpus-per-task", "-G"], "--gpus 1, or --gpus a100:2"),
     (&["--job-name"], "--name NAME"),
-    (&["--cpus-per-task", "--cpus-per-gpu", "--mincpus"], "--cpus 8, which counts for the whole job"),
-    (&["--mem-per-cpu", "--mem-per-gpu"], "--mem 32G, which counts for the whole job"),
-    (&["--dependency"], "--after JOB to wait for its success, or --after-any JOB to wait for its end"),
+    (&["--cpus-per-task", "--cpus-per-gpu", "--mincpus"], "--cpus 8, which is the total for the whole job"),
+    (&["--mem-per-cpu", "--mem-per-gpu"], "--mem 32G, which is the total for the whole job"),
+    (&["--dependency"], "--after JOB to wait until JOB succeeds, or --after-any JOB to wait until JOB ends"),
     (&["--mail-type", "--mail-user"], "--notify"),
-    (&["--export"], "--env NAME=VALUE; your other variables are passed on anyway"),
+    (&["--export"], "--env NAME=VALUE; the job also gets your other environment variables by default"),
     (&["--nodelist"], "--node NAME"),
     (&["--constraint", "-C"], "--gpus TYPE:1 or --gpu-memory 40G, or an #SBATCH line in a script"),
-    (&["--error"], "--output FILE, which gets both streams"),
-    (&["--input"], "--stdin, and send the file to the command with <"),
-    (&["--chdir", "-D"], "`cd` before the command"),
+    (&["--error"], "--output FILE; the file gets both standard output and standard error"),
+    (&["--input"], "--stdin, and add < FILE at the end of the command"),
+    (&["--chdir", "-D"], "`cd FOLDER` before you run the command"),
     (&["--wrap"], "-- bash -c 'COMMANDS'"),
     (&["--test-only"], "--dry-run"),
     (&["--pty"], "`rota shell`"),
@@ -38,7 +38,10 @@ const SLURM_OPTIONS: [(&[&str], &str); 16] = [
 pub fn slurm_option(typed: &str) -> Option<Failure> {
     let name = typed.split('=').next()?;
     let (_, advice) = SLURM_OPTIONS.iter().find(|(names, _)| names.contains(&name))?;
-    Some(slip(format!("{name} is an option of sbatch and srun"), format!("here, use {advice}")))
+    Some(slip(
+        format!("{name} is an option of sbatch and srun, not of this command"),
+        format!("instead, use {advice}"),
+    ))
 }
 
 fn slip(message: String, hint: String) -> Failure {
@@ -64,13 +67,15 @@ pub fn check_program(command: &[Bytes], variables: &Environment) -> Result<(), F
             _ => "bash",
         };
         let file = command_line([program]);
-        let hint = format!("type: rota run -- {interpreter} {file}{rest}\nor first: chmod +x {file}");
+        let hint = format!(
+            "run: rota run -- {interpreter} {file}{rest}\nor make the file executable first: chmod +x {file}"
+        );
         return Err(slip(format!("{shown} is not executable"), hint));
     }
     if let Some((variable, _)) = name.split_once('=').filter(|(variable, _)| is_variable_name(variable)) {
-        let hint = format!("type: rota run --env {variable}=VALUE -- COMMAND");
+        let hint = format!("run: rota run --env {variable}=VALUE -- COMMAND");
         return Err(slip(
-            format!("only a shell can set {variable} before a command, and the job has none"),
+            format!("cannot set {variable} in front of the command, because the job does not run in a shell"),
             hint,
         ));
     }
@@ -78,12 +83,15 @@ pub fn check_program(command: &[Bytes], variables: &Environment) -> Result<(), F
         name.split_once(':').filter(|(kind, _)| ["afterok", "afterany"].contains(kind))
     {
         let flag = if kind == "afterok" { "--after" } else { "--after-any" };
-        let hint = format!("-d means --detach here; type {flag} {}", excerpt(&jobs.replace(':', ",")));
-        return Err(slip(format!("{shown} is a dependency of sbatch, and no command"), hint));
+        let hint = format!(
+            "in this command, -d means --detach; to wait for another job, use {flag} {}",
+            excerpt(&jobs.replace(':', ","))
+        );
+        return Err(slip(format!("{shown} is a dependency as sbatch writes it, not a command"), hint));
     }
     if name.contains([' ', '\n', ';', '&', '|', '<', '>']) {
-        let hint = format!("type: rota run -- bash -c {}", quote(&name));
-        return Err(slip(format!("'{shown}' is a line for a shell, and no program"), hint));
+        let hint = format!("run: rota run -- bash -c {}", quote(&name));
+        return Err(slip(format!("'{shown}' is a shell command line, not the name of a program"), hint));
     }
     Ok(())
 }
@@ -107,8 +115,8 @@ pub fn check_late_flags(before: &[Bytes], command: &[Bytes]) -> Result<(), Failu
     };
     let program = command_line(command.first());
     let hint = format!(
-        "for the job, type: rota run {flag} ... -- {program} ...\n\
-         for your program, type: rota run -- {program} ... {flag} ..."
+        "if the option is for the job, run: rota run {flag} ... -- {program} ...\n\
+         if the option is for your program, run: rota run -- {program} ... {flag} ..."
     );
     Err(slip(
         format!("{flag} comes after the command, so it would go to your program and not to the job"),
@@ -119,8 +127,11 @@ pub fn check_late_flags(before: &[Bytes], command: &[Bytes]) -> Result<(), Failu
 /// Returns a warning if the command has `--gpus`, for a job that has no GPU.
 pub fn gpus_for_program(command: &[Bytes]) -> Option<String> {
     let has_flag = command.iter().any(|word| flag_name(word) == b"--gpus");
-    has_flag
-        .then(|| "--gpus goes to your program, and the job has no GPU; put --gpus before the --, too".into())
+    has_flag.then(|| {
+        "--gpus is passed to your program, and the job has no GPU; to request GPUs for the job, also put \
+         --gpus before the --"
+            .into()
+    })
 }
 
 fn flag_name(word: &Bytes) -> &[u8] {

@@ -47,7 +47,10 @@ impl ScriptFile {
                 }),
             None => {
                 if io::stdin().is_terminal() {
-                    output::message(program_name, "reading the script from the terminal; end it with Ctrl-D");
+                    output::message(
+                        program_name,
+                        "reading the script from the terminal; press Ctrl-D to finish",
+                    );
                 }
                 io::stdin()
                     .take(max_bytes)

@@ -33,7 +33,7 @@ pub fn read_rows<'a>(
     let mut unreadable = Vec::new();
     let mut rows = Vec::new();
     for (index, view) in latest {
-        progress.update(|| format!("read the results of {} of {} tasks", rows.len(), latest.len()));
+        progress.update(|| format!("reading results: {} of {} tasks done", rows.len(), latest.len()));
         let job = &view.job;
         let index = index.unwrap_or_default();
         // A task that is still running may be in the middle of writing its result.
@@ -52,7 +52,7 @@ pub fn read_rows<'a>(
     if let Some(first) = unreadable.first() {
         output::warn(
             PROGRAM_NAME,
-            [format!("{} can't be read, such as {first}", count(unreadable.len(), "result"))],
+            [format!("cannot read {}; the first error is: {first}", count(unreadable.len(), "result"))],
         );
     }
     rows

@@ -9,7 +9,7 @@ use model::{AppRules, Failure, Kind, OrFail};
 use serde::{Deserialize, Serialize};
 use user_env::user_file::UserFile;
 
-const FORMAT_HINT: &str = "docs/users/apps.md shows how a definition is written";
+const FORMAT_HINT: &str = "see docs/users/apps.md for how to write an app's definition";
 
 macro_rules! built_in {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../apps/", $name, ".toml")))),*] };
@@ -60,19 +60,19 @@ impl Definition {
     fn problem(&self) -> Option<&'static str> {
         let is_path = |text: &String| text.chars().all(|c| c.is_ascii_graphic());
         if self.program.is_empty() {
-            Some("it names no program")
+            Some("the definition does not name a program to run")
         } else if self.needs_port() == self.mentions("{socket}") {
-            Some("it must tell the program either {socket} or {port}")
+            Some("the definition must pass either {socket} or {port} to the program, but not both")
         } else if self.arguments.iter().any(|argument| argument.contains("{secret}")) {
-            Some("{secret} can't be among the arguments, which everyone can see")
+            Some("{secret} is not allowed in the arguments, because every user can see a program's arguments")
         } else if self
             .files
             .keys()
             .any(|name| Path::new(name).file_name().is_none_or(|own| own != name.as_str()))
         {
-            Some("the names under [files] can have no folder")
+            Some("the names under [files] must be plain file names, without a folder")
         } else if ![&self.page, &self.probe].into_iter().chain(&self.activity).all(is_path) {
-            Some("page, probe and activity are written as in a link, without spaces")
+            Some("the values of page, probe and activity must be written as in a URL, without spaces")
         } else {
             None
         }

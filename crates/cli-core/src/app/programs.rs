@@ -24,9 +24,9 @@ pub fn find_or_install(
     if let Some(found) = find_on_path(&app.program, environment, elsewhere) {
         return Ok(found);
     }
-    let hint = "install it, or ask an administrator to name its folder in path under [apps]";
+    let hint = "install the program, or ask an administrator to add its folder to `path` under [apps]";
     let venv = if app.pip.is_empty() { None } else { folders::data().map(|data| data.join("venv")) };
-    let missing = format!("there is no {} on your PATH, and the site has none", app.program);
+    let missing = format!("cannot find {} on your PATH or in the site's folders for apps", app.program);
     let venv = venv.ok_or_else(|| Failure::new(Kind::Input, missing).hint(hint))?;
     install(app, environment, &venv).map_err(|failure| failure.hint(hint))?;
     Ok(venv.join("bin").join(&app.program))
@@ -55,15 +55,18 @@ pub fn find_in_container(
         .stdin(Stdio::null())
         .stderr(Stdio::inherit())
         .output()
-        .or_cannot(|| "look in the container")?;
+        .or_cannot(|| "look for the program in the container")?;
     let stdout = String::from_utf8_lossy(&found.stdout);
     let path = if found.status.success() { stdout.lines().last().map(PathBuf::from) } else { None };
     path.ok_or_else(|| {
         Failure::new(
             Kind::Input,
-            format!("there is no {} in {}, and none could be installed", app.program, container.name),
+            format!(
+                "cannot find {} in the container {}, and cannot install it there",
+                app.program, container.name
+            ),
         )
-        .hint("install it there, or choose an image that has it")
+        .hint("install the program in the container, or choose an image that contains it")
     })
 }
 
@@ -81,7 +84,11 @@ fn install(app: &Definition, environment: &Environment, venv: &Path) -> Result<(
     }
     output::message(
         "rota",
-        format_args!("there is no {}, so it is installed once, in {}", app.program, venv.display()),
+        format_args!(
+            "{} is not installed; installing it in {} (only the first time)",
+            app.program,
+            venv.display()
+        ),
     );
     let run = |command: &mut Command| {
         let status = command
@@ -91,15 +98,16 @@ fn install(app: &Definition, environment: &Environment, venv: &Path) -> Result<(
             .status()
             .or_cannot(action)?;
         if !status.success() {
-            return Err(Failure::new(Kind::System, format!("cannot {}; the cause is above", action())));
+            return Err(Failure::new(Kind::System, format!("cannot {}; see the error above", action())));
         }
         Ok(())
     };
     // The Python that the venv was made from may be gone, or making the venv may have been interrupted.
     if !(python.exists() && venv.join("bin/pip").exists()) {
         let base = find_on_path("python3", environment, []);
-        let base = base
-            .ok_or_else(|| Failure::new(Kind::System, format!("cannot {}: there is no python3", action())))?;
+        let base = base.ok_or_else(|| {
+            Failure::new(Kind::System, format!("cannot {}: python3 is not on your PATH", action()))
+        })?;
         run(Command::new(base).args(["-m", "venv", "--clear"]).arg(venv))?;
     }
     run(Command::new(python)

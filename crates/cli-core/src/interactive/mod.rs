@@ -62,7 +62,7 @@ impl AttachedJob {
         match view.map(|view| &view.job) {
             Some(found) if let Some(pause) = found.pause().filter(|pause| pause.stops_clock()) => {
                 let message = format!("job {job} {}", pause.describe(&crate::output::clock()));
-                Err(Failure::new(Kind::AlreadySuspended, message).hint("try again when it runs"))
+                Err(Failure::new(Kind::AlreadySuspended, message).hint("try again when the job is running"))
             }
             Some(found) if found.is_running() => {
                 let id = found.id;
@@ -79,7 +79,7 @@ impl AttachedJob {
             }
             Some(_) => Err(Failure::new(Kind::NotRunning, format!("job {job} has not started"))),
             None => Err(Failure::new(Kind::Input, format!("Slurm job {job} has expired"))
-                .hint("outside that job, unset SLURM_JOB_ID to get a new one")),
+                .hint("to start a new job instead, run `unset SLURM_JOB_ID` and try again")),
         }
     }
 
@@ -158,7 +158,7 @@ pub fn await_start(
             let reason = latest.and_then(|view| view.reason).map(|reason| reason.to_string());
             return Err(Failure::new(
                 Kind::Busy,
-                format!("the job had to wait: {}", reason.unwrap_or_default()),
+                format!("the job could not start in time: {}", reason.unwrap_or_default()),
             )
             .into());
         }

@@ -177,7 +177,7 @@ impl PmiServer {
                 String::new()
             }
             "abort" => return None,
-            _ => return Some("rc=1;errmsg=srun does not offer this;".into()),
+            _ => return Some("rc=1;errmsg=srun does not support this request;".into()),
         };
         Some(format!("rc=0;{fields}"))
     }

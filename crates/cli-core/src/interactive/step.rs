@@ -175,8 +175,8 @@ impl AttachedJob {
                 Event::Message(_) | Event::Signal(libc::SIGWINCH | libc::SIGUSR1 | libc::SIGUSR2) => {}
                 Event::Signal(signal) => return Ok(Err(signal)),
                 Event::Deadline => {
-                    return Err(Failure::new(Kind::Busy, "other steps have the job's CPUs or GPUs")
-                        .hint("use --overlap to share them"));
+                    return Err(Failure::new(Kind::Busy, "other steps are using the job's CPUs or GPUs")
+                        .hint("add --overlap to share the CPUs and GPUs with the other steps"));
                 }
             }
         }
@@ -298,7 +298,7 @@ impl RunningStep<'_> {
 
     /// Takes the descriptors of one task. After the last task, it starts the threads that carry the streams.
     fn connect(&mut self, attached: &mut AttachedJob, task: u32) -> Result<(), Failure> {
-        let action = || "connect to the step's streams";
+        let action = || "connect to the step's input and output";
         for end in self.ends.get_mut(task as usize).map(std::mem::take).unwrap_or_default() {
             let from = File::from(attached.attachment.take_descriptor()?);
             match end {
@@ -306,9 +306,10 @@ impl RunningStep<'_> {
                 StreamEnd::Output { to, label, is_error } => {
                     self.flows.push(OutputStream::new(Source { rank: task, is_error }, from, to, label))
                 }
-                StreamEnd::Pmi => {
-                    self.pmi.serve(task, OwnedFd::from(from).into()).or_cannot(|| "serve PMI")?
-                }
+                StreamEnd::Pmi => self
+                    .pmi
+                    .serve(task, OwnedFd::from(from).into())
+                    .or_cannot(|| "start the PMI server for MPI")?,
                 StreamEnd::Terminal => {
                     let to = std::io::stdout().as_fd().try_clone_to_owned().or_cannot(action)?.into();
                     self.terminal = Some(Terminal::take_over(from.try_clone().or_cannot(action)?.into()));

@@ -132,7 +132,7 @@ fn carry_until_over(
             true
         });
         if !has_warned && let Some(error) = flows.iter().find_map(|flow| flow.to.error.as_ref()) {
-            output::warn(program_name, [format!("{error}; the step goes on")]);
+            output::warn(program_name, [format!("{error}; the step keeps running")]);
             has_warned = true;
         }
     }
@@ -155,8 +155,9 @@ fn flush_held_output(flows: &mut Vec<OutputStream>, program_name: &str) -> bool 
     if missing > 0
         && let Some(error) = flows.iter().find_map(|flow| flow.to.error.as_ref())
     {
-        let failure = Failure::new(Kind::System, format!("{error}; {} of it is lost", size(missing as u64)))
-            .hint("make room there, or send the output elsewhere");
+        let failure =
+            Failure::new(Kind::System, format!("{error}; {} of output was lost", size(missing as u64)))
+                .hint("free some space on that disk, or send the output somewhere else");
         output::failure(program_name, &failure);
     }
     missing == 0

@@ -19,8 +19,8 @@ pub const FAILED: i32 = libc::SIGWINCH;
 /// Returns Slurm's `srun` with no options, and without the variables of any job that this process is in.
 pub fn bare_srun() -> Result<Command, Failure> {
     let missing = || {
-        Failure::new(Kind::Unsupported, "this machine lacks Slurm's srun")
-            .hint("type it on one of Slurm's machines")
+        Failure::new(Kind::Unsupported, "Slurm's srun is not installed on this machine")
+            .hint("run this command on a machine that has Slurm's commands")
     };
     let mut srun = Command::new(crate::real_slurm::find("srun").ok_or_else(missing)?);
     for (name, _) in

@@ -144,7 +144,7 @@ pub struct ViewOptions {
 pub fn attach(job: &Job, step: &Step, options: ViewOptions) -> Result<u8, Failure> {
     let name = format!("step {}.{}", job.label(), step.id);
     if ![job.owner.uid, Uid::ROOT].contains(&socket::own_uid()) {
-        return Err(Failure::new(Kind::Denied, format!("{name} is {}'s", job.owner.name)));
+        return Err(Failure::new(Kind::Denied, format!("{name} belongs to {}", job.owner.name)));
     }
     let connect = || {
         let stream = UnixStream::connect_addr(&address(job, step)?)?;
@@ -156,7 +156,7 @@ pub fn attach(job: &Job, step: &Step, options: ViewOptions) -> Result<u8, Failur
         thread::Builder::new().spawn(move || send_input(to_step, options.input_to))?;
         Ok::<_, io::Error>(MessageStream::new(stream))
     };
-    let mut updates = connect().or_cannot(|| format!("reach the srun of {name}"))?;
+    let mut updates = connect().or_cannot(|| format!("connect to the srun process of {name}"))?;
     let mut unfinished = HashMap::<Source, Vec<u8>>::new();
     let print = |source: Source, bytes: &mut Vec<u8>, is_last: bool| {
         let width = step.tasks.saturating_sub(1).to_string().len();
@@ -182,9 +182,11 @@ pub fn attach(job: &Job, step: &Step, options: ViewOptions) -> Result<u8, Failur
             }
             Err(_) => {
                 let message = format!(
-                    "{name} is no longer shown: its srun has gone, or it writes faster than this is read"
+                    "stopped showing {name}: its srun process has ended, or the step prints output too fast"
                 );
-                return Err(Failure::new(Kind::System, message).hint("attach again, or read the job's log"));
+                return Err(
+                    Failure::new(Kind::System, message).hint("run sattach again, or read the job's log")
+                );
             }
         }
     }

@@ -98,7 +98,7 @@ fn read(path: &Path) -> Result<Option<ProjectDefaults>, Failure> {
     else {
         output::warn(
             PROGRAM_NAME,
-            [format!("{} is ignored, since it is not yours alone to change", path.display())],
+            [format!("ignoring {}, because you do not own it or other users can change it", path.display())],
         );
         return Ok(None);
     };
@@ -111,7 +111,7 @@ fn read(path: &Path) -> Result<Option<ProjectDefaults>, Failure> {
                 "env" => defaults.variables = variables(&value)?,
                 "resume" => defaults.run.resume = resume(&value)?,
                 "snapshot" => {
-                    let refusal = Failure::new(Kind::Input, "cannot use this as snapshot");
+                    let refusal = Failure::new(Kind::Input, "invalid value for snapshot");
                     defaults.run.snapshot =
                         value.as_bool().ok_or(refusal.hint("write true or false, without quotes"))?;
                 }
@@ -130,7 +130,10 @@ fn read(path: &Path) -> Result<Option<ProjectDefaults>, Failure> {
     words.extend(defaults.run.snapshot.then(|| "--snapshot".into()));
     words.extend(defaults.run.resume.map(|resume| format!("--resume={}", resume.max_restarts)));
     if !words.is_empty() {
-        output::message(PROGRAM_NAME, format_args!("defaults from {}: {}", path.display(), words.join(" ")));
+        output::message(
+            PROGRAM_NAME,
+            format_args!("using defaults from {}: {}", path.display(), words.join(" ")),
+        );
     }
     Ok(Some(defaults))
 }
@@ -162,8 +165,8 @@ fn flags(key: &str, value: &Value, file: &Path) -> Result<Vec<String>, Failure> 
             Ok(file.with_file_name(text).components().collect::<PathBuf>().display().to_string())
         }
         Value::String(text) => Ok(text.clone()),
-        _ => Err(Failure::new(Kind::Input, format!("cannot use this as {key}"))
-            .hint("write it as the flag takes it, in quotes")),
+        _ => Err(Failure::new(Kind::Input, format!("invalid value for {key}"))
+            .hint("write the value as you would on the command line, and put it in quotes")),
     };
     let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     values.iter().map(|value| Ok(format!("--{}={}", key.replace('_', "-"), text(value)?))).collect()
@@ -174,7 +177,9 @@ fn variables(value: &Value) -> Result<Environment, Failure> {
     let refusal = |message: String| {
         Failure::new(Kind::Input, message).hint("write lines like NAME = \"value\" below [env]")
     };
-    let table = value.as_table().ok_or_else(|| refusal("env is not a table".into()))?;
+    let table = value
+        .as_table()
+        .ok_or_else(|| refusal("env must be a section that starts with the line [env]".into()))?;
     let variable = |(name, value): (&String, &Value)| {
         let text = match value {
             Value::String(text) => text.clone(),
@@ -187,9 +192,12 @@ fn variables(value: &Value) -> Result<Environment, Failure> {
         if KEYS.contains(&name.as_str()) {
             return Err(Failure::new(
                 Kind::Input,
-                format!("{name} is below [env], so it would be a variable"),
+                format!(
+                    "{name} is below the line [env], so it would set an environment variable and not an \
+                     option"
+                ),
             )
-            .hint("move it above the line [env]"));
+            .hint("move this line above the line [env]"));
         }
         super::variable(&format!("{name}={text}"))
     };
@@ -203,7 +211,7 @@ fn resume(value: &Value) -> Result<Option<Resume>, Failure> {
         Value::Integer(number) if let Ok(max_restarts) = u32::try_from(*number) => {
             Ok(Some(Resume { max_restarts }))
         }
-        _ => Err(Failure::new(Kind::Input, "cannot use this as resume")
-            .hint("write true, false or the most restarts, without quotes")),
+        _ => Err(Failure::new(Kind::Input, "invalid value for resume")
+            .hint("write true, false or the maximum number of restarts, without quotes")),
     }
 }

@@ -15,13 +15,13 @@ use crate::slips::is_variable_name;
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Software")]
 pub struct EnvironmentFlags {
-    /// Load these modules
+    /// Load these environment modules, such as cuda/12.4. Separate several with commas
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub module: Vec<String>,
-    /// Activate this conda environment
+    /// Activate this conda environment, given by its name or its folder
     #[arg(long, value_name = "NAME")]
     pub conda: Option<String>,
-    /// Activate this venv, by its name or its folder
+    /// Activate this Python virtual environment (venv), given by its name or its folder, such as .venv
     #[arg(long, value_name = "NAME")]
     pub venv: Option<String>,
 }
@@ -44,19 +44,21 @@ pub struct JobFlags {
     pub resources: Resources,
     #[command(flatten)]
     pub environments: EnvironmentFlags,
-    /// Run in this workspace of yours
+    /// Run in this workspace (your own persistent container; see `rota workspace`)
     #[arg(long, value_name = "NAME", help_heading = "Software")]
     pub workspace: Option<String>,
-    /// Run in this OCI image or SIF file
+    /// Run in a container: a Docker (OCI) image such as docker.io/library/python:3.12, or an Apptainer SIF
+    /// file
     #[arg(long, value_name = "IMAGE", conflicts_with = "workspace", help_heading = "Software")]
     pub container: Option<String>,
-    /// Mount these remote stores of yours, each at $MOUNT_NAME
+    /// Mount these remote folders, which you have added with `rota mount add`. In the job, a mount called
+    /// data is at $MOUNT_DATA
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Software")]
     pub mount: Vec<String>,
-    /// Set this variable in the job. Repeat it for more
+    /// Set an environment variable in the job, such as SEED=1. Repeat this option to set several
     #[arg(long, short = 'e', value_name = "NAME=VALUE", value_parser = variable, help_heading = "Software")]
     pub env: Vec<(String, Bytes)>,
-    /// Ignore the project's .rota.toml
+    /// Ignore the default options in the project's .rota.toml file
     #[arg(long, help_heading = "Software")]
     pub no_defaults: bool,
 }
@@ -83,8 +85,11 @@ pub fn variable(text: &str) -> Result<(String, Bytes), Failure> {
         }
         _ => {
             let name = excerpt(text.split('=').next().unwrap_or_default());
-            Err(Failure::new(Kind::Input, format!("'{name}' sets no variable"))
-                .hint("write NAME=VALUE, with only letters, digits and _ in the name"))
+            Err(Failure::new(
+                Kind::Input,
+                format!("'{name}' is not a valid way to set an environment variable"),
+            )
+            .hint("write NAME=VALUE, with only letters, digits and _ in the name"))
         }
     }
 }

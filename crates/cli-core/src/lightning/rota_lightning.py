@@ -107,7 +107,7 @@ def _choose_checkpoint(folder: Path, given: Any) -> Any:
         saved_in = int((folder / "latest").read_text())
     except FileNotFoundError:
         if given is None:
-            print(f"rota: no earlier attempt saved {folder}, so training starts anew", file=sys.stderr)
+            print(f"rota: no earlier attempt saved {folder}, so training starts over", file=sys.stderr)
         return given
     own = folder / f"attempt-{saved_in}.ckpt"
     if given is None or saved_in == _attempt() - 1:

@@ -63,12 +63,12 @@ impl RemoteCall {
         let word = BASE64.encode(serde_json::to_vec(self).or_cannot(|| "encode the command")?);
         if word.len() > MAX_CALL_BYTES {
             return Err(Failure::new(Kind::Input, "the command is longer than the limit of 90 KB")
-                .hint("put it in a script"));
+                .hint("put the command in a script, and run the script"));
         }
         Ok(format!(
-            "sh -c 'PATH=$PATH:$HOME/.local/bin:$HOME/.cargo/bin:/usr/local/bin; \
-             command -v rota >/dev/null || echo \"rota: error: {} has no rota on its PATH\" >&2; \
-             exec rota {ANSWER_VERB} \"$@\"' sh {word}",
+            "sh -c 'PATH=$PATH:$HOME/.local/bin:$HOME/.cargo/bin:/usr/local/bin; command -v rota >/dev/null \
+             || echo \"rota: error: cannot find rota on the PATH of {}\" >&2; exec rota {ANSWER_VERB} \
+             \"$@\"' sh {word}",
             self.host
         ))
     }
@@ -105,13 +105,13 @@ pub unsafe fn remember_caller() {
 pub fn answer(word: &str, rest: &[OsString]) -> Result<u8, Failure> {
     let call = BASE64.decode(word).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let RemoteCall { host, folders, task } = call.ok_or_else(|| {
-        Failure::new(Kind::Unsupported, "the server's rota does not understand this one")
-            .hint("install the same release on both")
+        Failure::new(Kind::Unsupported, "the version of Rota on the host does not understand this command")
+            .hint("install the same version of Rota on your computer and on the host")
     })?;
     let home = std::env::home_dir().ok_or_else(folders::no_home_failure)?;
     let first = home.join(folders.first().map(Bytes::as_os_str).unwrap_or_default());
     if let Task::Rsync { receives: true } = task {
-        std::fs::create_dir_all(&first).or_cannot(|| format!("make {} on {host}", first.display()))?;
+        std::fs::create_dir_all(&first).or_cannot(|| format!("create {} on {host}", first.display()))?;
     }
     let has_folder =
         folders.iter().any(|folder| std::env::set_current_dir(home.join(folder.as_os_str())).is_ok());
@@ -123,7 +123,8 @@ pub fn answer(word: &str, rest: &[OsString]) -> Result<u8, Failure> {
                 output::message(
                     "rota",
                     format_args!(
-                        "{host} has no {}, so this runs in your home there; `rota push` makes it",
+                        "{host} has no folder {}, so this command runs in your home folder there; run `rota \
+                         push` to copy your project to {host}",
                         first.display()
                     ),
                 );
@@ -134,8 +135,10 @@ pub fn answer(word: &str, rest: &[OsString]) -> Result<u8, Failure> {
         Task::Wait => {
             std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).map(|_| 0).or_cannot(|| "wait")
         }
-        _ if !has_folder => Err(Failure::new(Kind::Input, format!("{host} has no {}", first.display()))
-            .hint("`rota push` makes it")),
+        _ if !has_folder => {
+            Err(Failure::new(Kind::Input, format!("{host} has no folder {}", first.display()))
+                .hint("run `rota push` to copy your project there"))
+        }
         Task::Rsync { receives } => Err(Command::new("rsync")
             .args(rest.iter().take(1))
             .args(receives.then(|| copy::backup_options(&first)).transpose()?.into_iter().flatten())

@@ -42,7 +42,7 @@ pub fn run_elsewhere(
         }
         let unknown = || {
             Failure::new(Kind::Input, format!("No cluster '{host}' known"))
-                .hint("another cluster is reached with ssh, by that name")
+                .hint("Rota connects to another cluster with ssh, so check that ssh can log in to that name")
         };
         let status = match (is_here, remote::called_as()) {
             (true, _) => {

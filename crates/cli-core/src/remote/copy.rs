@@ -84,8 +84,11 @@ pub fn copy(host: &Host, direction: Direction, paths: &[PathBuf], force: bool) -
     let root = project::root(&here);
     let there = remote_path(root);
     if paths.is_empty() && there.as_os_str().is_empty() {
-        return Err(Failure::new(Kind::Input, format!("that would copy all of {}", root.display()))
-            .hint("go to a project's folder, or name what to copy"));
+        return Err(Failure::new(
+            Kind::Input,
+            format!("you are not in a project's folder, so this would copy all of {}", root.display()),
+        )
+        .hint("go to your project's folder, or name the files to copy"));
     }
     let call = |task| RemoteCall::new(host, vec![there.clone().into_os_string().into()], task);
     let list = match (paths, direction) {
@@ -106,7 +109,10 @@ pub fn copy(host: &Host, direction: Direction, paths: &[PathBuf], force: bool) -
     };
 
     if list.is_empty() {
-        output::warn("rota", ["the project has no file that git would not ignore"]);
+        output::warn(
+            "rota",
+            ["there is nothing to copy: the project is empty, or git ignores all its files"],
+        );
     }
     host.connect()?;
     let mut rsync = Command::new("rsync");
@@ -129,8 +135,9 @@ pub fn copy(host: &Host, direction: Direction, paths: &[PathBuf], force: bool) -
     let there = Path::new("~").join(&there);
     output::message("rota", format_args!("copying {way} {host}:{}", there.display()));
     let spawned = rsync.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
-    let mut child =
-        spawned.or_cannot(|| "run rsync").map_err(|failure| failure.hint("install it on both machines"))?;
+    let mut child = spawned
+        .or_cannot(|| "run rsync")
+        .map_err(|failure| failure.hint("install rsync on your computer and on the host"))?;
     let input = child.stdin.take();
     // If rsync has stopped reading, its exit status says why.
     std::thread::spawn(move || input.map(|mut input| input.write_all(&list)));
@@ -146,9 +153,13 @@ pub fn copy(host: &Host, direction: Direction, paths: &[PathBuf], force: bool) -
     } else {
         ("here".into(), "push", "pull")
     };
-    let message = format!("newer {place}, and so not copied: {}", model::text::excerpt(&newer.join(", ")));
-    Err(Failure::new(Kind::Input, message)
-        .hint(format!("`rota {other}` takes those, and `rota {own} --force` replaces them")))
+    let message = format!(
+        "these files were not copied, because they are newer {place}: {}",
+        model::text::excerpt(&newer.join(", "))
+    );
+    Err(Failure::new(Kind::Input, message).hint(format!(
+        "run `rota {other}` to copy the newer files, or `rota {own} --force` to overwrite them"
+    )))
 }
 
 /// Lists the paths that the user has named, relative to the project's root. Fails if one is outside the
@@ -160,8 +171,10 @@ fn list_named_paths(paths: &[PathBuf], here: &Path, root: &Path) -> Result<Vec<u
         match Path::new(&absolute).strip_prefix(root) {
             Ok(relative) if relative.iter().all(|part| part != "..") => add(&mut list, relative),
             _ => {
-                let message = format!("{} is outside the project, {}", path.display(), root.display());
-                return Err(Failure::new(Kind::Input, message).hint("copy it from its own folder"));
+                let message =
+                    format!("{} is outside the project's folder, {}", path.display(), root.display());
+                return Err(Failure::new(Kind::Input, message)
+                    .hint("go to the folder that contains that path, and run the command there"));
             }
         }
     }
@@ -187,7 +200,7 @@ fn show_progress(mut rsync_output: impl Read) -> Vec<String> {
 }
 
 fn copy_failure(host: &Host) -> Failure {
-    Failure::new(Kind::System, format!("the copy with {host} is not complete; the cause is above"))
+    Failure::new(Kind::System, format!("not all files were copied to or from {host}; see the error above"))
 }
 
 /// Returns the options with which rsync shows its progress. The rsync of macOS has no `--info`.

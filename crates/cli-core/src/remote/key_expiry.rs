@@ -27,7 +27,7 @@ impl Host {
                     output::abbreviate_home(&key),
                     now.since(end).roughly()
                 ),
-                "have it signed again".into(),
+                "get a new certificate for this key".into(),
             ),
             Some((Expiry::Opkssh { made, issuer, client_id }, key)) => {
                 let is_usual = key.ends_with(".ssh/id_ecdsa") || key.ends_with(".ssh/id_ed25519");
@@ -35,11 +35,11 @@ impl Host {
                     if is_usual { String::new() } else { format!(" -i {}", quote(&key.to_string_lossy())) };
                 (
                     format!(
-                        "its opkssh key, made {} ago, has most likely expired",
+                        "your opkssh key was created {} ago, and has probably expired",
                         now.since(made).roughly()
                     ),
                     format!(
-                        "renew it: opkssh login {}{key_option}",
+                        "to renew the key, run: opkssh login {}{key_option}",
                         quote(&format!("--provider={issuer},{client_id}"))
                     ),
                 )

@@ -43,8 +43,8 @@ impl FromStr for Host {
         {
             Ok(Self(name.into()))
         } else {
-            Err(Failure::new(Kind::Input, format!("'{}' can't be a host", excerpt(name)))
-                .hint("write NAME or USER@NAME, and put a port or a jump host in ~/.ssh/config"))
+            Err(Failure::new(Kind::Input, format!("'{}' is not a valid host name", excerpt(name)))
+                .hint("write NAME or USER@NAME; to use a port or a jump host, set it in ~/.ssh/config"))
         }
     }
 }
@@ -173,7 +173,7 @@ impl Host {
         } else {
             Err(self.explain_expired_key(
                 Failure::new(Kind::Unreachable, format!("cannot log in to {self}"))
-                    .hint(format!("see whether `ssh {self}` works")),
+                    .hint(format!("check that `ssh {self}` works")),
             ))
         }
     }

@@ -25,7 +25,7 @@ const RECONNECT_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// Listens on the preferred port if it is free, so that links and bookmarks stay valid, and else on any port.
 pub fn listen(preferred: u16) -> Result<TcpListener, Failure> {
     let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-    bind(preferred).or_else(|_| bind(0)).or_cannot(|| "listen on a port of this machine")
+    bind(preferred).or_else(|_| bind(0)).or_cannot(|| "listen on a local port")
 }
 
 /// Forwards each connection to `target`, as seen from the host, for as long as this process lives. With
@@ -40,8 +40,10 @@ pub fn open(host: &Host, listener: TcpListener, target: String, warns: bool) -> 
         ssh.arg("-oBatchMode=yes").args(super::options()).args(["-W", &target, "--", &host.0]);
         let mut child = ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        let warning =
-            format!("cannot reach {target} on {host}: nothing listens there, or its sshd forwards no ports");
+        let warning = format!(
+            "cannot connect to {target} on {host}: no program is listening there, or the host's SSH server \
+             does not allow port forwarding"
+        );
         let has_warned = has_warned.clone();
         thread::Builder::new().spawn(move || {
             let has_failed = child.wait().is_ok_and(|status| status.code() == Some(SSH_FAILED.into()));
@@ -58,7 +60,7 @@ pub fn open(host: &Host, listener: TcpListener, target: String, warns: bool) -> 
             thread::sleep(MIN_BACKOFF);
         }
     };
-    thread::Builder::new().spawn(accept).map(drop).or_cannot(|| "open the tunnel")
+    thread::Builder::new().spawn(accept).map(drop).or_cannot(|| "start port forwarding")
 }
 
 /// Keeps a connection open, and makes it again whenever it drops. On the host it runs `rota` with these
@@ -91,7 +93,7 @@ pub fn keep_alive(
             return Ok(Some(status));
         }
         if backoff == MIN_BACKOFF {
-            output::message("rota", format_args!("the connection to {host} dropped; reconnecting"));
+            output::message("rota", format_args!("lost the connection to {host}; reconnecting"));
         }
         let until = Instant::now() + backoff;
         while let Some(left) = until.checked_duration_since(Instant::now()) {

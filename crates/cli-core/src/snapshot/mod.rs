@@ -51,7 +51,7 @@ impl CodeSnapshot {
         if !folder.is_dir() {
             let message =
                 format!("the job ran from the snapshot {}, which has been removed", folder.display());
-            return Err(Failure::new(Kind::NotFound, message).hint("submit it again with --snapshot"));
+            return Err(Failure::new(Kind::NotFound, message).hint("submit the job again with --snapshot"));
         }
         let project = fs::read(folder.join(OWN_FOLDER).join(PROJECT_FILE)).ok();
         Ok(Some(Self {
@@ -78,7 +78,7 @@ impl CodeSnapshot {
         let places = Places { project, copy: &self.folder };
         prepend(variables, "PYTHONPATH", &imports::folder(places));
         venv::set_variables(places, variables)
-            .or_cannot(|| format!("make a venv in {}", self.folder.display()))
+            .or_cannot(|| format!("create a venv in {}", self.folder.display()))
     }
 }
 
@@ -107,7 +107,8 @@ fn prepend(variables: &mut Environment, name: &str, folder: &Path) {
 /// Returns the folder that holds the user's snapshots.
 fn snapshots_folder() -> Result<PathBuf, Failure> {
     let folder = protocol::socket::user_state().map(|state| state.join("snapshots"));
-    folder.ok_or_else(|| Failure::new(Kind::System, "there is no home folder to keep snapshots in"))
+    folder
+        .ok_or_else(|| Failure::new(Kind::System, "cannot store a snapshot, because you have no home folder"))
 }
 
 /// Copies the project around the job's working folder, and points the submission at the copy.
@@ -133,7 +134,7 @@ pub fn take(submission: &mut Submission, program_name: &str) -> Result<(), Failu
             .recursive(true)
             .mode(0o700)
             .create(&copy)
-            .or_cannot(|| format!("make {}", copy.display()))?;
+            .or_cannot(|| format!("create {}", copy.display()))?;
         populate(root, &copy, &kept)?;
         snapshot.set_variables(&mut submission.process.environment)
     };
@@ -147,7 +148,10 @@ pub fn take(submission: &mut Submission, program_name: &str) -> Result<(), Failu
         pattern::absolute("/", &inside(&work_dir).unwrap_or(copy.clone()).to_string_lossy());
     output::message(
         program_name,
-        format_args!("running from a copy in {copied_work_dir}; new files appear there"),
+        format_args!(
+            "the job runs from a copy of your code in {copied_work_dir}; new files that the job writes will \
+             be there too"
+        ),
     );
     for argument in &mut submission.program.arguments {
         let path = Path::new(argument.as_os_str());
@@ -192,17 +196,19 @@ fn select_files(root: &Path, work_dir: &Path, snapshots_folder: &Path) -> Result
         kept.insert(entry.into_path());
         if kept.len() > MAX_FILES || bytes > MAX_BYTES {
             let message = format!(
-                "{} has more than the {MAX_FILES} files or {} that a snapshot can hold",
+                "{} is too large for a snapshot: the limit is {MAX_FILES} files and {}",
                 root.display(),
                 Memory::from_bytes(MAX_BYTES)
             );
-            return Err(Failure::new(Kind::Input, message)
-                .hint("list the data folders in .gitignore, and they are linked instead"));
+            return Err(Failure::new(Kind::Input, message).hint(
+                "add your data folders to .gitignore; the snapshot then links to them instead of copying \
+                 them",
+            ));
         }
     }
     if !kept.contains(work_dir) {
         let message = format!("git ignores {}, so a snapshot would not copy it", work_dir.display());
-        return Err(Failure::new(Kind::Input, message).hint("submit from the project's own folder"));
+        return Err(Failure::new(Kind::Input, message).hint("submit the job from the project's top folder"));
     }
     Ok(kept)
 }

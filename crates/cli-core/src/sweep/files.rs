@@ -25,8 +25,9 @@ pub(super) fn commands(source: &Source) -> Result<SweepAxis, Failure> {
 /// Returns the table's axis, and a warning if its numbers seem to have decimal commas.
 fn parse_table(text: &str) -> Result<(SweepAxis, Option<String>), Failure> {
     let no_rows = || {
-        Failure::new(Kind::Input, "it has no settings").hint(
-            "name the parameters in its first row, such as lr,seed, and give one setting in each further row",
+        Failure::new(Kind::Input, "the file contains no parameter values").hint(
+            "write the parameter names in the first row, such as lr,seed, and the values for one task in \
+             each row below",
         )
     };
     // Excel can save a line such as `sep=;` above the heading.
@@ -41,7 +42,7 @@ fn parse_table(text: &str) -> Result<(SweepAxis, Option<String>), Failure> {
     let names = heading[start..end].to_vec();
     names
         .iter()
-        .try_for_each(|name| super::check_name(name).map_err(|failure| failure.at("its first row")))?;
+        .try_for_each(|name| super::check_name(name).map_err(|failure| failure.at("the first row")))?;
 
     let mut axis = SweepAxis { names, rows: Vec::new() };
     for row in rows {
@@ -51,11 +52,12 @@ fn parse_table(text: &str) -> Result<(SweepAxis, Option<String>), Failure> {
         }
         if cells.len() < end || cells[end..].iter().any(|cell| !cell.is_empty()) {
             let message = format!(
-                "line {line} has {}, and the first row names {}",
+                "line {line} has {}, but the first row names {}",
                 count(cells.len().saturating_sub(start), "value"),
                 count(axis.names.len(), "parameter")
             );
-            return Err(Failure::new(Kind::Input, message).hint("put a value with a comma in double quotes"));
+            return Err(Failure::new(Kind::Input, message)
+                .hint("if a value contains a comma, put the value in double quotes"));
         }
         axis.rows.push(cells[start..end].to_vec());
     }
@@ -66,7 +68,10 @@ fn parse_table(text: &str) -> Result<(SweepAxis, Option<String>), Failure> {
         sheet.separator == b';' && value.contains(',') && value.replace(',', ".").parse::<f64>().is_ok()
     };
     let warning = axis.rows.iter().flatten().find(has_decimal_comma).map(|value| {
-        format!("values such as {} have a decimal comma, which your program gets as it is", excerpt(value))
+        format!(
+            "values such as {} have a decimal comma; your program will get the comma, not a decimal point",
+            excerpt(value)
+        )
     });
     Ok((axis, warning))
 }
@@ -88,7 +93,9 @@ fn parse_commands(text: &str) -> Result<SweepAxis, Failure> {
         }
     }
     if rows.is_empty() {
-        return Err(Failure::new(Kind::Input, "it has no commands").hint("write one command on each line"));
+        return Err(
+            Failure::new(Kind::Input, "the file contains no commands").hint("write one command on each line")
+        );
     }
     Ok(SweepAxis { names: vec![COMMAND_PARAMETER.into()], rows })
 }

@@ -18,14 +18,14 @@ const COMMAND_PARAMETER: &str = "command";
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Sweeps")]
 pub struct SweepFlags {
-    /// Run once for each value, in place of {NAME} in the command: lr=0.1,0.01 or seed=1..3. Repeat it for a
-    /// grid
+    /// Run one task for each value, such as lr=0.1,0.01 or seed=1..3. The value replaces {NAME} in the
+    /// command. Repeat this option to run every combination (a grid search)
     #[arg(long, value_name = "NAME=VALUES", conflicts_with = "array")]
     param: Vec<String>,
-    /// Run once for each row of this CSV file, whose first row names the parameters
+    /// Run one task for each row of this CSV file. The first row contains the parameter names
     #[arg(long, value_name = "FILE", conflicts_with = "array")]
     pub params: Option<Source>,
-    /// Run each line of this file in bash, in place of one command
+    /// Run each line of this file as one task, in bash. Use this instead of giving a command
     #[arg(long, value_name = "FILE", conflicts_with_all = ["param", "params", "array", "command"])]
     pub commands: Option<Source>,
 }
@@ -65,9 +65,8 @@ impl SweepFlags {
         let names: Vec<&str> = sweep.names().collect();
         if let Some(twice) = (0..names.len()).find(|at| names[..*at].contains(&names[*at])) {
             let message = format!("the parameter {} is given twice", names[twice]);
-            return Err(
-                Failure::new(Kind::Input, message).hint("put all its values in one list, with commas")
-            );
+            return Err(Failure::new(Kind::Input, message)
+                .hint("put all the parameter's values in one list, separated by commas"));
         }
         Ok(Some(sweep))
     }
@@ -81,8 +80,8 @@ fn check_size(sizes: &[u64], max_tasks: u32) -> Result<(), Failure> {
     }
     let product = total.filter(|_| sizes.len() > 1).map(|total| format!(" = {total}")).unwrap_or_default();
     let message =
-        format!("the sweep has {}{product} settings, and the limit is {max_tasks}", join(sizes, " x "));
-    Err(Failure::new(Kind::Array, message).hint("try fewer values, or let each task try several"))
+        format!("the sweep has {}{product} tasks, but the limit is {max_tasks}", join(sizes, " x "));
+    Err(Failure::new(Kind::Array, message).hint("use fewer values, or let each task run several values"))
 }
 
 /// Refuses a name that no placeholder could have.
@@ -90,9 +89,6 @@ fn check_name(name: &str) -> Result<(), Failure> {
     if Sweep::is_valid_name(name) {
         return Ok(());
     }
-    Err(Failure::new(
-        Kind::Input,
-        format!("'{}' can't be the name of a parameter", model::text::excerpt(name)),
-    )
-    .hint("begin it with a letter, and use only letters, digits, _, - and ."))
+    Err(Failure::new(Kind::Input, format!("'{}' is not a valid parameter name", model::text::excerpt(name)))
+        .hint("start the name with a letter, and use only letters, digits, _, - and ."))
 }

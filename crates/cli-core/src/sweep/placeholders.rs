@@ -24,14 +24,17 @@ pub fn check_placeholders(sweep: &mut Sweep, command: &[Bytes], export: &Export)
             Some(known) => format!("did you mean {{{known}}}?"),
             None => format!("add --param {unknown}=VALUES"),
         };
-        return Err(
-            Failure::new(Kind::Input, format!("the placeholder {{{unknown}}} has no parameter")).hint(hint)
-        );
+        return Err(Failure::new(
+            Kind::Input,
+            format!("the placeholder {{{unknown}}} does not match any parameter"),
+        )
+        .hint(hint));
     }
     let used: BTreeSet<usize> =
         command.iter().chain(export.set.values()).flat_map(|word| positions(sweep, word)).collect();
     if let Some((_, unused)) = sweep.names().enumerate().find(|(position, _)| !used.contains(position)) {
-        let message = format!("the parameter {unused} is not used, so its values would make no difference");
+        let message =
+            format!("the parameter {unused} is not used in the command, so its values would have no effect");
         return Err(
             Failure::new(Kind::Input, message).hint(format!("put {{{unused}}} in the command, or in --env"))
         );
@@ -49,7 +52,7 @@ pub fn check_plain_command(command: &[Bytes]) -> Result<(), Failure> {
         if option
             .is_some_and(|option| option.trim_start_matches('-').replace('-', "_") == name.replace('-', "_"))
         {
-            let message = format!("the placeholder {{{name}}} has no parameter");
+            let message = format!("the placeholder {{{name}}} does not match any parameter");
             return Err(Failure::new(Kind::Input, message).hint(format!("add --param {name}=VALUES")));
         }
     }
@@ -61,8 +64,9 @@ pub fn refuse_placeholder_in(flag: &str, value: Option<&str>, sweep: &Sweep) -> 
     if value.is_none_or(|value| positions(sweep, &value.into()).is_empty()) {
         return Ok(());
     }
-    Err(Failure::new(Kind::Input, format!("{flag} can't have a placeholder"))
-        .hint("`rota show` lists each task with its parameters; in --output, %a is the task's index"))
+    Err(Failure::new(Kind::Input, format!("placeholders are not allowed in {flag}")).hint(
+        "run `rota show` to list each task with its parameters; in --output, write %a for the task's index",
+    ))
 }
 
 /// Returns the positions of the parameters whose placeholders the word has.
@@ -97,9 +101,11 @@ fn check_shell_text(sweep: &Sweep, command: &[Bytes]) -> Result<(), Failure> {
     for position in positions(sweep, text).into_iter().collect::<BTreeSet<_>>() {
         if let Some(value) = sweep.column(position).find(|value| !is_plain(value)) {
             let name = sweep.names().nth(position).unwrap_or_default();
-            let message =
-                format!("the shell would read the value '{}' of {name} as its own text", excerpt(value));
-            let hint = format!("pass it as an argument: bash -c '... \"$1\"' bash {{{name}}}");
+            let message = format!(
+                "the value '{}' of {name} contains characters that the shell would interpret",
+                excerpt(value)
+            );
+            let hint = format!("pass the value as an argument instead: bash -c '... \"$1\"' bash {{{name}}}");
             return Err(Failure::new(Kind::Input, message).hint(hint));
         }
     }
@@ -122,7 +128,9 @@ mod tests {
     #[test]
     fn a_placeholder_and_a_parameter_each_need_the_other() {
         assert!(check("1", &["train"]).unwrap_err().contains("lr is not used"));
-        assert!(check("1", &["train", "{lr}", "--seed={seed}"]).unwrap_err().contains("{seed} has no"));
+        assert!(
+            check("1", &["train", "{lr}", "--seed={seed}"]).unwrap_err().contains("{seed} does not match")
+        );
         assert_eq!(check("1", &["train", "{lr}", "{}", "{epoch}.pt", "{\"a\": 1}", "x = {y}"]), Ok(()));
         assert_eq!(check("1", &["awk", "-v", "lr={lr}", "{print}"]), Ok(()));
     }

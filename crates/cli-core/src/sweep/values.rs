@@ -27,16 +27,22 @@ impl ValueList {
 
     fn parse_parts(text: &str) -> Result<Self, Failure> {
         let Some((name, values)) = text.split_once('=') else {
-            return Err(refusal("it has no values", "write it like lr=0.1,0.01 or seed=1..3"));
+            return Err(refusal(
+                "the parameter has no values",
+                "write the parameter like lr=0.1,0.01 or seed=1..3",
+            ));
         };
         super::check_name(name)?;
         // The values are one row of CSV, so that a value in double quotes can hold a comma.
         let mut builder = csv::ReaderBuilder::new();
         builder.has_headers(false).terminator(csv::Terminator::Any(0)).trim(csv::Trim::All);
         let row = builder.from_reader(values.as_bytes()).into_records().next().transpose();
-        let row = row.or_cannot(|| "read its values")?.unwrap_or_default();
+        let row = row.or_cannot(|| "read the values")?.unwrap_or_default();
         if row.is_empty() || row.iter().any(str::is_empty) {
-            return Err(refusal("a value is empty", "put no space after a comma, and no comma at the end"));
+            return Err(refusal(
+                "a value is empty",
+                "remove any space after a comma, and any comma at the end",
+            ));
         }
         Ok(Self { name: name.into(), items: row.iter().map(Item::parse).collect::<Result<_, _>>()? })
     }
@@ -63,10 +69,13 @@ impl Item {
     fn parse(text: &str) -> Result<Self, Failure> {
         let count_of = |characters: [char; 3]| text.matches(characters).count();
         if count_of(['[', '(', '{']) != count_of([']', ')', '}']) {
-            let message = format!("the commas split its values into pieces such as '{}'", excerpt(text));
+            let message = format!(
+                "commas separate the values, so a value was split into pieces such as '{}'",
+                excerpt(text)
+            );
             return Err(refusal(
                 &message,
-                r#"put a value with a comma in double quotes: 'size="[1,2]","[3,4]"'"#,
+                r#"if a value contains a comma, put it in double quotes: 'size="[1,2]","[3,4]"'"#,
             ));
         }
         let parts: Vec<&str> = text.split("..").collect();
@@ -79,10 +88,11 @@ impl Item {
             Ok(&[first, last]) => (first, last, 1),
             Ok(&[first, last, step]) if step > 0 => (first, last, step),
             _ => {
-                let message = format!("{} is no range of whole numbers", excerpt(text));
+                let message = format!("{} is not a valid range of whole numbers", excerpt(text));
                 return Err(refusal(
                     &message,
-                    "write a range like 1..3 or 0..100..10, and list other values",
+                    "write a range like 1..3 or 0..100..10 (with a step of 10), or list the values with \
+                     commas",
                 ));
             }
         };

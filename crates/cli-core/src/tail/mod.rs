@@ -125,8 +125,8 @@ impl Tail {
                     }
                     follower
                         .cancel()
-                        .map_err(|failure| failure.at(format_args!("job {target} is not cancelled")))?;
-                    self.say(format_args!("cancelling job {target}; press Ctrl-C again not to wait"));
+                        .map_err(|failure| failure.at(format_args!("cannot cancel job {target}")))?;
+                    self.say(format_args!("cancelling job {target}; press Ctrl-C again to quit now"));
                 }
             }
             self.read_all();
@@ -166,7 +166,7 @@ impl Tail {
     fn open_logs(&mut self, view: &JobView) {
         let job = &view.job;
         if !view.parameters.is_empty() {
-            self.say(format_args!("job {} has {}", job.label(), words::parameters(&view.parameters)));
+            self.say(format_args!("job {} runs with {}", job.label(), words::parameters(&view.parameters)));
         }
         let has_two_logs = log_path(job, true) != log_path(job, false);
         let mut readers = Vec::new();
@@ -197,7 +197,11 @@ impl Tail {
         let before = self.last_seen.insert(job.id, standing);
         if before.is_some_and(|before| before.restarts < job.restarts) {
             self.read_all();
-            self.say(format_args!("job {} was requeued, for restart {}", job.label(), job.restarts));
+            self.say(format_args!(
+                "job {} was put back in the queue (restart {})",
+                job.label(),
+                job.restarts
+            ));
         }
         let has_waited =
             job.array.is_none() && job.is_running() && before.is_some_and(|before| before.state == "waiting");
