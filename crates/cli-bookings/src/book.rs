@@ -16,10 +16,10 @@ use crate::format;
 /// The flags of every command that makes a booking.
 #[derive(Args)]
 struct BookFlags {
-    /// Say what would be booked, and book nothing
+    /// Show what would be booked, without booking it
     #[arg(long, short = 'n')]
     dry_run: bool,
-    /// Print it as JSON, and repeats as a list
+    /// Print the booking as JSON, or a series of bookings as a JSON list
     #[arg(long)]
     json: bool,
 }
@@ -27,28 +27,28 @@ struct BookFlags {
 /// The arguments of `rota book`.
 #[derive(Args)]
 pub struct Book {
-    /// Repeat it, for N weeks in all
+    /// Repeat every week, for N weeks in total (1 to 53)
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=53))]
     weekly: Option<u32>,
-    /// If it is taken, join the waiting list
+    /// Join the waiting list if the GPUs are already booked
     #[arg(long)]
     wait: bool,
-    /// What it is for, which everyone sees
+    /// A note that says what the booking is for. Everyone can see the note
     #[arg(long)]
     note: Option<String>,
     /// The account that pays for the booking [default: your first account]
     #[arg(long, short = 'A')]
     account: Option<String>,
-    /// A name for sbatch --reservation
+    /// Give the booking a name, which jobs can use with --reservation
     #[arg(long)]
     name: Option<String>,
-    /// For all the members of this Unix group or account, as for a course
+    /// Book for all members of this Unix group or account, for example for a course
     #[arg(long, conflicts_with = "user")]
     group: Option<String>,
-    /// For administrators: book for this user
+    /// Book for this user (administrators only)
     #[arg(long, short = 'u')]
     user: Option<String>,
-    /// For administrators: set the house rules aside
+    /// Ignore the booking rules (administrators only)
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -82,13 +82,13 @@ impl Book {
 /// The arguments of `rota bookings adopt`.
 #[derive(Args)]
 pub struct Adopt {
-    /// Only the card that this process is on
+    /// Book only the GPU that the process with this id is using
     #[arg(long, value_name = "PID")]
     process: Option<i32>,
-    /// For administrators: this user's processes
+    /// Book the GPUs that this user's processes are using (administrators only)
     #[arg(long, short = 'u')]
     user: Option<String>,
-    /// For administrators: set the house rules aside
+    /// Ignore the booking rules (administrators only)
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -117,7 +117,11 @@ impl Adopt {
         for gpu in left {
             output::message(
                 PROGRAM_NAME,
-                format_args!("warning: GPU {} is someone else's, so stop what is on it", gpu.index),
+                format_args!(
+                    "warning: someone else has booked or is using GPU {}, so it is left out; stop the \
+                     processes on that GPU",
+                    gpu.index
+                ),
             );
         }
         let resources = BookingRequest {
@@ -126,11 +130,13 @@ impl Adopt {
         };
         if resources.gpu_ids.is_empty() {
             let message = format!(
-                "no process of {} is on a GPU without a job or a booking",
-                self.user.map_or("yours".into(), |user| user + "'s")
+                "{} no process on a GPU outside a job or a booking",
+                self.user.map_or("you have".into(), |user| user + " has")
             );
-            return Err(Failure::new(Kind::Input, message)
-                .hint("one that has just begun takes some seconds to show in `rota status`"));
+            return Err(Failure::new(Kind::Input, message).hint(
+                "a process that has just started needs a few seconds to appear in `rota status`; wait, and \
+                 try again",
+            ));
         }
         let holder_spec = self.user.map_or(HolderSpec::Caller, HolderSpec::Named);
         let period = typed_period(&self.when, context)?;
@@ -150,25 +156,26 @@ impl Adopt {
 /// The arguments of `rota admin maintenance`.
 #[derive(Args)]
 pub struct Maintenance {
-    /// Only these cards, such as node1:0 [default: the whole machine]
+    /// Close only these GPUs, such as node1:0 [default: the whole machine]
     #[arg(long, value_name = "[NODE:]N", value_delimiter = ',')]
     gpu: Vec<String>,
-    /// Of these machines [default: the one that this is typed on]
+    /// Close these machines, such as node1,node2 [default: the machine where you run this command]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with = "gpu")]
     node: Vec<String>,
-    /// Of every machine
+    /// Close every machine
     #[arg(long, conflicts_with_all = ["gpu", "node"])]
     all: bool,
-    /// Why, which everyone sees
+    /// The reason for the maintenance. Everyone can see the reason
     #[arg(long, alias = "note")]
     reason: Option<String>,
-    /// Repeat it, for N weeks in all
+    /// Repeat every week, for N weeks in total (1 to 53)
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=53))]
     weekly: Option<u32>,
-    /// Start no more jobs from now on, and count --for from when the running ones will have ended
+    /// Stop starting new jobs now. The length given with --for counts from the time when the running jobs
+    /// will have ended
     #[arg(long, conflicts_with_all = ["weekly", "when", "from", "until"])]
     drain: bool,
-    /// Cut short the bookings that are in the way, and leave running jobs as they are
+    /// Shorten the bookings that overlap the maintenance. Running jobs keep running
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -181,8 +188,8 @@ impl Maintenance {
     pub fn run(self) -> Status {
         let context = &mut CliContext::open()?;
         if !self.when.is_given() {
-            return Err(Failure::new(Kind::Input, "maintenance needs its times")
-                .hint("write them like \"mon 8:00..12:00\", or --for 2h to begin now"));
+            return Err(Failure::new(Kind::Input, "maintenance needs a start and an end")
+                .hint("give a range such as \"mon 8:00..12:00\", or use --for 2h to start now"));
         }
         let mut period = typed_period(&self.when, context)?;
         let machines = self.resources(&context.cluster)?;
@@ -201,7 +208,7 @@ impl Maintenance {
             output::message(
                 PROGRAM_NAME,
                 format_args!(
-                    "the running jobs end by {}; `rota admin resume` ends the maintenance sooner",
+                    "the running jobs will end by {}; to end the maintenance early, run `rota admin resume`",
                     context.wall.format_time(last)
                 ),
             );
@@ -283,7 +290,7 @@ impl BookFlags {
         let zone = context.wall.zone.iana_name().map(|name| format!(" ({name})")).unwrap_or_default();
         for booking in &made {
             let verb = match (self.dry_run, booking.status) {
-                _ if !is_new(booking) => format!("is there already, as booking {}:", booking.id),
+                _ if !is_new(booking) => format!("already exists as booking {}:", booking.id),
                 (true, BookingStatus::Waiting) => "would be on the waiting list for".into(),
                 (true, _) => "would get".into(),
                 (false, BookingStatus::Waiting) => {
@@ -336,9 +343,9 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
     let mut remarks: Vec<String> = in_the_way
         .map(|job| {
             let consequence = if job.is_borrower() || job.spec.resume.is_some() {
-                "will make way"
+                "will be stopped to make room for the booking"
             } else {
-                "is left running into it"
+                "may still be running during the booking, and will not be stopped"
             };
             format!("{}'s job {} {consequence}", job.owner.name, job.label())
         })
@@ -360,31 +367,32 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
             .iter()
             .filter(|found| found.right.occupies() && !booking.holder.includes(found.owner.uid));
         remarks.extend(
-            others.map(|found| format!("warning: {} is on GPU {} just now", found.describe(), gpu.index)),
+            others.map(|found| format!("warning: {} is using GPU {} right now", found.describe(), gpu.index)),
         );
     }
-    remarks.extend(
-        format::describe_reservation(booking)
-            .map(|kept| format!("Slurm keeps {kept}; the holder's jobs use that by themselves")),
-    );
+    remarks.extend(format::describe_reservation(booking).map(|kept| {
+        format!(
+            "reserved in Slurm: {kept}; the jobs of the booking's owner use this reservation automatically"
+        )
+    }));
     if booking.gpus.is_empty() {
         return remarks;
     }
     let queue = &cluster.site.node_named(&booking.node).queue;
     if *queue == model::NodeQueue::None && booking.holder.includes(protocol::socket::own_uid()) {
         remarks.push(format!(
-            "work in it with `rota notebook`, `rota shell` or `rota run --node {node}`, \
-            or log in to {node} and run: eval \"$(rota bookings env)\"",
+            "to use the booking, run `rota notebook`, `rota shell` or `rota run --node {node}`, or log in to \
+             {node} and run: eval \"$(rota bookings env)\"",
             node = booking.node
         ));
     } else if *queue == model::NodeQueue::Embedded && booking.holder.includes(protocol::socket::own_uid()) {
         let login = if booking.period.from <= wall.now + Span::seconds(5) {
-            "; in a login, run: eval \"$(rota bookings env)\""
+            "; to use it from an SSH login, run: eval \"$(rota bookings env)\""
         } else {
             ""
         };
         remarks.push(format!(
-            "it comes with {} and {}, and your jobs use it by themselves{login}",
+            "the booking includes {} and {} of memory, and your jobs use the booking automatically{login}",
             count(booking.cpus, "CPU"),
             booking.memory
         ));

@@ -16,17 +16,18 @@ enum Shell {
 /// The arguments of `rota bookings env`.
 #[derive(Args)]
 pub struct Env {
-    /// Whose syntax to print
+    /// The shell to print the commands for
     #[arg(long, default_value = "sh")]
     shell: Shell,
-    /// For a profile: print nothing if no daemon answers, or if the machine has no GPU
+    /// Print nothing if the Rota daemon does not answer or this machine has no GPU. Use this in a login
+    /// script such as ~/.profile
     #[arg(long)]
     login: bool,
-    /// Name cards by UUID, which stays right when other cards are opened or closed to you
+    /// Identify GPUs by UUID. A UUID stays correct when you gain or lose access to other GPUs
     #[arg(long, conflicts_with = "numbers")]
     uuids: bool,
-    /// Name cards by number, which vLLM and some launchers need [default, unless other people's work would
-    /// change the numbers]
+    /// Identify GPUs by number, which vLLM and some launchers require. This is the default, unless other
+    /// people's work could change the numbers
     #[arg(long)]
     numbers: bool,
 }
@@ -74,15 +75,21 @@ impl Env {
             ", and ",
         );
         let message = match (login.are_booked, login.usable.is_empty()) {
-            (true, _) => format!("you hold {held}"),
+            (true, _) => format!("you have booked {held}"),
             (false, true) if !cluster.site.node.opens_bookings_to_logins() => {
-                "GPUs here are for jobs, so CUDA is shown none; try `rota shell`".into()
+                "GPUs here can be used only in jobs, so CUDA will see no GPU in this shell; run `rota shell` \
+                 to start an interactive job"
+                    .into()
             }
             (false, false) => {
-                format!("you hold no GPU, but {} can be used while unbooked", model::text::gpus(&numbers))
+                format!(
+                    "you have not booked a GPU, but you can use {} until someone books it",
+                    model::text::gpus(&numbers)
+                )
             }
             (false, true) => {
-                "you hold no GPU, so CUDA is shown none; get one with `rota book` or `rota run --gpus 1`"
+                "you have not booked a GPU, so CUDA will see no GPU in this shell; to get a GPU, run `rota \
+                 book` or `rota run --gpus 1`"
                     .into()
             }
         };
@@ -93,8 +100,8 @@ impl Env {
             output::message(
                 PROGRAM_NAME,
                 format_args!(
-                    "nvidia-smi shows {open} of the {all} cards, since the others are closed to you; \
-                     `rota status` shows all"
+                    "nvidia-smi shows only {open} of the {all} GPUs, because you do not have access to the \
+                     others; run `rota status` to see all GPUs"
                 ),
             );
         }

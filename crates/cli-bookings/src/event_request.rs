@@ -30,7 +30,9 @@ pub(crate) fn read(
         [only] => Some(*only),
         several => {
             let names = join(several.iter().map(|node| &node.name), ", ");
-            return Err(format!("it names several machines ({names}), and a booking is on one"));
+            return Err(format!(
+                "the event names several machines ({names}), but a booking can be on only one machine"
+            ));
         }
     };
     let node = named.unwrap_or(default);

@@ -8,16 +8,18 @@ use model::{BookingRequest, Failure, GpuId, GpuRequirement, Memory, Period, Site
 #[derive(Args)]
 #[command(next_help_heading = "When")]
 pub struct PeriodFlags {
-    /// A range, a day or a start: thu..fri, tomorrow, "mon 9:00..17:00", 2027-01-31T09:00
+    /// The time of the booking, as a range, a day or a start time: thu..fri, tomorrow, "mon 9:00..17:00",
+    /// 2027-01-31T09:00
     #[arg(conflicts_with = "from")]
     when: Vec<String>,
-    /// The start [default: now]
+    /// The start time, such as 14:00 or "tomorrow 9:00" [default: now]
     #[arg(long, alias = "start", value_name = "TIME")]
     from: Option<String>,
-    /// The end. A day alone means the end of that day
+    /// The end time, such as 17:00 or fri. A day without a time means the end of that day
     #[arg(long, aliases = ["to", "end"], value_name = "TIME")]
     until: Option<String>,
-    /// The length, such as 90m, 4h or 2d [default: to the block's end, or 4h]
+    /// The length, such as 90m, 4h or 2d [default: 4h, or until the end of the block if this site books in
+    /// fixed blocks of time]
     #[arg(long = "for", short = 't', alias = "time", value_name = "LENGTH", conflicts_with = "until")]
     length: Option<String>,
 }
@@ -66,22 +68,23 @@ impl PeriodFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Resources")]
 pub struct ResourceFlags {
-    /// These very cards, such as node1:0, or 0,1
+    /// Book exactly these GPUs, such as 0,1 or node1:0
     #[arg(long, value_name = "[NODE:]N", value_delimiter = ',')]
     gpu: Vec<String>,
-    /// How many cards, and of which types: 2, a100:1, or a100,h100:1 for either [default: 1]
+    /// The number of GPUs, with an optional type: 2, a100:1, or a100,h100:1 for either type [default: 1]
     #[arg(long, short = 'g', value_name = "[TYPE:]N", value_parser = resources::gpus, conflicts_with = "gpu")]
     gpus: Option<Gpus>,
-    /// Take only cards with at least this much memory, such as 40G
+    /// Book only GPUs that have at least this much memory, such as 40G
     #[arg(long, alias = "gpu-mem", value_name = "SIZE", conflicts_with = "gpu")]
     gpu_memory: Option<Memory>,
-    /// How many CPUs. Without --gpu or --gpus, no card is booked [default: the cards' share]
+    /// The number of CPUs, such as 8. If you give this without --gpu or --gpus, no GPU is booked [default: in
+    /// proportion to the GPUs]
     #[arg(long, short = 'c', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     cpus: Option<u32>,
-    /// How much main memory, such as 64G [default: the cards' or the CPUs' share]
+    /// The amount of main memory (RAM), such as 64G [default: in proportion to the GPUs or CPUs]
     #[arg(long, alias = "memory", value_name = "SIZE")]
     mem: Option<Memory>,
-    /// On this machine [default: any]
+    /// Book on the machine with this name [default: any machine]
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
 }

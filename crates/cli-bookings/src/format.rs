@@ -37,9 +37,9 @@ pub fn table(bookings: &[Booking], CliContext { cluster, wall, .. }: &CliContext
             .chain([note])
             .collect()
     };
-    let heading = ["ID", "HOLDER", "WHAT", "WHEN", "STATE", "ENFORCED"]
+    let heading = ["ID", "OWNER", "WHAT", "WHEN", "STATE", "ENFORCED"]
         .into_iter()
-        .chain(has_slurm.then_some("SLURM KEEPS"))
+        .chain(has_slurm.then_some("RESERVED IN SLURM"))
         .chain(["NOTE"]);
     output::table(
         &[heading.map(String::from).collect()]

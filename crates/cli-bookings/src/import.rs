@@ -21,21 +21,22 @@ const MAX_NOTE_CHARS: usize = 200;
 /// The arguments of `rota bookings import`.
 #[derive(Args)]
 pub struct Import {
-    /// An .ics file, or - for standard input
+    /// The iCalendar (.ics) file to import, or - for standard input
     file: PathBuf,
-    /// Only events with this in their title or location, such as a machine's name
+    /// Import only events whose title or location contains this text, such as a machine's name
     #[arg(long = "match", value_name = "TEXT")]
     matching: Option<String>,
-    /// Whose an organiser's address is, where its first part is not their user name
+    /// Say which user has an organiser's email address, such as ada.l@example.org=ada. Needed if the part
+    /// before the @ is not the user name
     #[arg(long, value_name = "ADDRESS=USER", value_parser = parse_pair)]
     map: Vec<(String, String)>,
-    /// Book every event for this user, whoever organised it
+    /// Book every event for this user instead of the event's organiser
     #[arg(long, short = 'u')]
     user: Option<String>,
-    /// List what would happen, and book nothing
+    /// Show what would be booked, without booking it
     #[arg(long, short = 'n')]
     dry_run: bool,
-    /// For administrators: set the house rules aside
+    /// Ignore the booking rules (administrators only)
     #[arg(long)]
     force: bool,
     /// Print JSON
@@ -45,7 +46,7 @@ pub struct Import {
 
 /// Parses the `ADDRESS=USER` of `--map`.
 fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
-    let (address, user) = text.split_once('=').ok_or("write it like ada.l@example.org=ada")?;
+    let (address, user) = text.split_once('=').ok_or("write ADDRESS=USER, such as ada.l@example.org=ada")?;
     Ok((address.trim().to_lowercase(), user.trim().into()))
 }
 
@@ -60,13 +61,12 @@ impl Import {
         });
         if found.events.len() > BookingBatch::MAX_BOOKINGS {
             let message = format!(
-                "it has {} events to come; the limit is {}",
+                "the file has {} upcoming events, but the limit is {}",
                 found.events.len(),
                 BookingBatch::MAX_BOOKINGS
             );
-            return Err(
-                Failure::new(Kind::Input, message).hint("pick some with --match, or export fewer weeks")
-            );
+            return Err(Failure::new(Kind::Input, message)
+                .hint("use --match to select some of the events, or export fewer weeks from your calendar"));
         }
         let site = &context.cluster.site;
         let nodes = Vec::from_iter(site.nodes());
@@ -180,7 +180,7 @@ impl Import {
         output::message(
             PROGRAM_NAME,
             format_args!(
-                "{verb} {}; {left_out} left out; {} over or cancelled",
+                "{verb} {}; {left_out} could not be booked; {} skipped as past or cancelled",
                 count(booked, "event"),
                 found.skipped
             ),
@@ -192,7 +192,7 @@ impl Import {
 /// Reads a calendar file as text.
 fn read(path: &Path) -> Result<String, Failure> {
     let saved = cli_core::input::read(path, MAX_FILE_BYTES).map_err(|failure| match failure.kind {
-        Kind::Input => failure.hint("export fewer weeks, without attachments"),
+        Kind::Input => failure.hint("export fewer weeks from your calendar, without attachments"),
         _ => failure,
     })?;
     // Some programs fold a line in the middle of a character, so lines are joined before they are decoded.

@@ -32,15 +32,16 @@ fn find(context: &mut CliContext, named: Option<&str>) -> Result<Booking, Failur
     if found.iter().any(|booking| booking.is_active(now)) {
         found.retain(|booking| booking.is_active(now));
     }
-    let refuse =
-        |message: String| Err(Failure::new(Kind::NoSuchBooking, message).hint("`rota bookings` lists them"));
+    let refuse = |message: String| {
+        Err(Failure::new(Kind::NoSuchBooking, message).hint("run `rota bookings` to list the bookings"))
+    };
     match (&found[..], named) {
-        ([], None) => refuse("you have no booking".into()),
+        ([], None) => refuse("you have no current or upcoming booking".into()),
         ([], Some(name)) => {
-            refuse(format!("there is no booking {} that is still to end", model::text::excerpt(name)))
+            refuse(format!("there is no current or upcoming booking {}", model::text::excerpt(name)))
         }
         ([_, _, ..], None) => refuse(format!(
-            "say which booking: you have {}",
+            "you have several bookings, so give the id of one: {}",
             join(found.iter().map(|booking| booking.id), ", ")
         )),
         ([first, ..], _) => Ok(first.clone()),
@@ -58,7 +59,7 @@ fn report_over(context: &mut CliContext, which: &BookingChoice, not_found: Failu
         recent.iter().rev().find(is_chosen).filter(|booking| booking.is_over(now)).ok_or(not_found)?;
     output::message(
         PROGRAM_NAME,
-        format_args!("booking {} is over already, so nothing was changed", booking.id),
+        format_args!("booking {} has already ended, so nothing was changed", booking.id),
     );
     if which.json {
         output::json(&[format::json(booking, context)]);
@@ -88,7 +89,11 @@ fn change(
     for booking in amend(context, id, booking_change, json)? {
         output::message(
             PROGRAM_NAME,
-            format_args!("booking {id} is now {}'s: {}", booking.holder, booking.describe(&context.wall)),
+            format_args!(
+                "updated booking {id}, owned by {}: {}",
+                booking.holder,
+                booking.describe(&context.wall)
+            ),
         );
     }
     Ok(())
@@ -100,12 +105,12 @@ fn change(
 pub struct Bookings {
     #[command(subcommand)]
     verb: Option<Verb>,
-    /// Begin with this day, or show only this range, such as "4 jan" or mon..fri
+    /// The first day to show, such as "4 jan", or a range to show, such as mon..fri [default: today]
     when: Vec<String>,
-    /// Only yours
+    /// Show only your bookings
     #[arg(long)]
     mine: bool,
-    /// Only those of this machine
+    /// Show only the bookings on the machine with this name
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     /// Print JSON
@@ -116,38 +121,38 @@ pub struct Bookings {
 /// The arguments that pick one booking.
 #[derive(Args)]
 struct BookingChoice {
-    /// Its number or name [default: yours that is under way, or your only one]
+    /// The booking's id or name [default: your current booking, or your only booking]
     booking: Option<String>,
-    /// Print it as JSON
+    /// Print the booking as JSON
     #[arg(long)]
     json: bool,
 }
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Change a booking's times, cards or note
+    /// Change a booking's times, GPUs or note
     Change {
-        /// Its number or name
+        /// The booking's id or name
         booking: String,
         #[command(flatten)]
         when: PeriodFlags,
         #[command(flatten)]
         cards: ResourceFlags,
-        #[arg(long, help = "What it is for")]
+        #[arg(long, help = "A new note that says what the booking is for. Everyone can see the note")]
         note: Option<String>,
-        #[arg(long, help = "For administrators: set the house rules aside")]
+        #[arg(long, help = "Ignore the booking rules (administrators only)")]
         force: bool,
-        #[arg(long, help = "Print it as JSON")]
+        #[arg(long, help = "Print the booking as JSON")]
         json: bool,
     },
-    /// Make a booking last longer
+    /// Extend a booking, so that it ends later
     #[command(allow_missing_positional = true)]
     Extend {
         #[command(flatten)]
         which: BookingChoice,
-        /// By how much, such as 2h or 1d
+        /// The time to add, such as 2h or 1d
         by: String,
-        #[arg(long, help = "For administrators: set the house rules aside")]
+        #[arg(long, help = "Ignore the booking rules (administrators only)")]
         force: bool,
     },
     /// Give a booking to someone else
@@ -155,36 +160,37 @@ enum Verb {
     Give {
         #[command(flatten)]
         which: BookingChoice,
-        /// A user, or @ and a group
+        /// The new owner: a user name, or @GROUP for a group
         to: String,
-        #[arg(long, help = "For administrators: set the house rules aside")]
+        #[arg(long, help = "Ignore the booking rules (administrators only)")]
         force: bool,
     },
-    /// End a booking now, call it off, or leave the waiting list. No job ends
+    /// End a current booking, cancel a future booking, or leave the waiting list. Running jobs keep running
     #[command(alias = "cancel")]
     Release {
         #[command(flatten)]
         which: BookingChoice,
-        /// Its later weekly repeats too
+        /// Also cancel the later weekly repeats of this booking
         #[arg(long)]
         repeats: bool,
     },
-    /// Have a lent card back
+    /// Take back your booked GPU from the job that borrowed it
     Reclaim(BookingChoice),
-    /// Book the cards that your processes are on
+    /// Book the GPUs that your processes are already using
     Adopt(book::Adopt),
-    /// Print the variables that show a login its booked cards: eval "$(rota bookings env)"
+    /// Print the environment variables that let your shell use your booked GPUs. Run: eval "$(rota bookings
+    /// env)"
     Env(env::Env),
-    /// Show the house rules
+    /// Show the booking rules
     Rules {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// Book the events of an iCalendar file, as Outlook saves it
+    /// Create bookings from the events in an iCalendar (.ics) file, for example from Outlook
     Import(import::Import),
-    /// Print your bookings as an iCalendar file
+    /// Print your bookings as an iCalendar (.ics) file
     Export {
-        #[arg(long, help = "Everyone's")]
+        #[arg(long, help = "Print everyone's bookings, not only yours")]
         all: bool,
     },
 }
@@ -245,7 +251,10 @@ impl Bookings {
             output::line(format_args!("{}.", views::words::capitalise(&line)));
         }
         if bookings.is_empty() {
-            output::message(PROGRAM_NAME, "nothing is booked; try `rota book tomorrow 9:00..17:00`")
+            output::message(
+                PROGRAM_NAME,
+                "nothing is booked; to book a GPU, run for example `rota book tomorrow 9:00..17:00`",
+            )
         } else {
             output::data(format::table(&bookings, context))
         }
@@ -270,9 +279,9 @@ impl Verb {
                 let resources = cards.changed(&old.request, &context.cluster.site)?;
                 let note = note.unwrap_or(old.note.clone());
                 if (period, &resources, &note) == (old.period, &old.request, &old.note) {
-                    let message = format!("that leaves booking {} as it is", old.id);
+                    let message = format!("this would not change booking {}", old.id);
                     return Err(Failure::new(Kind::Input, message)
-                        .hint("give new times, --gpu, --gpus, --cpus, --mem or --note"));
+                        .hint("give new times, or use --gpu, --gpus, --cpus, --mem or --note"));
                 }
                 change(context, old.id, BookingChange::Change { period, resources, note, force }, json)?;
             }
@@ -315,14 +324,17 @@ impl Verb {
                     output::message(
                         PROGRAM_NAME,
                         format_args!(
-                            "job {} leaves {} within {grace}",
+                            "job {} will stop using {} within {grace}",
                             job.label(),
                             GpuRef::describe_all(job.gpus())
                         ),
                     );
                 }
                 if borrowers.is_empty() {
-                    output::message(PROGRAM_NAME, format_args!("nothing of booking {} is lent", booking.id));
+                    output::message(
+                        PROGRAM_NAME,
+                        format_args!("no job is borrowing a GPU of booking {}", booking.id),
+                    );
                 }
             }
             Self::Rules { json } => {

@@ -9,9 +9,9 @@ use model::{Booking, Holder, Period, Span, Time};
 const DAYS: i64 = 7;
 const COLOURS: [AnsiColor; 5] =
     [AnsiColor::Blue, AnsiColor::Magenta, AnsiColor::Cyan, AnsiColor::Yellow, AnsiColor::BrightBlue];
-const LEGEND: &str = "━ booked  ▒ a job, up to its limit  ╳ maintenance  · free";
+const LEGEND: &str = "━ booked  ▒ a job, until its time limit  ╳ maintenance  · free";
 const LEGEND_WITH_RESERVATIONS: &str =
-    "━ booked  ▒ a job, up to its limit  ╳ maintenance, or reserved  · free";
+    "━ booked  ▒ a job, until its time limit  ╳ maintenance or reserved  · free";
 
 /// One line of the drawing.
 struct Row<'a> {
