@@ -8,7 +8,7 @@ use model::{LimitMetric, Site};
 /// The arguments of `rota budget`.
 #[derive(Args)]
 pub struct BudgetArgs {
-    /// Show everyone's budgets, and not only those that you draw on
+    /// Show everyone's budgets, not only the budgets that apply to you
     #[arg(long, short = 'a')]
     all: bool,
     /// Print JSON
@@ -34,12 +34,12 @@ impl BudgetArgs {
     fn why_none(&self, site: &Site) -> &'static str {
         let mut budgets = site.policy.limits.iter().filter(|limit| limit.metric == LimitMetric::GpuHours);
         match budgets.next() {
-            None => "this site sets no budget of GPU hours",
+            None => "this site has no budgets for GPU hours",
             Some(budget) if budget.period.is_none() => {
-                "Slurm keeps the budgets here; `sshare -l` shows what has been used of them"
+                "Slurm manages the budgets here; run `sshare -l` to see how much has been used"
             }
-            Some(_) if self.all => "nobody has drawn on a budget yet",
-            Some(_) => "no budget applies to you; `rota budget --all` shows other people's",
+            Some(_) if self.all => "nobody has used any GPU hours from a budget yet",
+            Some(_) => "no budget applies to you; run `rota budget --all` to see other people's budgets",
         }
     }
 }

@@ -9,10 +9,10 @@ use views::statement::{self, Statement};
 /// The arguments of `rota statement`.
 #[derive(Args)]
 pub struct StatementArgs {
-    /// A year and a month, such as 2027-01 [default: last month]
+    /// The month to show, such as 2027-01 [default: last month]
     #[arg(long, short = 'm')]
     month: Option<String>,
-    /// Only these accounts [default: every account that was charged]
+    /// Show only these accounts, separated by commas [default: every account that was charged]
     #[arg(long, short = 'A', value_delimiter = ',', value_name = "NAMES")]
     account: Vec<String>,
     /// Print CSV

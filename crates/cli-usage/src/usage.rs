@@ -11,25 +11,28 @@ use views::{chart, waste};
 /// The arguments of `rota usage`.
 #[derive(Args)]
 pub struct UsageArgs {
-    /// One or more of: user, account, partition, node, gpu, type, job, and day, week, month, quarter or year
+    /// Group the report by one or more of: user, account, partition, node, gpu, type, job, and one of day,
+    /// week, month, quarter or year. For example: user,month
     #[arg(long, alias = "per", default_value = "user", value_delimiter = ',', value_name = "WHAT")]
     by: Vec<GroupBy>,
-    /// A date, or how long ago, such as 2027-01-01 or 90d [default: 30 days, or about a dozen periods]
+    /// The start of the report: a date such as 2027-01-01, or a time ago such as 90d [default: 30 days ago,
+    /// or about 12 periods ago if you group by a period such as month]
     #[arg(long, alias = "from", value_name = "TIME")]
     since: Option<String>,
-    /// A day alone means the end of that day [default: now]
+    /// The end of the report, such as 2027-01-31. A day without a time means the end of that day [default:
+    /// now]
     #[arg(long, alias = "to", value_name = "TIME")]
     until: Option<String>,
-    /// Only these users
+    /// Include only these users, separated by commas
     #[arg(long, short = 'u', value_delimiter = ',', value_name = "NAMES")]
     user: Vec<String>,
-    /// Only these accounts
+    /// Include only these accounts, separated by commas
     #[arg(long, short = 'A', value_delimiter = ',', value_name = "NAMES")]
     account: Vec<String>,
-    /// Only these partitions
+    /// Include only these partitions, separated by commas
     #[arg(long, short = 'p', value_delimiter = ',', value_name = "NAMES")]
     partition: Vec<String>,
-    /// Rank who held GPUs without using them, and name the jobs and bookings
+    /// Show who had GPUs without using them, and in which jobs and bookings
     #[arg(long, conflicts_with_all = ["by", "partition", "csv", "svg"])]
     waste: bool,
     /// Print CSV
@@ -38,7 +41,7 @@ pub struct UsageArgs {
     /// Print JSON
     #[arg(long, group = "form")]
     json: bool,
-    /// Print a chart
+    /// Print a chart as an SVG image
     #[arg(long, group = "form")]
     svg: bool,
     /// A file is only refused, with a hint at what to do instead.
@@ -49,16 +52,19 @@ pub struct UsageArgs {
 impl UsageArgs {
     pub fn run(self) -> Status {
         if let Some(file) = &self.file {
-            let message =
-                format!("cannot report on {}: reports are made from Rota's own history", file.display());
-            return Err(Failure::new(Kind::Input, message)
-                .hint("`rota admin import-history --since DATE` adds Slurm's past jobs to it"));
+            let message = format!(
+                "cannot report on the file {}: reports use only the job history that Rota has stored",
+                file.display()
+            );
+            return Err(Failure::new(Kind::Input, message).hint(
+                "to add Slurm's past jobs to Rota's history, run `rota admin import-history --since DATE`",
+            ));
         }
         let CliContext { mut client, cluster, wall } = CliContext::open_outline()?;
         let Self { by, since, until, user: users, account: accounts, partition: partitions, .. } = self;
         let query = UsageQuery { by, since, until, users, accounts, partitions };
         if cluster.abilities.only_own_usage {
-            output::message(PROGRAM_NAME, "usage is private here, so other people's may be left out");
+            output::message(PROGRAM_NAME, "usage is private here, so other people's usage may be missing");
         }
         if self.waste {
             let (period, report) = query.fetch_waste(&mut client, &wall)?;
@@ -75,7 +81,7 @@ impl UsageArgs {
             (.., true) => output::data(chart::svg(&usage, &wall)),
             _ if usage.rows.is_empty() => output::message(
                 PROGRAM_NAME,
-                format_args!("no use is on record for {}", wall.format_period(usage.period)),
+                format_args!("no usage was recorded in {}", wall.format_period(usage.period)),
             ),
             _ => {
                 let mut rows = usage.table();
@@ -92,10 +98,14 @@ fn show_waste(period: Period, report: &[Waste], json: bool, wall: &WallClock) {
     if json {
         output::json(&views::json::WasteReport::new(period, report));
     } else if report.is_empty() {
-        output::message(PROGRAM_NAME, format_args!("no GPU was measured as held and idle in {when}"));
+        output::message(
+            PROGRAM_NAME,
+            format_args!("Rota measured no GPU that was allocated or booked but idle in {when}"),
+        );
     } else {
         output::data(format!(
-            "GPU hours that were held and not used, {when}\n\n{}\nThe jobs and bookings with the most\n\n{}",
+            "GPU hours that were allocated or booked but not used, {when}\n\n{}\n\
+             The jobs and bookings with the most unused GPU hours\n\n{}",
             crate::table(&waste::RANKING_HEADINGS, waste::ranking(report)),
             crate::table(&waste::EVIDENCE_HEADINGS, waste::evidence(report, wall))
         ));
