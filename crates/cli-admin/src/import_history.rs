@@ -17,7 +17,7 @@ const MAX_STEP: Span = Span::days(16);
 /// The arguments of `rota admin import-history`.
 #[derive(Args)]
 pub struct ImportHistory {
-    /// A date, or how long ago, such as 2026-01-01 or 90d
+    /// Import the jobs since this time: a date such as 2026-01-01, or a time ago such as 90d
     #[arg(long, value_name = "TIME")]
     since: String,
 }
@@ -28,11 +28,15 @@ impl ImportHistory {
         let since = views::usage::parse_since(&self.since, &wall)?;
         if since >= wall.now {
             return Err(Failure::new(Kind::Input, format!("{} is not in the past", wall.format_time(since)))
-                .hint("give a date such as 2026-01-01, or a length such as 90d"));
+                .hint("give a date such as 2026-01-01, or a length of time such as 90d"));
         }
         let pruned_until = client.abilities()?.records_since.filter(|pruned_until| since < *pruned_until);
         let warning = |until| {
-            format!("jobs that ended by {} are left out, since their time is pruned", wall.format_end(until))
+            format!(
+                "skipping jobs that ended by {}, because Rota has already deleted its old records up to that \
+                 time",
+                wall.format_end(until)
+            )
         };
         output::warn(PROGRAM_NAME, pruned_until.map(warning));
         let since = pruned_until.unwrap_or(since);
@@ -46,9 +50,10 @@ impl ImportHistory {
             let from = since.max(until - step);
             let imported = client.import_history(Period { from, until }).map_err(|failure| match added {
                 0 => failure,
-                _ => {
-                    failure.hint(format!("{} came in and stay; run this again to go on", count(added, "job")))
-                }
+                _ => failure.hint(format!(
+                    "Rota imported and kept {} before this error; run this command again to continue",
+                    count(added, "job")
+                )),
             })?;
             added += imported.added;
             has_gpu_counts = imported.has_gpu_counts;
@@ -56,14 +61,17 @@ impl ImportHistory {
             until = from;
             if shown_at.elapsed() >= PROGRESS_INTERVAL {
                 let day = wall.format_day(wall.civil(from).date());
-                output::message(PROGRAM_NAME, format_args!("back to {day}: {}", count(added, "new job")));
+                output::message(
+                    PROGRAM_NAME,
+                    format_args!("imported back to {day}: {}", count(added, "new job")),
+                );
                 shown_at = Instant::now();
             }
         }
         output::message(PROGRAM_NAME, format_args!("imported {} from Slurm", count(added, "new job")));
         if !has_gpu_counts {
-            let warning = "Slurm has not recorded the GPUs of these jobs, so they count no GPU hours; \
-                           for future jobs, add gres/gpu to AccountingStorageTRES in slurm.conf";
+            let warning = "Slurm did not record the GPUs of these jobs, so the jobs count as 0 GPU hours; to \
+                record GPUs for future jobs, add gres/gpu to AccountingStorageTRES in slurm.conf";
             output::warn(PROGRAM_NAME, [warning]);
         }
         Ok(0)

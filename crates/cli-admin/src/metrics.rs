@@ -32,7 +32,8 @@ type Source = Arc<dyn Fn() -> Result<String, Failure> + Send + Sync>;
 /// The arguments of `rota metrics`.
 #[derive(Args)]
 pub struct Metrics {
-    /// Serve them over HTTP at this address, such as 127.0.0.1:9410, to whoever can reach it
+    /// Serve the metrics over HTTP at this address, such as 127.0.0.1:9410. Anyone who can connect to the
+    /// address can read the metrics [default: print the metrics once]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
 }
@@ -40,7 +41,7 @@ pub struct Metrics {
 impl Metrics {
     pub fn run(self) -> Status {
         match self.listen {
-            Some(address) => listen(address).or_cannot(|| format!("listen at {address}"))?,
+            Some(address) => listen(address).or_cannot(|| format!("listen on {address}"))?,
             None => output::data(page()?),
         }
         Ok(0)

@@ -8,7 +8,7 @@ use views::people::{parse_end, parse_list};
 /// The flags of every subcommand that changes something.
 #[derive(Args, Clone, Copy, Default)]
 pub struct ChangeFlags {
-    /// Show what would be done, and change nothing
+    /// Show what would be done, without changing anything
     #[arg(long, short = 'n')]
     pub dry_run: bool,
     /// Print JSON
@@ -19,7 +19,7 @@ pub struct ChangeFlags {
 /// The arguments that name the people whom a decision is about.
 #[derive(Args)]
 pub struct Targets {
-    /// By user name or address
+    /// The people, each given by user name or email address
     #[arg(required = true)]
     pub who: Vec<String>,
     #[command(flatten)]
@@ -36,22 +36,23 @@ pub enum RoleName {
 /// The flags that give the terms of someone's access.
 #[derive(Args)]
 pub struct TermFlags {
-    /// employee, student or guest
+    /// The kind of person: employee, student or guest
     #[arg(long = "as", value_name = "AFFILIATION")]
     affiliation: Option<Affiliation>,
-    /// The account that they work for
+    /// The account (group) to charge for the person's jobs
     #[arg(long, short = 'A')]
     account: Option<String>,
-    /// Their supervisor or host, by user name or address
+    /// The person's sponsor (their supervisor, or the person who invited them), by user name or email address
     #[arg(long, alias = "supervisor", value_name = "WHO")]
     sponsor: Option<String>,
-    /// Such as 2027-06-30, +90d or never [default: what is usual for the affiliation]
+    /// When the access ends, such as 2027-06-30, +90d or never [default: the site's usual length for this
+    /// kind of person]
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// Only these, such as node1,node2; or all
+    /// The machines that the person may use, such as node1,node2, or all
     #[arg(long, value_name = "NAMES")]
     machines: Option<String>,
-    /// Only these; or all
+    /// The partitions that the person may use, separated by commas, or all
     #[arg(long, value_name = "NAMES")]
     partitions: Option<String>,
 }

@@ -23,7 +23,7 @@ use self::flags::{ChangeFlags, RoleName, Targets, TermFlags};
 pub struct People {
     #[command(subcommand)]
     verb: Option<Verb>,
-    /// Also those who have left, or were declined
+    /// Also list people who have left, or whose request was declined
     #[arg(long, short = 'a')]
     all: bool,
     /// Print JSON
@@ -33,31 +33,33 @@ pub struct People {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Show someone's access, or your own
+    /// Show a person's access settings, or your own
     Show {
+        /// The person's user name or email address [default: you]
         who: Option<String>,
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
     /// Ask for access for yourself
     Ask {
-        /// employee, student or guest
+        /// What you are: employee, student or guest
         #[arg(long = "as", value_name = "AFFILIATION")]
         affiliation: Affiliation,
-        #[arg(long, short = 'A', help = "The account that you work for")]
+        #[arg(long, short = 'A', help = "The account (group) to charge for your jobs")]
         account: Option<String>,
-        /// Your supervisor or host, by user name or address
+        /// Your sponsor (your supervisor, or the person who invited you), by user name or email address
         #[arg(long, alias = "supervisor", value_name = "WHO")]
         sponsor: Option<String>,
         #[arg(long, help = "Your full name")]
         name: Option<String>,
-        #[arg(long, help = "Your address, if the site doesn't know it")]
+        #[arg(long, help = "Your email address, if the site does not know it yet")]
         email: Option<String>,
-        #[arg(long, help = "What you need it for")]
+        #[arg(long, help = "What you need access for")]
         purpose: Option<String>,
     },
-    /// Mail people a link with which they choose a user name
+    /// Invite people by email. Each person gets a link where they choose a user name
     Invite {
+        /// The email addresses of the people to invite
         #[arg(required = true, value_name = "ADDRESS")]
         addresses: Vec<String>,
         #[command(flatten)]
@@ -65,114 +67,133 @@ enum Verb {
         #[command(flatten)]
         flags: ChangeFlags,
     },
-    /// Send an invitation again, with a new link in place of the old one
+    /// Send an invitation again, with a new link. The old link stops working
     Reinvite(Targets),
-    /// Give a user access, and make them if need be
+    /// Give a user access, and create the Unix user if it does not exist
     Add {
+        /// The user name, such as ada
         user: String,
-        #[arg(long, help = "Their full name")]
+        #[arg(long, help = "The person's full name")]
         name: Option<String>,
-        #[arg(long, help = "Their address, for the welcome")]
+        #[arg(long, help = "The person's email address, for the welcome email")]
         email: Option<String>,
         #[command(flatten)]
         terms: TermFlags,
         #[command(flatten)]
         flags: ChangeFlags,
     },
-    /// Let a course in as students, from a CSV file with names and addresses or user names
+    /// Give access to the students of a course, from a CSV file with their names and their email addresses or
+    /// user names
     Import {
+        /// The CSV file, or - for standard input
         file: PathBuf,
         #[command(flatten)]
         terms: TermFlags,
-        /// Import the rest if some lines can't be
+        /// Skip the lines that have problems, and import the other lines
         #[arg(long)]
         skip_problems: bool,
-        #[arg(long, short = 'y', help = "Don't ask first")]
+        #[arg(long, short = 'y', help = "Do not ask for confirmation")]
         yes: bool,
         #[command(flatten)]
         flags: ChangeFlags,
     },
-    /// As their supervisor or host, confirm a request
+    /// Confirm a request for access, as the person's sponsor
     Confirm(Targets),
-    /// Grant a request, as it was made or on other terms
+    /// Approve a request for access, as requested or with other access settings
     Approve {
         #[command(flatten)]
         targets: Targets,
         #[command(flatten)]
         terms: TermFlags,
     },
-    /// Refuse a request
+    /// Decline a request for access
     Decline {
         #[command(flatten)]
         targets: Targets,
-        #[arg(long, help = "Which they are told")]
+        #[arg(long, help = "The reason, which the person will see")]
         reason: String,
     },
-    /// Give someone the usual time again. With nobody named, ask for that yourself
+    /// Extend a person's access by the usual length of time. Without a name, ask to extend your own access
     Renew {
+        /// The people, each given by user name or email address [default: you]
         who: Vec<String>,
-        /// Another end than the usual one
+        /// When the access ends, such as 2027-06-30 or +90d [default: the site's usual length for this kind
+        /// of person]
         #[arg(long, value_name = "TIME", requires = "who")]
         until: Option<String>,
         #[command(flatten)]
         flags: ChangeFlags,
     },
-    /// Change someone's end, account, sponsor, machines or partitions
+    /// Change a person's end date, account, sponsor, machines or partitions
     Change {
         #[command(flatten)]
         targets: Targets,
         #[command(flatten)]
         terms: TermFlags,
     },
-    /// Close SSH, the portal and the queue to someone, end their logins, stop their cron, and release their
-    /// bookings. No file is deleted
+    /// Suspend a person: block SSH, the portal and new jobs, end their logins, stop their cron jobs and
+    /// release their bookings. No files are deleted
     Suspend {
         #[command(flatten)]
         targets: Targets,
-        #[arg(long, help = "Which they are told")]
+        #[arg(long, help = "The reason, which the person will see")]
         reason: String,
-        /// Cancel their batch jobs, rather than let them finish or hold them
+        /// Also cancel the person's batch jobs. By default, running jobs finish and waiting jobs are put on
+        /// hold
         #[arg(long)]
         cancel_jobs: bool,
-        #[arg(long, short = 'y', help = "Don't ask first")]
+        #[arg(long, short = 'y', help = "Do not ask for confirmation")]
         yes: bool,
     },
-    /// Cancel all jobs of someone who is suspended
+    /// Cancel all jobs of a suspended person
     CancelJobs(Targets),
-    /// End a suspension, and start their cron again
+    /// End a person's suspension, and start their cron jobs again
     Restore(Targets),
-    /// End the access of someone who has left, with their logins, cron, keys and tokens; or drop an
-    /// invitation. No file is deleted
+    /// Remove the access of a person who has left, including their logins, cron jobs, SSH keys and tokens, or
+    /// cancel an invitation. No files are deleted
     Remove {
         #[command(flatten)]
         targets: Targets,
-        #[arg(long, help = "Which they are told", default_value = "", hide_default_value = true)]
+        #[arg(
+            long,
+            help = "The reason, which the person will see",
+            default_value = "",
+            hide_default_value = true
+        )]
         reason: String,
-        #[arg(long, short = 'y', help = "Don't ask first")]
+        #[arg(long, short = 'y', help = "Do not ask for confirmation")]
         yes: bool,
     },
-    /// Print all that Rota holds on someone, or on you, as JSON
+    /// Print all data that Rota stores about a person, or about you, as JSON
     Export(personal_data::Export),
-    /// Erase all that Rota holds on someone who has left. Their usage stays, under a pseudonym
+    /// Erase all personal data that Rota stores about a person who has left. Their usage is kept under a
+    /// pseudonym
     Erase(personal_data::Erase),
-    /// Make someone an account's manager, or an administrator
+    /// Make a person the manager of an account, or an administrator
     Role {
+        /// The person's user name or email address
         who: String,
+        /// The role to give
         role: RoleName,
-        #[arg(required_if_eq("role", "manager"), help = "The account that they manage")]
+        #[arg(
+            required_if_eq("role", "manager"),
+            help = "The account to manage (required for the role manager)"
+        )]
         account: Option<String>,
-        /// Take the role away instead
+        /// Remove the role instead of giving it
         #[arg(long)]
         remove: bool,
     },
-    /// Check every user, home, key file and account on every machine, and make what is missing
+    /// Check the users, home folders, SSH key files and accounts on every machine, and create any that are
+    /// missing
     Provision(ChangeFlags),
-    /// For root: have sshd on every machine read Rota's keys, refuse whom Rota refuses, and show `rota motd`
+    /// Set up sshd on every machine to use the SSH keys stored in Rota, refuse people without access, and
+    /// show `rota motd` at login (root only)
     Setup {
-        /// Take all of that out again
+        /// Undo the changes that this command made
         #[arg(long)]
         undo: bool,
-        #[arg(long, short = 'y', help = "Don't ask first")]
+        #[arg(long, short = 'y', help = "Do not ask for confirmation")]
         yes: bool,
         #[command(flatten)]
         flags: ChangeFlags,
@@ -265,8 +286,11 @@ impl Verb {
                 return execute(&mut client, request(false), &flags);
             }
             Self::Renew { who, flags, .. } if who.is_empty() && flags.dry_run => {
-                return Err(Failure::new(Kind::Input, "asking for more time has no dry run")
-                    .hint("leave --dry-run out, or name whom to renew"));
+                return Err(Failure::new(
+                    Kind::Input,
+                    "--dry-run is not supported when you ask to extend your own access",
+                )
+                .hint("remove --dry-run, or name the person whose access you want to renew"));
             }
             Self::Renew { who, flags, .. } if who.is_empty() => {
                 return execute(&mut client, PeopleRequest::AskForMoreTime, &flags);
@@ -324,9 +348,9 @@ fn warn_of_ending_logins(action: &str, flags: &ChangeFlags, yes: bool) -> Result
     }
     output::message(
         PROGRAM_NAME,
-        format_args!("{action} a user ends their open logins on every machine, and stops their cron"),
+        format_args!("{action} a user ends their open logins on every machine, and stops their cron jobs"),
     );
-    output::confirm(yes || !std::io::stdin().is_terminal(), "Go on?")
+    output::confirm(yes || !std::io::stdin().is_terminal(), "Continue?")
 }
 
 /// Sends a request, and shows the daemon's progress meanwhile.
@@ -366,9 +390,9 @@ fn import(
         match outcome.lines.iter().filter(|line| line.is_err()).count() {
             refused if refused > 0 && !skips_problems => Err(Failure::new(
                 Kind::Input,
-                format!("nobody was imported, because of {}", count(refused, "line")),
+                format!("nobody was imported, because of problems in {}", count(refused, "line")),
             )
-            .hint("mend the list, or add --skip-problems")),
+            .hint("fix the file, or add --skip-problems to import the other lines")),
             _ => Ok(status),
         }
     };
@@ -378,6 +402,6 @@ fn import(
             return Ok(status);
         }
     }
-    output::confirm(yes, "Import these?")?;
+    output::confirm(yes, "Import these people?")?;
     attempt(false)
 }

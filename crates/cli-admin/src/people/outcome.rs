@@ -38,10 +38,14 @@ pub fn list(people_list: PeopleList, all: bool, json: bool, wall: &WallClock) ->
         (true, _) => output::json(
             &listed.iter().map(|person| views::json::Person::new(person, wall.now)).collect::<Vec<_>>(),
         ),
-        (_, true) if people_list.caller.may_invite => {
-            output::message(PROGRAM_NAME, "nobody is listed yet; `rota people invite ADDRESS` begins")
-        }
-        (_, true) => output::message(PROGRAM_NAME, "you answer for nobody, and have asked for nothing"),
+        (_, true) if people_list.caller.may_invite => output::message(
+            PROGRAM_NAME,
+            "nobody is listed yet; run `rota people invite ADDRESS` to invite someone by email",
+        ),
+        (_, true) => output::message(
+            PROGRAM_NAME,
+            "nobody to list: you are not anyone's sponsor or manager, and you have not asked for access",
+        ),
         _ => output::data(output::table_with_heading(
             ["USER", "NAME", "AS", "ACCOUNT", "SPONSOR", "UNTIL", "STATE", ""],
             listed.iter().map(row),
@@ -56,8 +60,11 @@ pub fn show(people_list: PeopleList, who: Option<String>, json: bool, wall: &Wal
     let mut known =
         people_list.people.into_iter().map(|listed| listed.person).chain(people_list.caller.person);
     let person = known.find(|person| person.is_named_by(&who)).ok_or_else(|| {
-        Failure::new(Kind::NotFound, format!("{} is not among the people whom you can see", excerpt(&who)))
-            .hint("a user who has asked for nothing and was given nothing is not listed")
+        Failure::new(
+            Kind::NotFound,
+            format!("cannot find {} among the people that you are allowed to see", excerpt(&who)),
+        )
+        .hint("only users who have asked for access or were given access are listed")
     })?;
     let row = |(name, value): (&str, String)| vec![name.into(), value];
     if json {
@@ -97,7 +104,7 @@ pub fn print(outcome: &ChangeOutcome, flags: &ChangeFlags, with_steps: bool) -> 
     }
     output::warn(PROGRAM_NAME, &outcome.problems);
     if outcome.lines.is_empty() && outcome.steps.is_empty() && outcome.problems.is_empty() {
-        output::message(PROGRAM_NAME, "every machine is as it should be");
+        output::message(PROGRAM_NAME, "every machine is already set up correctly");
     } else if !outcome.is_done {
         output::message(PROGRAM_NAME, "nothing has been changed");
     }

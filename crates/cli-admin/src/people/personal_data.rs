@@ -11,7 +11,7 @@ use super::{outcome, send};
 /// The arguments of `rota people export`.
 #[derive(Args)]
 pub struct Export {
-    /// A user name or an address [default: you]
+    /// The person's user name or email address [default: you]
     who: Option<String>,
 }
 
@@ -66,12 +66,13 @@ fn escape_controls(json: &str) -> String {
 /// The arguments of `rota people erase`.
 #[derive(Args)]
 pub struct Erase {
-    /// A user name or an address
+    /// The person's user name or email address
     who: String,
-    /// Also replace their user name where it may be an ordinary word: in all notices, notes and reasons
+    /// Replace the person's user name everywhere in notices, notes and reasons, even where it could be an
+    /// ordinary word
     #[arg(long)]
     every_mention: bool,
-    #[arg(long, short = 'y', help = "Don't ask first")]
+    #[arg(long, short = 'y', help = "Do not ask for confirmation")]
     yes: bool,
     #[command(flatten)]
     flags: ChangeFlags,
@@ -90,7 +91,7 @@ impl Erase {
             for line in plan.lines.into_iter().flatten() {
                 output::message(PROGRAM_NAME, line);
             }
-            output::confirm(yes, &format!("Erase {who}? This can't be undone."))?;
+            output::confirm(yes, &format!("Erase all personal data of {who}? This can't be undone."))?;
         }
         Ok(outcome::print(&send(client, request(false))?, &flags, false))
     }

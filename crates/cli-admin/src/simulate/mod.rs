@@ -27,27 +27,31 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 /// The arguments of `rota simulate`.
 #[derive(Args)]
 pub struct Simulate {
-    /// A CSV file with the columns job,submit_s,user,gpus,limit_s,run_s, or the text of Slurm's `sacct -P`
+    /// The jobs to replay: a CSV file with the columns job,submit_s,user,gpus,limit_s,run_s, or a file with
+    /// the output of Slurm's `sacct -P`
     #[arg(required_unless_present = "history")]
     workload: Option<PathBuf>,
-    /// Replay this site's own jobs and bookings of so long a time instead
+    /// Replay this site's own recent jobs and bookings instead of a file. LENGTH is how far back to go, such
+    /// as 7d (30d if you give no length)
     #[arg(long, value_name = "LENGTH", num_args = 0..=1, default_missing_value = "30d")]
     #[arg(conflicts_with = "workload")]
     history: Option<Span>,
-    /// On a machine with so many GPUs. With a file, it then has the default policy [default: this site]
+    /// Simulate a machine with this many GPUs. If the jobs come from a file, the machine uses Rota's default
+    /// policy [default: this site's GPUs]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=Node::MAX_GPUS as i64))]
     gpus: Option<u32>,
-    /// Also under this configuration. May be given several times
+    /// Also simulate with this configuration file. Repeat this option to compare several files
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
-    /// Also with the express lane, assuming that jobs of up to N GPUs can be swapped out in 30 seconds
+    /// Also simulate with the express lane, which pauses long jobs for short jobs. Assumes that jobs with up
+    /// to N GPUs can be swapped out in 30 seconds
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=Node::MAX_GPUS as i64))]
     express: Option<u32>,
-    /// Write when each job runs, in the last of the runs, as CSV: job,start_s, or with --express
-    /// job,start_s,end_s,cards for each stretch
+    /// Write the schedule of the last simulation to this CSV file. The columns are job,start_s. With
+    /// --express they are job,start_s,end_s,cards, with one row for each period in which a job runs
     #[arg(long, value_name = "FILE")]
     schedule: Option<PathBuf>,
-    /// Also show each user's figures
+    /// Also show the results for each user
     #[arg(long)]
     by_user: bool,
     /// Print JSON
@@ -91,8 +95,9 @@ impl Simulate {
             }
         };
         if workload.jobs.is_empty() {
-            return Err(Failure::new(Kind::Input, "there are no jobs to replay")
-                .hint("a file needs a line for each, and history has only those that ended"));
+            return Err(Failure::new(Kind::Input, "there are no jobs to replay").hint(
+                "a file needs one line for each job, and --history includes only jobs that have ended",
+            ));
         }
         workload.swappable_gpus = self.express.unwrap_or(0);
         trials.extend(sites.into_iter().map(|(name, site)| replay(name, &site, &workload, &names)));
@@ -111,7 +116,8 @@ impl Simulate {
             let cluster = Client::connect()?.cluster()?;
             if cluster.abilities.keeps_own_policy {
                 let hint = format!(
-                    "to replay its jobs under Rota's own queue, run\n{}\nrota simulate jobs.txt --gpus N",
+                    "to replay Slurm's jobs with Rota's own scheduler, run:\n{}\n\
+                     rota simulate jobs.txt --gpus N",
                     sacct::RECIPE
                 );
                 return Err(Failure::new(
@@ -138,9 +144,8 @@ impl Simulate {
         let base = match (self.reads_a_file(), self.gpus, sites.first()) {
             (true, Some(_), _) => usual(Node { name: "the machine".into(), ..Node::default() }),
             (true, None, Some((_, first))) => own().unwrap_or_else(|_| usual(first.node.clone())),
-            (true, None, None) => {
-                own().map_err(|failure| failure.hint("or say how many GPUs to simulate, with --gpus"))?
-            }
+            (true, None, None) => own()
+                .map_err(|failure| failure.hint("or use --gpus N to give the number of GPUs to simulate"))?,
             (false, ..) => own()?,
         };
         sites.insert(0, base);
@@ -227,8 +232,11 @@ use cli_host::serve::configured_site;
 /// Fails, since the code that reads a configuration is built only for Linux.
 #[cfg(not(target_os = "linux"))]
 fn configured_site(path: &Path) -> Result<Site, Failure> {
-    Err(Failure::new(Kind::Unsupported, format!("{} can be read only on Linux", path.display()))
-        .hint("run this on the server"))
+    Err(Failure::new(
+        Kind::Unsupported,
+        format!("the configuration file {} can be read only on Linux", path.display()),
+    )
+    .hint("run this command on the server"))
 }
 
 /// Gives the node this many GPUs. Added GPUs are like its last one, and bring their share of CPUs and memory.
@@ -285,11 +293,11 @@ fn replay(name: String, site: &Site, workload: &Workload, names: &[String]) -> T
         });
     let mut left = names.iter().zip(&simulated_jobs).filter(|(_, simulated)| simulated.stretches.is_empty());
     if let Some((job, simulated)) = left.next() {
-        let why = simulated.refusal.as_ref().map_or("it could never start", |refusal| &refusal.message);
+        let why = simulated.refusal.as_ref().map_or("the job could never start", |refusal| &refusal.message);
         output::warn(
             PROGRAM_NAME,
             [format!(
-                "{name}: {} never ran; the first is {}: {why}",
+                "{name}: {} never ran; the first is job {}: {why}",
                 count(1 + left.count(), "job"),
                 printable(job)
             )],

@@ -27,20 +27,24 @@ pub fn find_table(text: &str) -> Option<Sheet<'_>> {
 
 /// Returns the jobs that ran on GPUs, and their ids. The first of them arrives at [`EPOCH`].
 pub fn read(table: &Sheet) -> Result<(Workload, Vec<String>), Failure> {
-    let refuse =
-        |message: String| Failure::new(Kind::Input, message).hint(format!("make the file with\n{RECIPE}"));
+    let refuse = |message: String| {
+        Failure::new(Kind::Input, message).hint(format!("to create the file, run:\n{RECIPE}"))
+    };
     let mut rows = table.rows();
     let (_, heading) = rows.next().transpose()?.unwrap_or_default();
     if heading.len() == 1 {
-        return Err(refuse("it is from sacct, but its columns are not separated by |".into()));
+        return Err(refuse(
+            "the file looks like output of sacct, but its columns are not separated by |".into(),
+        ));
     }
     let mut positions = [0; COLUMNS.len()];
     for (position, name) in positions.iter_mut().zip(COLUMNS) {
         let found = heading.iter().position(|own| {
             own.eq_ignore_ascii_case(name) || (name == "JobID" && own.eq_ignore_ascii_case("JobIDRaw"))
         });
-        *position =
-            found.ok_or_else(|| refuse(format!("it is from sacct, but has no column called {name}")))?;
+        *position = found.ok_or_else(|| {
+            refuse(format!("the file looks like output of sacct, but has no column called {name}"))
+        })?;
     }
 
     let mut jobs = Vec::new();
@@ -52,7 +56,7 @@ pub fn read(table: &Sheet) -> Result<(Workload, Vec<String>), Failure> {
         }
         let at_line = |message: &str| refuse(format!("line {number}: {message}"));
         if cells.len() != heading.len() {
-            return Err(at_line("it doesn't have as many cells as the heading"));
+            return Err(at_line("the line does not have the same number of columns as the header"));
         }
         let [id, user, submit, elapsed, limit, resources] =
             positions.map(|position| cells[position].as_str());
@@ -62,10 +66,10 @@ pub fn read(table: &Sheet) -> Result<(Workload, Vec<String>), Failure> {
             continue;
         };
         let unreadable = |name: &str, cell: &str| {
-            at_line(&format!("cannot read its {name}, '{}'", printable(&excerpt(cell))))
+            at_line(&format!("cannot read the value of {name}, '{}'", printable(&excerpt(cell))))
         };
         if user.is_empty() {
-            return Err(at_line("its User is missing"));
+            return Err(at_line("the value of User is missing"));
         }
         let at = time(submit).ok_or_else(|| unreadable("Submit", submit))?;
         let length = duration::parse(elapsed).ok_or_else(|| unreadable("Elapsed", elapsed))?;
@@ -85,8 +89,8 @@ pub fn read(table: &Sheet) -> Result<(Workload, Vec<String>), Failure> {
     }
 
     let Some(first) = jobs.iter().map(|(_, job)| job.at).min() else {
-        return Err(Failure::new(Kind::Input, "none of its jobs had a GPU")
-            .hint("Slurm records GPUs only if AccountingStorageTRES has gres/gpu"));
+        return Err(Failure::new(Kind::Input, "no job in the file used a GPU")
+            .hint("Slurm records GPUs only if AccountingStorageTRES in slurm.conf contains gres/gpu"));
     };
     let mut uids = BTreeMap::new();
     for (_, job) in &mut jobs {

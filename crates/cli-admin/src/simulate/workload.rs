@@ -41,8 +41,8 @@ fn read(text: &str) -> Result<(Workload, Vec<String>), Failure> {
     let heading = rows.next().transpose()?.unwrap_or_default().1;
     let heading = Vec::from_iter(heading.iter().map(|name| name.to_lowercase()));
     if let Some(missing) = COLUMNS.iter().find(|name| !heading.iter().any(|own| own == *name)) {
-        return Err(Failure::new(Kind::Input, format!("it has no column called {missing}"))
-            .hint(format!("its first line should be {}", COLUMNS.join(","))));
+        return Err(Failure::new(Kind::Input, format!("the file has no column called {missing}"))
+            .hint(format!("the first line of the file should be {}", COLUMNS.join(","))));
     }
     let mut workload = Workload::default();
     let mut names = Vec::new();
@@ -60,7 +60,7 @@ fn read(text: &str) -> Result<(Workload, Vec<String>), Failure> {
         if let Some(earlier) = lines.insert(name.clone(), line) {
             return Err(at(Failure::new(
                 Kind::Input,
-                format!("job {} is on line {earlier} too", excerpt(&name)),
+                format!("job {} is also on line {earlier}", excerpt(&name)),
             )));
         }
         let next = Uid(uids.len() as u32);
@@ -90,7 +90,8 @@ impl Row<'_> {
     }
 
     fn required(&self, column: &str) -> Result<String, Failure> {
-        self.text(column).ok_or_else(|| Failure::new(Kind::Input, format!("its {column} is missing")))
+        self.text(column)
+            .ok_or_else(|| Failure::new(Kind::Input, format!("the value of {column} is missing")))
     }
 
     /// Reads a cell as a number from 0 to `max`.
@@ -105,9 +106,12 @@ impl Row<'_> {
         plain.parse().ok().filter(|number| !is_ambiguous && (0.0..=max).contains(number)).ok_or_else(|| {
             Failure::new(
                 Kind::Input,
-                format!("its {column}, '{}', is not a number from 0 to {max}", printable(&excerpt(&text))),
+                format!(
+                    "the value of {column}, '{}', is not a number from 0 to {max}",
+                    printable(&excerpt(&text))
+                ),
             )
-            .hint("write plain digits, without units or separators of thousands")
+            .hint("write plain digits, without units or thousands separators")
         })
     }
 
@@ -120,15 +124,15 @@ impl Row<'_> {
         if number.fract() == 0.0 {
             Ok(number as u32)
         } else {
-            Err(Failure::new(Kind::Input, format!("its {column}, {number}, is not a whole number")))
+            Err(Failure::new(Kind::Input, format!("the value of {column}, {number}, is not a whole number")))
         }
     }
 
     /// Returns the job that this row describes, with its name.
     fn read(&self) -> Result<(String, Arrival), Failure> {
         if self.cells.iter().skip(self.heading.len()).any(|cell| !cell.is_empty()) {
-            return Err(Failure::new(Kind::Input, "it has more cells than the heading")
-                .hint("put quotes around a cell that has a comma"));
+            return Err(Failure::new(Kind::Input, "the line has more columns than the header")
+                .hint("if a value contains a comma, put the value in double quotes"));
         }
         let request = ResourceRequest {
             gpus: vec![GpuRequest {
