@@ -17,7 +17,7 @@ pub(super) fn test_only(call: &Invocation, mut submission: Submission) -> Result
     let start = view
         .expected_start
         .or(job.spec.begin)
-        .map_or("a time not yet known".into(), |at| output::time_format().format(at));
+        .map_or("an unknown time".into(), |at| output::time_format().format(at));
     let cpus = job.resources.cpus;
     let partition = &job.resources.partition;
     output::message(

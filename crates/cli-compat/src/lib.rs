@@ -127,8 +127,8 @@ impl Invocation {
         let scanned = parse_args(command, &words, Source::CommandLine)?;
         let (options, operands) = arguments.split_at(arguments.len() - scanned.operands.len());
         if let Some(word) = options.iter().find(|word| word.to_str().is_none()) {
-            let message = format!("the option '{}' is not UTF-8", excerpt(&word.to_string_lossy()));
-            return Err(Failure::new(Kind::Input, message).hint("put such text in a script").into());
+            let message = format!("the option '{}' is not valid UTF-8", excerpt(&word.to_string_lossy()));
+            return Err(Failure::new(Kind::Input, message).hint("put this text in a script instead").into());
         }
         Ok(Self { command, scanned, operands: operands.to_vec() })
     }

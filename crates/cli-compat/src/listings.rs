@@ -18,7 +18,7 @@ const UNUSED_UID: Uid = Uid(u32::MAX);
 
 /// Prints the listing once, or with `--iterate` again and again.
 fn repeat(call: &Invocation, mut listing: impl FnMut(&mut Client) -> Result<String, Failure>) -> Status {
-    let unreadable = || Failure::new(Kind::Input, "--iterate takes a number of seconds");
+    let unreadable = || Failure::new(Kind::Input, "the value of --iterate must be a number of seconds");
     let interval = call
         .scanned
         .value("iterate")
@@ -88,7 +88,7 @@ pub fn squeue(call: &Invocation) -> Status {
 /// Returns the error for a job that is unknown or ended long ago.
 pub(super) fn not_in_queue(job: &JobRef) -> Failure {
     Failure::new(Kind::NoSuchJob, format!("job {job} is not in the queue"))
-        .hint(format!("`sacct -j {job}` shows ended jobs"))
+        .hint(format!("if the job has ended, run `sacct -j {job}` to see it"))
 }
 
 pub fn sinfo(call: &Invocation) -> Status {
@@ -156,7 +156,7 @@ pub fn sacct(call: &Invocation) -> Status {
             return sacct::render(scanned, &filter, views, &context);
         }
         if filter.jobs.is_empty() {
-            return Err(Failure::new(Kind::Input, "--batch-script needs --jobs"));
+            return Err(Failure::new(Kind::Input, "--batch-script requires --jobs"));
         }
         for view in views {
             let script = script(client.program(view.job.id)?);
@@ -188,7 +188,9 @@ pub fn sstat(call: &Invocation) -> Status {
     }
     let jobs: Vec<JobRef> = Filter::from_options(&call.scanned)?.jobs;
     if jobs.is_empty() {
-        return Err(Failure::new(Kind::Input, "No Jobs given to stat.").hint("name one with -j").into());
+        return Err(Failure::new(Kind::Input, "No Jobs given to stat.")
+            .hint("give a job id with -j, such as `sstat -j 12`")
+            .into());
     }
     repeat(call, |client| {
         let mut rows = Vec::new();
@@ -242,7 +244,7 @@ pub(super) fn warn_of_hidden_usage(call: &Invocation, context: &slurm_listings::
     let is_hidden = context.cluster.abilities.only_own_usage;
     output::warn(
         call.program_name(),
-        is_hidden.then_some("usage is private here, so other people's may be left out"),
+        is_hidden.then_some("usage is private here, so other people's usage may be missing"),
     );
 }
 
@@ -258,7 +260,9 @@ pub fn sreport(call: &Invocation) -> Status {
 
 pub fn seff(call: &Invocation) -> Status {
     let [job] = &call.scanned.operands[..] else {
-        return Err(Failure::new(Kind::Input, "name one job").hint("as in: seff 12").into());
+        return Err(Failure::new(Kind::Input, "seff requires exactly one job id")
+            .hint("for example, run `seff 12`")
+            .into());
     };
     let mut client = call.connect()?;
     output::data(

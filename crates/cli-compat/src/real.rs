@@ -63,8 +63,11 @@ pub(super) fn hand_over(
             .or_cannot(|| format!("run {}", real.display())),
         None => Err(Failure::new(
             Kind::Unsupported,
-            format!("the queue is Slurm's, and this machine lacks its {}", command.name()),
+            format!(
+                "Slurm runs the queue here, but Slurm's {} is not installed on this machine",
+                command.name()
+            ),
         )
-        .hint("try `rota status`")),
+        .hint("run `rota status` to see the GPUs and the queue")),
     }
 }

@@ -51,7 +51,7 @@ pub fn srun(call: &Invocation) -> Status {
     )?;
     let Some(program) = call.operands.first() else {
         return Err(Failure::new(Kind::Input, "No command given to execute.")
-            .hint("try: srun --pty bash")
+            .hint("give a command; for example, run `srun --pty bash` to get a shell")
             .into());
     };
     output::warn(call.program_name(), options.warnings.lines());
@@ -114,7 +114,7 @@ fn check_nodes(options: &JobOptions, parent_job: &AttachedJob) -> Result<(), Fai
         || request.nodes.len() > 1
         || request.excluded_nodes.iter().any(|name| name == node)
     {
-        return Err(Failure::new(Kind::NodeCount, format!("the job has only the node {node}")));
+        return Err(Failure::new(Kind::NodeCount, format!("the job has only one node, {node}")));
     }
     Ok(())
 }

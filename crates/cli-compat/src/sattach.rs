@@ -10,7 +10,8 @@ use crate::{Invocation, Status};
 
 pub fn sattach(call: &Invocation) -> Status {
     let unnamed = || {
-        Failure::new(Kind::Input, "name one step").hint("as in: sattach 12.0. `squeue --steps` lists them")
+        Failure::new(Kind::Input, "sattach requires exactly one job step")
+            .hint("for example, run `sattach 12.0`; run `squeue --steps` to list the steps")
     };
     let [operand] = &call.scanned.operands[..] else { return Err(unnamed().into()) };
     let wanted: JobRef = operand.parse()?;
@@ -34,9 +35,9 @@ pub fn sattach(call: &Invocation) -> Status {
     let rank = |option: &str| {
         let parse = |text: &str| {
             text.parse().ok().filter(|rank| *rank < step.tasks).ok_or_else(|| {
-                let message = format!("--{option}={} names none of the step's tasks", excerpt(text));
+                let message = format!("--{option}={} is not a task of this step", excerpt(text));
                 Failure::new(Kind::Input, message)
-                    .hint(format!("they are numbered from 0 to {}", step.tasks - 1))
+                    .hint(format!("the tasks are numbered from 0 to {}", step.tasks - 1))
             })
         };
         call.scanned.value(option).map(parse).transpose()

@@ -17,7 +17,7 @@ pub fn scancel(call: &Invocation) -> Status {
     let narrows = filter.has_conditions() || scanned.has("me");
     if filter.jobs.is_empty() && !narrows {
         return Err(Failure::new(Kind::Input, "No job identification provided")
-            .hint("give ids, or --me for all of yours")
+            .hint("give job ids, or use --me to cancel all your jobs")
             .into());
     }
     let signal = scanned.value("signal").map(signal::parse).transpose();

@@ -90,11 +90,14 @@ pub fn scontrol(call: &Invocation) -> Status {
         Ok(call.report(&client.control(jobs, action)?, |_| String::new()))
     };
     if verb.is_some_and(|verb| ["create", "delete"].contains(&verb)) {
-        let hint = "reservations are bookings here: use `rota book`, \
-            `rota admin maintenance` and `rota bookings release`";
-        return Err(Failure::new(Kind::Unsupported, "scontrol creates and deletes nothing")
-            .hint(hint)
-            .into());
+        let hint = "Rota has bookings instead of reservations: use `rota book`, `rota admin maintenance` and \
+            `rota bookings release`";
+        return Err(Failure::new(
+            Kind::Unsupported,
+            "scontrol create and scontrol delete are not supported here",
+        )
+        .hint(hint)
+        .into());
     }
     match keyword(verb, &VERBS)? {
         "show" => return show(call, words),
@@ -133,7 +136,8 @@ pub fn scontrol(call: &Invocation) -> Status {
 }
 
 fn parse_job(word: Option<&String>) -> Result<JobRef, Failure> {
-    word.ok_or_else(|| Failure::new(Kind::Input, "no job was named").hint("give its id"))?.parse()
+    word.ok_or_else(|| Failure::new(Kind::Input, "no job id was given").hint("add a job id to the command"))?
+        .parse()
 }
 
 /// Returns the jobs that the words name, as ids, `JobId=ID` or `Name=NAME`.
@@ -189,7 +193,8 @@ fn show(call: &Invocation, words: &[String]) -> Status {
     if entity.starts_with("host") {
         let list = name.map(String::from).or_else(|| environment::variable("SLURM_JOB_NODELIST"));
         let mut names = hostlist::expand(&list.ok_or_else(|| {
-            Failure::new(Kind::Input, "host list is empty").hint("give one, or run this in a job")
+            Failure::new(Kind::Input, "host list is empty")
+                .hint("give a list of machines, or run this command inside a job")
         })?)?;
         if entity == "hostlistsorted" {
             hostlist::sort(&mut names);

@@ -48,8 +48,8 @@ pub fn qdel(call: &Invocation) -> Status {
     let tasks: Option<TaskSet> = call.scanned.value("t").map(str::parse).transpose()?;
     let jobs: Vec<JobRef> = match &words[..] {
         [] => {
-            return Err(Failure::new(Kind::Input, "no job was named")
-                .hint("give ids, or all for all of yours")
+            return Err(Failure::new(Kind::Input, "no job id was given")
+                .hint("give job ids, or run `qdel all` to cancel all your jobs")
                 .into());
         }
         [all] if all.eq_ignore_ascii_case("all") => client
@@ -73,7 +73,7 @@ pub fn node(call: &Invocation) -> Status {
     if let Some(name) = call.scanned.operands.iter().find(|name| !cluster.site.node.has_name(name)) {
         return Err(Failure::new(
             Kind::NodeName,
-            format!("there is no node {}; {} is the only one", excerpt(name), cluster.site.node.name),
+            format!("there is no node {}; the only node is {}", excerpt(name), cluster.site.node.name),
         )
         .into());
     }
