@@ -13,26 +13,30 @@ use store::Rotation;
 /// The commands of `rota admin` that work on the store's files.
 #[derive(Subcommand)]
 pub enum Backup {
-    /// Copy the store into one file, while the daemon goes on serving
+    /// Back up Rota's database to one file. The daemon keeps running
     Backup {
-        /// An earlier backup of this name is replaced, unless it has something that the store lacks
+        /// The backup file to write. An existing backup with this name is replaced, unless it contains data
+        /// that the database does not have
         file: PathBuf,
-        /// Take FILE as a folder: add a dated backup to it, and keep the newest N of those that were made so
+        /// Treat FILE as a folder: add a backup with the date in its name, and keep only the newest N of
+        /// these dated backups, such as 14
         #[arg(long, value_name = "N")]
         keep: Option<NonZeroUsize>,
-        /// The daemon's folder [default: that of the one which is running, or else the usual one]
+        /// The daemon's state folder [default: the running daemon's folder, or else /var/lib/rota for root
+        /// and ~/.local/state/rota for other users]
         #[arg(long, value_name = "DIR")]
         state: Option<PathBuf>,
     },
-    /// Put a backup in place of the store, with the daemon stopped. The old store is kept
+    /// Restore Rota's database from a backup. Stop the daemon first. The old database is kept
     Restore {
-        /// From `rota admin backup`
+        /// A backup file that `rota admin backup` created
         #[arg(required_unless_present = "empty")]
         file: Option<PathBuf>,
-        /// Start afresh, with no jobs or bookings, when the store is lost and there is no backup
+        /// Start with an empty database, without jobs or bookings. Use this if the database is lost and there
+        /// is no backup
         #[arg(long, conflicts_with = "file")]
         empty: bool,
-        /// The daemon's folder [default: /var/lib/rota for root, else ~/.local/state/rota]
+        /// The daemon's state folder [default: /var/lib/rota for root, ~/.local/state/rota for other users]
         #[arg(long, value_name = "DIR")]
         state: Option<PathBuf>,
     },
@@ -56,7 +60,7 @@ impl Backup {
 fn back_up(state: &Path, path: PathBuf, keep: Option<NonZeroUsize>) -> Status {
     let mut progress = Progress::new(PROGRAM_NAME);
     let size = |bytes: u64| Memory::from_bytes(bytes).max(Memory(1)).roughly();
-    let show = |bytes| progress.update(|| format!("{} so far", size(bytes)));
+    let show = |bytes| progress.update(|| format!("copied {} so far", size(bytes)));
     let Rotation { file, bytes, removed, warnings } = match keep {
         Some(keep) => store::back_up_and_rotate(state, &path, keep, show)?,
         None => {
@@ -67,7 +71,7 @@ fn back_up(state: &Path, path: PathBuf, keep: Option<NonZeroUsize>) -> Status {
     drop(progress);
     output::message(
         PROGRAM_NAME,
-        format_args!("backed {} up in {} ({})", state.display(), file.display(), size(bytes)),
+        format_args!("backed up {} to {} ({})", state.display(), file.display(), size(bytes)),
     );
     for file in removed {
         output::message(PROGRAM_NAME, format_args!("removed the old backup {}", file.display()));
@@ -82,37 +86,41 @@ fn restore(state: &Path, file: Option<&Path>) -> Status {
     }
     let store::RestoreOutcome { held, ended, old, is_past_unknown, warning } = store::restore(state, file)?;
     match file {
-        Some(_) => {
-            output::message(PROGRAM_NAME, format_args!("restored {}; start the daemon", state.display()))
-        }
+        Some(_) => output::message(
+            PROGRAM_NAME,
+            format_args!("restored {}; now start the Rota daemon", state.display()),
+        ),
         None => output::message(
             PROGRAM_NAME,
-            format_args!("{} has an empty store; start the daemon", state.display()),
+            format_args!("{} now has an empty database; now start the Rota daemon", state.display()),
         ),
     }
     if let Some(old) = old {
-        output::message(PROGRAM_NAME, format_args!("the old store is kept as {}", old.display()));
+        output::message(PROGRAM_NAME, format_args!("the old database is kept as {}", old.display()));
     }
     if ended > 0 {
         output::message(
             PROGRAM_NAME,
-            format_args!("what became of {} is unknown", count(ended, "running job")),
+            format_args!("Rota does not know the result of {} in the backup", count(ended, "running job")),
         );
     }
     if held > 0 {
         let jobs = count(held, "waiting job");
         output::message(
             PROGRAM_NAME,
-            format_args!("{jobs} may have run since, and will wait for `scontrol release`"),
+            format_args!(
+                "{jobs} may have already run after the backup, and will not start until you run `scontrol \
+                 release JOB`"
+            ),
         );
     }
     if is_past_unknown {
         output::warn(
             PROGRAM_NAME,
             [
-                "no record of recent changes was left, so all portal sessions and tokens are revoked",
-                "suspend again whoever was suspended lately, \
-                 and remove again any key or machine that was removed",
+                "Rota has no record of the changes since the backup, so it has revoked all portal sessions \
+                 and tokens",
+                "if you suspended anyone or removed an SSH key or a machine after the backup, do that again",
             ],
         );
     }

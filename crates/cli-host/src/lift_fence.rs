@@ -10,9 +10,8 @@ use model::{Failure, Kind};
 /// Removes the fence from `cgroup`, or else from the cgroup that the configuration names.
 pub fn lift_fence(config: Option<PathBuf>, cgroup: Option<PathBuf>) -> Status {
     let named = |path: PathBuf| {
-        GuardScope::of(&path).ok_or_else(|| {
-            Failure::new(Kind::Input, format!("{} is not a cgroup of version 2", path.display()))
-        })
+        GuardScope::of(&path)
+            .ok_or_else(|| Failure::new(Kind::Input, format!("{} is not a cgroup v2 folder", path.display())))
     };
     let (scope, has_caps) = match cgroup {
         Some(path) => (named(path)?, false),
@@ -23,12 +22,12 @@ pub fn lift_fence(config: Option<PathBuf>, cgroup: Option<PathBuf>) -> Status {
         output::message(
             PROGRAM_NAME,
             format_args!(
-                "lifted the fence from {place}; a running daemon raises it again unless [guard] has mode = \
-                 \"watch\""
+                "removed the fence from {place}, so logins can open every GPU; a running daemon will turn \
+                 the fence on again, unless you set mode = \"watch\" under [guard]"
             ),
         )
     } else {
-        output::message(PROGRAM_NAME, format_args!("there is no fence on {place}"))
+        output::message(PROGRAM_NAME, format_args!("there is no fence on {place}, so nothing was changed"))
     }
     Ok(0)
 }

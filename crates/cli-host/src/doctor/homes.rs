@@ -22,27 +22,34 @@ pub(super) fn finding() -> Finding {
         Ok(open) => describe(&open),
         Err(_) => Finding::note(
             SUBJECT,
-            "they were not checked, since the user directory or their file server is slow to answer",
-            "see that `getent passwd` and `ls -ld ~` answer",
+            "home folders were not checked, because the user directory or the file server is slow to answer",
+            "check that `getent passwd` and `ls -ld ~` finish quickly",
         ),
     }
 }
 
 fn describe(open: &[Identity]) -> Finding {
     let Some(first) = open.first() else {
-        let whose = if user::is_root() { "the home of any user who is listed" } else { "your home" };
+        let whose = if user::is_root() {
+            "the home folder of any user that `getent passwd` lists"
+        } else {
+            "your home folder"
+        };
         return Finding::ok(SUBJECT, format!("other users can't enter {whose}"));
     };
     let names = open.iter().take(MAX_NAMED).map(|owner| owner.name.clone());
     let more = (open.len() > MAX_NAMED).then(|| format!("and {} more", open.len() - MAX_NAMED));
     let message = format!(
         "other users can read files in {}: {}",
-        count(open.len(), "home"),
+        count(open.len(), "home folder"),
         join(names.chain(more), ", ")
     );
-    let rest =
-        if user::is_root() { " and so on; set HOME_MODE 0700 in /etc/login.defs for new ones" } else { "" };
-    Finding::note(SUBJECT, message, format!("`chmod o-rwx {}`{rest}", first.home.display()))
+    let rest = if user::is_root() {
+        " and the same for the other folders; for new users, set HOME_MODE 0700 in /etc/login.defs"
+    } else {
+        ""
+    };
+    Finding::note(SUBJECT, message, format!("run `chmod o-rwx {}`{rest}", first.home.display()))
 }
 
 /// Returns the users whose homes others can read or enter.

@@ -15,27 +15,32 @@ const DOCKER_SOCKET: &str = "/run/docker.sock";
 /// there may be the cause.
 pub(super) fn without_a_daemon(failure: &Failure) -> Vec<Finding> {
     let remedy = match failure.kind {
-        Kind::OutcomeUnknown => "`journalctl -u rota` may say why; `sudo systemctl restart rota` ends no job",
+        Kind::OutcomeUnknown => {
+            "run `journalctl -u rota` to look for the cause, or `sudo systemctl restart rota`; a restart \
+             does not stop any job"
+        }
         _ if Path::new(crate::node::STATE).exists() => {
-            "this machine has been a node: start that with `sudo systemctl start rota-node`; \
-             `journalctl -u rota-node` says why it ended"
+            "this machine was set up as a node: run `sudo systemctl start rota-node` to start the node, or \
+             `journalctl -u rota-node` to see why it stopped"
         }
         _ => {
-            "start it with `sudo systemctl start rota` or `rota serve`; \
-             `journalctl -u rota` says why it ended"
+            "run `sudo systemctl start rota` or `rota serve` to start the Rota daemon, or `journalctl -u \
+             rota` to see why it stopped"
         }
     };
     let mut findings = vec![Finding::problem("daemon", &failure.message, remedy)];
     match Settings::load(&ConfigSource::default(), Default::default()) {
-        Err(failure) => findings.push(Finding::from_failure("configuration", failure, "mend it")),
+        Err(failure) => {
+            findings.push(Finding::from_failure("configuration", failure, "fix the configuration file"))
+        }
         Ok(Settings { site, warnings, .. }) => {
             findings.push(Finding::ok(
                 "driver",
-                format!("a daemon would find {}", count(site.node.gpus.len(), "GPU")),
+                format!("the daemon would find {} on this machine", count(site.node.gpus.len(), "GPU")),
             ));
-            findings.extend(
-                warnings.iter().map(|message| Finding::problem("configuration", message, "mend that")),
-            );
+            findings.extend(warnings.iter().map(|message| {
+                Finding::problem("configuration", message, "fix this problem, and run `rota doctor` again")
+            }));
         }
     }
     findings
@@ -44,11 +49,11 @@ pub(super) fn without_a_daemon(failure: &Failure) -> Vec<Finding> {
 /// Checks that a time service keeps the clock right.
 pub(super) fn clock() -> Finding {
     match linux::clock::is_synchronised() {
-        Some(true) => Finding::ok("clock", "a time service keeps it right"),
+        Some(true) => Finding::ok("clock", "the clock is synchronised by a time service"),
         _ => Finding::note(
             "clock",
-            "no time service keeps it right, and bookings go by it",
-            "`sudo timedatectl set-ntp true`, or install chrony",
+            "the clock is not synchronised by a time service, and bookings depend on the correct time",
+            "run `sudo timedatectl set-ntp true`, or install chrony",
         ),
     }
 }
@@ -71,20 +76,23 @@ pub(super) fn ways_to_root(cluster: Option<&ClusterStatus>) -> Vec<Finding> {
             .retain(|member| !linux::user::is_system(member.uid) && !administrators.contains(&member.name));
         let first = &members.first()?.name;
         let names = join(members.iter().map(|member| &member.name), ", ");
-        let message =
-            format!("the group {group} makes root of {names}, which defeats the fence and jobs' limits");
+        let message = format!(
+            "members of the group {group} can become root, and so bypass GPU access control and job limits: \
+             {names}"
+        );
         let remedy = format!(
-            "`sudo gpasswd --delete {first} {group}` and so on; `rota workspace` needs no such group"
+            "run `sudo gpasswd --delete {first} {group}`, and the same for the other members; `rota \
+             workspace` runs containers without this group"
         );
         Some(Finding { severity, ..Finding::problem("groups", message, remedy) })
     };
     let mut findings = Vec::from_iter(ROOT_GROUPS.into_iter().filter_map(check_group));
     if Path::new(DOCKER_SOCKET).metadata().is_ok_and(|socket| socket.mode() & 0o002 != 0) {
-        let message = format!("everyone can write to {DOCKER_SOCKET}, and so become root");
-        findings.push(Finding::problem("groups", message, format!("`sudo chmod o-rw {DOCKER_SOCKET}`")));
+        let message = format!("every user can write to {DOCKER_SOCKET}, so every user can become root");
+        findings.push(Finding::problem("groups", message, format!("run `sudo chmod o-rw {DOCKER_SOCKET}`")));
     }
     if findings.is_empty() {
-        findings.push(Finding::ok("groups", "Docker and its like make root of no ordinary user"));
+        findings.push(Finding::ok("groups", "no ordinary user can become root through Docker, LXD or Incus"));
     }
     findings
 }

@@ -19,7 +19,7 @@ use protocol::node::NodeStatus;
 /// The arguments of `rota doctor`.
 #[derive(Args)]
 pub struct Doctor {
-    /// Run no test job
+    /// Do not run test jobs
     #[arg(long)]
     no_jobs: bool,
     /// Print JSON
@@ -43,7 +43,7 @@ impl Doctor {
         output::message(
             PROGRAM_NAME,
             if problems == 0 {
-                "found no problem".into()
+                "found no problems".into()
             } else {
                 format!("found {}", count(problems, "problem"))
             },
@@ -95,23 +95,28 @@ impl Doctor {
             Ok((cluster, homes)) => {
                 findings.push(Finding::ok(
                     "node",
-                    format!("this is {name}, in touch with the daemon at {server}"),
+                    format!(
+                        "this machine is the node {name}, and is connected to the Rota daemon at {server}"
+                    ),
                 ));
                 findings.extend(site::findings(cluster).into_iter().chain(homes.clone()));
             }
             Err(failure) => findings.push(Finding::problem(
                 "node",
-                format!("{name} is cut off: {}", failure.message),
-                "check the network, and that Rota runs on the server; the node keeps trying by itself",
+                format!("the node {name} is not connected to the server: {}", failure.message),
+                "check the network, and check that the Rota daemon is running on the server; the node \
+                 reconnects automatically",
             )),
         }
         let cluster = answers.as_ref().ok().map(|(cluster, _)| cluster);
         let health = protocol::node::health();
         match &health {
             Ok(health) => findings.extend(health.report.findings.clone()),
-            Err(failure) => {
-                findings.push(Finding::problem("node", &failure.message, "see `journalctl -u rota-node`"))
-            }
+            Err(failure) => findings.push(Finding::problem(
+                "node",
+                &failure.message,
+                "run `journalctl -u rota-node` to see the node's log",
+            )),
         }
         findings.extend(common_findings(cluster));
         if !self.no_jobs

@@ -20,7 +20,7 @@ const SUBJECT: &str = "test job";
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a test job may run. A driver can take a minute to wake its GPUs.
 const TIME_LIMIT: Span = Span::minutes(2);
-const REMEDY: &str = "see what is said of cgroups above, and the daemon's log";
+const REMEDY: &str = "look at the cgroups line above, and read the daemon's log";
 
 /// Runs the test jobs in the daemon's own queue. `devices` has the number and the device file of each GPU.
 pub(super) fn in_the_queue(cluster: &ClusterStatus, devices: &[(u32, PathBuf)]) -> Vec<Finding> {
@@ -51,15 +51,23 @@ pub(super) fn in_the_queue(cluster: &ClusterStatus, devices: &[(u32, PathBuf)]) 
 /// Has `rota node` run the test jobs, which then need no booking and no daemon.
 pub(super) fn on_this_node(NodeHealth { node, report }: &NodeHealth) -> Vec<Finding> {
     if !linux::user::is_root() {
-        return vec![Finding::note(SUBJECT, "on a node, only root can run one", "run `sudo rota doctor`")];
+        return vec![Finding::note(
+            SUBJECT,
+            "on a node, only root can run test jobs",
+            "run `sudo rota doctor`",
+        )];
     }
     let run = |submission| protocol::node::run_test_job(submission, Duration::from(TIME_LIMIT) * 2);
     run_and_judge(node, &node.name, true, &report.devices, run)
 }
 
 fn left_to_slurm() -> Finding {
-    let words = "none was run, since Rota's own queue is not on this machine";
-    Finding::note(SUBJECT, words, "on Slurm, `rota cluster check` runs one on each machine")
+    let words = "no test job was run, because Rota's own queue does not run jobs on this machine";
+    Finding::note(
+        SUBJECT,
+        words,
+        "if the site uses Slurm, run `rota cluster check` to start a test job on each machine",
+    )
 }
 
 /// Has `run` take a job without a GPU to its end, and then one with a GPU, and judges what they report.
@@ -75,7 +83,12 @@ fn run_and_judge(
     for gpu_count in 0..=u32::from(!devices.is_empty()) {
         let arguments = [probe::VERB.into()].into_iter().chain(devices.iter().map(|(_, path)| path.clone()));
         match test_job(site_name, gpu_count, arguments).and_then(&run).and_then(with_report) {
-            Ok(_) if !should_confine => return vec![Finding::ok(SUBJECT, "it ran, unconfined")],
+            Ok(_) if !should_confine => {
+                return vec![Finding::ok(
+                    SUBJECT,
+                    "the test job ran, but its GPUs, CPUs and memory were not limited",
+                )];
+            }
             Ok((job, report)) => {
                 findings.extend(judge_gpu_access(node, &job, &report, devices));
                 if gpu_count == 0 {
@@ -83,11 +96,13 @@ fn run_and_judge(
                 }
             }
             Err(failure) if failure.kind == Kind::Unsupported => return vec![left_to_slurm()],
-            Err(failure) if failure.kind == Kind::Busy => {
-                findings.push(Finding::note(SUBJECT, failure.message, "run this again when it can start"))
-            }
+            Err(failure) if failure.kind == Kind::Busy => findings.push(Finding::note(
+                SUBJECT,
+                failure.message,
+                "run `rota doctor` again when the job can start",
+            )),
             Err(failure) => {
-                findings.push(Finding::from_failure(SUBJECT, failure, "see Rota's log on this machine"))
+                findings.push(Finding::from_failure(SUBJECT, failure, "read Rota's log on this machine"))
             }
         }
     }
@@ -139,7 +154,10 @@ pub(super) fn await_job(
             client.control(query.jobs, JobAction::Cancel)?;
             let reason = view.reason.map(|reason| reason.to_string()).unwrap_or_default();
             let gpus = count(view.job.resources.gpu_count(), "GPU");
-            return Err(Failure::new(Kind::Busy, format!("one with {gpus} could not start: {reason}")));
+            return Err(Failure::new(
+                Kind::Busy,
+                format!("a test job with {gpus} could not start: {reason}"),
+            ));
         }
         std::thread::sleep(Duration::from_millis(20));
     }
@@ -151,7 +169,7 @@ fn with_report(job: Job) -> Result<(Job, ProbeReport), Failure> {
     let text = std::fs::read_to_string(&log).unwrap_or_default();
     let report = text.lines().find_map(|line| serde_json::from_str(line).ok()).ok_or_else(|| {
         Failure::new(Kind::System, words::sentence(&JobView::of(job.clone()), &output::clock()))
-            .hint(format!("see {log}"))
+            .hint(format!("read the job's log, {log}"))
     })?;
     let _ = std::fs::remove_file(log);
     Ok((job, report))
@@ -178,35 +196,43 @@ fn judge_gpu_access(
     let own_nvidia_gpus = gpus_of(Vendor::Nvidia).filter(|gpu| is_own(gpu.index)).count();
     let has_driver = gpus_of(Vendor::Nvidia).any(|gpu| gpu.hardware.pci_address.is_some());
     let needs_kfd = gpus_of(Vendor::Amd).any(|gpu| is_own(gpu.index));
-    let subject = format!("job {}, with {},", job.id, if own.is_empty() { "no GPU" } else { "one GPU" });
+    let subject = format!("job {} (with {})", job.id, if own.is_empty() { "no GPU" } else { "one GPU" });
     if devices.is_empty() {
         return None;
     }
     let finding = if !leaks.is_empty() {
-        Finding::problem(SUBJECT, format!("{subject} could open {}", gpus(&leaks)), REMEDY)
+        Finding::problem(
+            SUBJECT,
+            format!("{subject} could open {}, which it should not be allowed to use", gpus(&leaks)),
+            REMEDY,
+        )
     } else if !unopenable.is_empty() {
         Finding::problem(
             SUBJECT,
             format!("{subject} could not open its own {}", gpus(&unopenable)),
-            "see that its device is there, and open to users: AMD's need the group render",
+            "check that the GPU's device file exists and that users can open it; for AMD GPUs, users must be \
+             in the group render",
         )
     } else if needs_kfd && report.kfd != DeviceAccess::Open {
         Finding::problem(
             SUBJECT,
-            format!("{subject} could not open /dev/kfd, which ROCm computes through"),
-            "see that it is there, and add the users to its group, which is usually render",
+            format!("{subject} could not open /dev/kfd, which ROCm requires"),
+            "check that /dev/kfd exists, and add the users to its group, which is usually render",
         )
     } else if let Some(why) = &report.cuda_error {
         Finding::problem(
             SUBJECT,
-            format!("CUDA does not start in {subject} {why}"),
-            "compare with `rota run --gpus 1 -- nvidia-smi`",
+            format!("CUDA does not start in {subject}: {why}"),
+            "run `rota run --gpus 1 -- nvidia-smi` to check the driver",
         )
     } else if has_driver && report.nvidia_gpus != own_nvidia_gpus {
         Finding::problem(
             SUBJECT,
-            format!("NVIDIA's driver showed {subject} {}", count(report.nvidia_gpus, "card")),
-            "compare with `rota run --gpus 1 -- nvidia-smi -L`",
+            format!(
+                "{subject} saw {} through NVIDIA's driver, which is the wrong number",
+                count(report.nvidia_gpus, "GPU")
+            ),
+            "run `rota run --gpus 1 -- nvidia-smi -L` to see which GPUs a job gets",
         )
     } else {
         let cuda = if has_driver && own_nvidia_gpus > 0 { " and started CUDA" } else { "" };
@@ -215,9 +241,9 @@ fn judge_gpu_access(
             parts.push(format!("opened {}{cuda}", gpus(&opened)));
         }
         if !denied.is_empty() {
-            parts.push(format!("was denied {}", gpus(&denied)));
+            parts.push(format!("was blocked from {}", gpus(&denied)));
         }
-        let message = if parts.is_empty() { "could open no card".into() } else { parts.join(", and ") };
+        let message = if parts.is_empty() { "could not open any GPU".into() } else { parts.join(", and ") };
         Finding::ok(SUBJECT, format!("{subject} {message}"))
     };
     Some(finding)
@@ -238,20 +264,20 @@ fn judge_limits(job: &Job, report: &ProbeReport) -> Vec<Finding> {
     let mut findings = vec![
         judge(
             was_killed,
-            format!("was ended for taking more than its {}", probe::MEMORY),
-            "took more memory than it had".into(),
+            format!("was stopped when it used more than its {} of memory", probe::MEMORY),
+            "could use more memory than its limit".into(),
         ),
         judge(
             !is_left,
-            "left no process behind".into(),
-            format!("left process {} behind", report.leftover_pid),
+            "left no process running after it ended".into(),
+            format!("left process {} running after it ended", report.leftover_pid),
         ),
     ];
     findings.extend((cores > 0).then(|| {
         judge(
             report.cores <= cores,
-            format!("was held to its {}", count(cores, "core")),
-            format!("took {} cores", report.cores),
+            format!("was limited to its {}", count(cores, "core")),
+            format!("could use {} cores, which is more than its limit", report.cores),
         )
     }));
     findings

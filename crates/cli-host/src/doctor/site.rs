@@ -4,8 +4,8 @@ use cli_core::output;
 use model::text::{count, join};
 use model::{ClusterStatus, Finding, Gpu, GuardMode, Uid, Vendor};
 
-const NO_DRIVER: &str = "if there are cards, install their driver, \
-    see that nvidia-smi or rocm-smi lists them, and reload the daemon";
+const NO_DRIVER: &str = "if this machine has GPUs, install their driver, check that nvidia-smi or rocm-smi \
+    lists the GPUs, and reload the daemon";
 
 pub(super) fn findings(cluster: &ClusterStatus) -> Vec<Finding> {
     let here = views::machines::this_machine(cluster);
@@ -16,10 +16,15 @@ pub(super) fn findings(cluster: &ClusterStatus) -> Vec<Finding> {
     findings.extend(guard(&here));
     findings.extend(desktops(&here));
     let problems = cluster.problems(|at| output::clock().format_briefly(at)).into_iter();
-    findings
-        .extend(problems.map(|(message, _)| Finding::problem("service", message, "`rota status` says more")));
+    findings.extend(
+        problems.map(|(message, _)| Finding::problem("service", message, "run `rota status` for details")),
+    );
     findings.extend(cluster.drain.as_ref().map(|drain| {
-        Finding::note("service", format!("the queue is drained: {}", drain.reason), "`rota admin resume`")
+        Finding::note(
+            "service",
+            format!("the queue is drained, so no new job starts: {}", drain.reason),
+            "run `rota admin resume` to let jobs start again",
+        )
     }));
     findings
 }
@@ -28,14 +33,16 @@ pub(super) fn findings(cluster: &ClusterStatus) -> Vec<Finding> {
 fn daemon(ClusterStatus { version, daemon, .. }: &ClusterStatus) -> Finding {
     let own = env!("CARGO_PKG_VERSION");
     match *daemon {
-        _ if version != own => {
-            Finding::problem("daemon", format!("it is Rota {version}, and this command {own}"), "restart it")
-        }
-        Uid::ROOT => Finding::ok("daemon", format!("Rota {version} serves every user")),
+        _ if version != own => Finding::problem(
+            "daemon",
+            format!("the daemon is Rota {version}, but this command is Rota {own}"),
+            "restart the daemon",
+        ),
+        Uid::ROOT => Finding::ok("daemon", format!("Rota {version} is running for all users")),
         _ => Finding::note(
             "daemon",
-            format!("Rota {version} serves you alone, and confines nothing"),
-            "to share the machine, run it as root",
+            format!("Rota {version} is running only for you, and does not enforce limits on jobs"),
+            "to share this machine with other users, run the daemon as root",
         ),
     }
 }
@@ -47,9 +54,11 @@ fn cgroups(cluster: &ClusterStatus, here: &ClusterStatus) -> Option<Finding> {
         make /sys/fs/cgroup writable";
     match (&enforcement.shortfall, &enforcement.mechanism) {
         _ if cluster.daemon != Uid::ROOT || !here.site.node.opens_bookings_to_logins() => None,
-        (Some(shortfall), _) => {
-            Some(Finding::problem("cgroups", format!("jobs are not fully confined: {shortfall}"), remedy))
-        }
+        (Some(shortfall), _) => Some(Finding::problem(
+            "cgroups",
+            format!("limits on jobs are not fully enforced: {shortfall}"),
+            remedy,
+        )),
         (None, mechanism) => Some(Finding::ok(
             "cgroups",
             format!("{} limits GPUs, memory, CPUs and processes", mechanism.as_ref()?),
@@ -70,11 +79,12 @@ fn gpu_readings(here: &ClusterStatus) -> Finding {
     let found = format!("{} ({})", count(real.len(), "GPU"), join(kinds, ", "));
     match (real.is_empty(), unread.is_empty()) {
         (true, _) => Finding::note("driver", "this machine has no GPU that Rota can see", NO_DRIVER),
-        (_, true) => Finding::ok("driver", format!("{found}, with readings")),
+        (_, true) => Finding::ok("driver", format!("{found}; Rota can read their utilisation")),
         _ => Finding::note(
             "driver",
-            format!("{found}; there is no reading of {}", model::text::gpus(&unread)),
-            "see whether nvidia-smi or rocm-smi has one; AMD's partitions and an A100's MIG slices never do",
+            format!("{found}; Rota cannot read the utilisation of {}", model::text::gpus(&unread)),
+            "check whether nvidia-smi or rocm-smi shows the utilisation; AMD GPU partitions and the MIG \
+             slices of an A100 never report it",
         ),
     }
 }
@@ -99,17 +109,19 @@ fn desktops(ClusterStatus { guard, site, .. }: &ClusterStatus) -> impl Iterator<
             Finding::note(
                 "guard",
                 format!(
-                    "GPU {index} has a monitor, so the fence leaves it open, and only the watchdog guards it"
+                    "GPU {index} has a monitor, so the fence (which blocks logins from GPUs) leaves it open; \
+                     Rota only watches this GPU for processes that are not allowed"
                 ),
-                "if no desktop is needed there, set fence_displays = true under [guard]",
+                "if nobody needs a desktop on this GPU, set fence_displays = true under [guard]",
             )
         } else {
             Finding::note(
                 "guard",
                 format!(
-                    "GPU {index} has a monitor, but only those who have booked it can start a desktop on it"
+                    "GPU {index} has a monitor, but only a person who has booked this GPU can start a \
+                     desktop on it"
                 ),
-                "take fence_displays out of [guard], or add the person at the screen to exempt_users",
+                "remove fence_displays from [guard], or add the person who uses the monitor to exempt_users",
             )
         }
     })
@@ -117,7 +129,7 @@ fn desktops(ClusterStatus { guard, site, .. }: &ClusterStatus) -> impl Iterator<
 
 /// Checks that the guard enforces what it is configured to.
 fn guard(ClusterStatus { guard, site, .. }: &ClusterStatus) -> Vec<Finding> {
-    let remedy = "`rota status` says what is in force, and the daemon's log why";
+    let remedy = "run `rota status` to see what is enforced, and read the daemon's log for the cause";
     match &guard.shortfalls[..] {
         [_, ..] => {
             guard.shortfalls.iter().map(|message| Finding::problem("guard", message, remedy)).collect()
@@ -125,9 +137,13 @@ fn guard(ClusterStatus { guard, site, .. }: &ClusterStatus) -> Vec<Finding> {
         [] if site.node.gpus.is_empty() => Vec::new(),
         [] if guard.mode == GuardMode::Watch => vec![Finding::note(
             "guard",
-            "logins are only watched, and can open any card",
-            "see whom it would hit with `rota admin guard`, and set mode = \"fence\" under [guard]",
+            "users can open any GPU from an SSH login; Rota only watches these logins",
+            "to block this, run `rota admin guard` to see who would be affected, and then set mode = \
+             \"fence\" under [guard]",
         )],
-        [] => vec![Finding::ok("guard", "the fence keeps logins to the cards that they have booked")],
+        [] => vec![Finding::ok(
+            "guard",
+            "the fence is on: from an SSH login, users can open only the GPUs that they have booked",
+        )],
     }
 }

@@ -8,9 +8,11 @@ use model::Finding;
 /// Reads the whole store in this folder. Returns `None` if no daemon of this user's has used the folder.
 pub(super) fn integrity(state: &Path) -> Option<Finding> {
     match store::check_store(state) {
-        Ok(true) => Some(Finding::ok("store", "every page of it can be read")),
+        Ok(true) => Some(Finding::ok("store", "the whole database can be read")),
         Ok(false) => None,
-        Err(failure) => Some(Finding::from_failure("store", failure, "check the disk that holds it")),
+        Err(failure) => {
+            Some(Finding::from_failure("store", failure, "check the disk that contains the database"))
+        }
     }
 }
 
@@ -20,16 +22,16 @@ pub(super) fn latest_backup(state: &Path) -> Option<Finding> {
     if !file.is_file() {
         return Some(Finding::note(
             "backup",
-            format!("the latest is no longer at {}, so it was not checked", file.display()),
-            "unless you moved it, make a new one with `rota admin backup`",
+            format!("the latest backup is no longer at {}, so it was not checked", file.display()),
+            "if you did not move the backup, run `rota admin backup` to create a new backup",
         ));
     }
     Some(match store::check_backup(&file) {
-        Ok(()) => Finding::ok("backup", format!("every page of {} can be read", file.display())),
+        Ok(()) => Finding::ok("backup", format!("the whole backup {} can be read", file.display())),
         Err(failure) => Finding::from_failure(
             "backup",
             failure,
-            "check the disk that holds it, and make a new one with `rota admin backup`",
+            "check the disk that contains the backup, and run `rota admin backup` to create a new backup",
         ),
     })
 }

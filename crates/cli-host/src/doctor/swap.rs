@@ -30,18 +30,20 @@ pub fn run() -> Status {
 
 pub(super) fn finding(cluster: &ClusterStatus) -> Finding {
     match test(cluster) {
-        Ok(job) => {
-            Finding::ok(SUBJECT, format!("job {} was swapped out and back with its data intact", job.id))
-        }
+        Ok(job) => Finding::ok(
+            SUBJECT,
+            format!("job {} was swapped out of the GPU and back in, and its data was unchanged", job.id),
+        ),
         Err(failure) if matches!(failure.kind, Kind::Busy | Kind::Denied) => Finding::note(
             SUBJECT,
-            format!("it was not tested: {}", failure.message),
+            format!("swapping was not tested: {}", failure.message),
             "run `sudo rota doctor` when a whole NVIDIA GPU is free",
         ),
         Err(failure) => Finding::problem(
             SUBJECT,
-            format!("it does not work here, so no job is swapped out: {}", failure.message),
-            "it needs NVIDIA's driver 570 or later; without that, remove `swap` under [express]",
+            format!("swapping does not work here, so no job will be swapped out: {}", failure.message),
+            "swapping requires NVIDIA driver 570 or later; if you cannot install that driver, remove `swap` \
+             under [express]",
         ),
     }
 }

@@ -16,14 +16,14 @@ struct Tool {
 
 /// The name of each program on `PATH`, Debian's packages for it, and what it is needed for.
 const PROGRAMS: [(&str, &str, &str); 8] = [
-    ("sshd", "openssh-server", "logins, and SSH into a job"),
-    ("rsync", "rsync", "rota push and pull"),
+    ("sshd", "openssh-server", "SSH logins, and SSH into a job"),
+    ("rsync", "rsync", "`rota push` and `rota pull`"),
     ("python3", "python3 python3-venv", "notebooks and venvs"),
     ("podman", "podman crun", "workspaces and --container"),
     ("newuidmap", "uidmap", "workspaces and --container"),
-    ("apptainer", "apptainer", "SIF images"),
+    ("apptainer", "apptainer", "SIF container images"),
     ("sshfs", "sshfs", "--mount"),
-    ("quota", "quota", "quotas on ext4, XFS and NFS"),
+    ("quota", "quota", "reading quotas on ext4, XFS and NFS"),
 ];
 
 /// Returns one finding that lists the installed tools, and a note for each missing one.
@@ -35,7 +35,11 @@ pub(super) fn findings(cluster: Option<&ClusterStatus>) -> Vec<Finding> {
         findings.push(Finding::ok("tools", model::text::join(installed.iter().map(|tool| tool.name), ", ")));
     }
     for Tool { name, needed_for, remedy, .. } in missing {
-        findings.push(Finding::note("tools", format!("no {name}, for {needed_for}"), remedy));
+        findings.push(Finding::note(
+            "tools",
+            format!("{name} is missing, and is needed for {needed_for}"),
+            remedy,
+        ));
     }
     findings
 }
@@ -58,7 +62,7 @@ fn tools(cluster: Option<&ClusterStatus>) -> Vec<Tool> {
         name: "conda",
         is_installed: user_env::conda::Conda::find(&environment).is_some(),
         needed_for: "--conda",
-        remedy: "`rota software create` offers to fetch micromamba".into(),
+        remedy: "run `rota software create`, which offers to download micromamba".into(),
     });
     if cluster.is_some_and(|cluster| cluster.site.node.gpus.iter().any(|gpu| gpu.vendor == Vendor::Nvidia)) {
         let is_installed =

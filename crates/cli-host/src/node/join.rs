@@ -21,10 +21,11 @@ const CONTACT_TIMEOUT: Duration = Duration::from_secs(60);
 /// The arguments of `rota node join`.
 #[derive(Args)]
 pub struct Join {
-    /// The file that has the token from `rota cluster invite` [default: the input]
+    /// The file that contains the token from `rota cluster invite` [default: read the token from standard
+    /// input]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// Where the node keeps its key, as for `rota node`
+    /// The folder where the node stores its key. Use the same folder as for `rota node`
     #[arg(long, value_name = "DIR", default_value = super::STATE)]
     state: PathBuf,
 }
@@ -35,14 +36,17 @@ impl Join {
         let has_service = linux::machine::has_systemd() && systemctl(&["cat", SERVICE]).is_ok();
         match protocol::node::status() {
             Ok(node) if node.server_key != token.server => {
-                let message = format!("this machine is {} of another site, at {}", node.name, node.server);
+                let message = format!(
+                    "this machine is already the node {} of another site, whose server is at {}",
+                    node.name, node.server
+                );
                 let hint = format!("first run `rota cluster retire {}` on that site's server", node.name);
                 return Err(Failure::new(Kind::Conflict, message).hint(hint));
             }
             Ok(NodeStatus { name, server, problem: None, .. }) => {
                 output::message(
                     PROGRAM_NAME,
-                    format_args!("this machine is {name} of the site at {server} already"),
+                    format_args!("this machine is already the node {name} of the server at {server}"),
                 );
                 output::line("unchanged");
                 return Ok(0);
@@ -64,10 +68,14 @@ impl Join {
             systemctl(&["disable", "--now", "rota.service"])?;
             systemctl(&["enable", "--now", SERVICE])?;
             await_contact()?;
-            output::message(PROGRAM_NAME, format_args!("this machine has joined as {name}, and is in touch"));
+            output::message(
+                PROGRAM_NAME,
+                format_args!("this machine has joined as the node {name}, and is connected to the server"),
+            );
         } else {
             let message = format!(
-                "this machine has joined as {name}; it has no service {SERVICE}, so start `rota node`"
+                "this machine has joined as the node {name}; the service {SERVICE} is not installed, so run \
+                 `rota node` to start the node"
             );
             output::message(PROGRAM_NAME, message);
         }
@@ -86,7 +94,11 @@ fn await_contact() -> Result<(), Failure> {
     loop {
         match protocol::node::status().and_then(|node| node.problem.map_or(Ok(()), Err)) {
             Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(100)),
-            result => return result.map_err(|failure| failure.at("the node runs, but is not in touch")),
+            result => {
+                return result.map_err(|failure| {
+                    failure.at("the node is running, but is not connected to the server")
+                });
+            }
         }
     }
 }

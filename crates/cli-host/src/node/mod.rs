@@ -19,14 +19,15 @@ pub(crate) const STATE: &str = "/var/lib/rota/node";
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Node {
-    /// First join a site, with the token from the input. Unlike `rota node join`, this then keeps running
+    /// Join a site first, with a token from standard input. Unlike `rota node join`, this command then keeps
+    /// running as the node
     #[arg(long)]
     join: bool,
-    /// For [node] and the guard's cgroup. The rest is the server's [default: /etc/rota/rota.toml, if it is
-    /// there]
+    /// The configuration file. Only [node] and the guard's cgroup are read from this file; all other settings
+    /// come from the server [default: /etc/rota/rota.toml, if it exists]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Where its key and the bookings that it knows are kept
+    /// The folder where the node stores its key and its copy of the bookings
     #[arg(long, value_name = "DIR", default_value = STATE)]
     state: PathBuf,
     #[command(subcommand)]
@@ -36,7 +37,8 @@ pub struct Node {
 /// The subcommands. Slurm runs the hidden ones.
 #[derive(Subcommand)]
 enum Verb {
-    /// Join a site, start the service rota-node, and return. It is safe to repeat
+    /// Add this machine to a site, start the rota-node service, and exit. It is safe to run this command
+    /// again
     Join(join::Join),
     #[command(hide = true)]
     Prolog { scratch: Option<String> },
@@ -61,7 +63,8 @@ impl Node {
                 let job = environment::variable(slurm_compat::variables::JOB_ID)
                     .and_then(|id| id.parse().ok())
                     .map(JobId);
-                let job = job.ok_or_else(|| Failure::new(Kind::Input, "only Slurm runs this"))?;
+                let job =
+                    job.ok_or_else(|| Failure::new(Kind::Input, "this command is only for Slurm to run"))?;
                 Client::connect()?.execute(Request::Mail { job, to, subject })?;
                 return Ok(0);
             }
@@ -77,14 +80,14 @@ impl Node {
         let node = &settings.site.node;
         output::warn(PROGRAM_NAME, &settings.warnings);
         for gpu in settings.left_out.iter() {
-            output::message(PROGRAM_NAME, format_args!("left out {gpu}"));
+            output::message(PROGRAM_NAME, format_args!("not using {gpu}"));
         }
         let gpus = count(node.gpus.len(), "GPU");
         let cpus = count(node.cpus, "CPU");
         output::message(
             PROGRAM_NAME,
             format_args!(
-                "this is {}, with {gpus}, {cpus} and {}, of the site at {}",
+                "this machine is the node {}, with {gpus}, {cpus} and {} of memory; its server is at {}",
                 node.name,
                 node.memory,
                 agent.server()

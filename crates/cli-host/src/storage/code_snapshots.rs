@@ -25,15 +25,16 @@ pub struct Snapshots {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Remove snapshots that no job in the queue uses, with the files that jobs wrote in them
+    /// Remove snapshots, including the files that jobs wrote in them. A snapshot that a waiting or running
+    /// job uses is kept
     Remove {
-        /// Their names, as the list shows them
+        /// The names of the snapshots, as `rota storage snapshots` shows them
         #[arg(required_unless_present = "older_than")]
         names: Vec<String>,
-        /// All that are older than this, such as 30d
+        /// Remove all snapshots that are older than this, such as 30d
         #[arg(long, value_name = "LENGTH", conflicts_with = "names")]
         older_than: Option<Span>,
-        /// Don't ask first
+        /// Do not ask for confirmation
         #[arg(long, short = 'y')]
         yes: bool,
     },
@@ -56,7 +57,7 @@ impl Snapshots {
         let names: Vec<String> = names.iter().map(|name| folders::name_of(name.as_ref())).collect();
         let known: Vec<String> = all.iter().map(|snapshot| snapshot.name.clone()).collect();
         if let Some(unknown) = names.iter().find(|name| !known.contains(name)) {
-            let hint = "`rota storage snapshots` lists yours";
+            let hint = "run `rota storage snapshots` to list your snapshots";
             return Err(folders::unknown_name_failure("snapshot", unknown, &known, hint));
         }
         let now = output::now();
@@ -72,7 +73,7 @@ fn survey(snapshots: Vec<StoredSnapshot>) -> Result<Vec<Surveyed>, Failure> {
     let total = snapshots.len();
     let mut progress = Progress::new(PROGRAM_NAME);
     let survey_one = |(done, snapshot): (usize, StoredSnapshot)| {
-        progress.update(|| format!("looked at {done} of {total} snapshots"));
+        progress.update(|| format!("checked {done} of {total} snapshots"));
         let uses_it = |view: &&JobView| Path::new(&view.job.spec.work_dir).starts_with(&snapshot.folder);
         let mut jobs: Vec<JobId> =
             queue.iter().filter(uses_it).map(|view| view.job.submission_id()).collect();
@@ -97,7 +98,10 @@ fn list(all: Vec<Surveyed>, as_json: bool) {
         return output::json(&all.into_iter().map(record).collect::<Vec<_>>());
     }
     if all.is_empty() {
-        return output::message(PROGRAM_NAME, "you have no snapshots; `rota run --snapshot` makes one");
+        return output::message(
+            PROGRAM_NAME,
+            "you have no snapshots; to create a snapshot, start a job with `rota run --snapshot`",
+        );
     }
     let clock = output::clock();
     let row = |Surveyed { snapshot, contents, jobs }| {
@@ -110,7 +114,7 @@ fn list(all: Vec<Surveyed>, as_json: bool) {
             join(jobs, ", "),
         ]
     };
-    let heading = ["SNAPSHOT", "PROJECT", "MADE", "SIZE", "NEW FILES", "USED BY"];
+    let heading = ["SNAPSHOT", "PROJECT", "CREATED", "SIZE", "NEW FILES", "USED BY"];
     output::data(output::table_with_heading(heading, all.into_iter().map(row)));
 }
 
@@ -118,9 +122,10 @@ fn list(all: Vec<Surveyed>, as_json: bool) {
 fn remove(chosen: Vec<Surveyed>, skips_used: bool, is_confirmed: bool) -> Result<(), Failure> {
     let (used, unused): (Vec<_>, Vec<_>) = chosen.into_iter().partition(|each| !each.jobs.is_empty());
     for Surveyed { snapshot, jobs, .. } in used {
-        let message = format!("the snapshot {} stays, since job {} uses it", snapshot.name, jobs[0]);
+        let message =
+            format!("cannot remove the snapshot {}, because job {} is using it", snapshot.name, jobs[0]);
         if !skips_used {
-            return Err(Failure::new(Kind::Busy, message).hint("wait for the job, or cancel it"));
+            return Err(Failure::new(Kind::Busy, message).hint("wait for the job to end, or cancel the job"));
         }
         output::message(PROGRAM_NAME, message);
     }
@@ -129,7 +134,7 @@ fn remove(chosen: Vec<Surveyed>, skips_used: bool, is_confirmed: bool) -> Result
         let new_files = count(unused.iter().map(|each| each.contents.new_files).sum::<u64>(), "file");
         output::confirm(
             is_confirmed,
-            &format!("Remove {snapshots}, with {new_files} that jobs wrote there?"),
+            &format!("Remove {snapshots}, including {new_files} that jobs wrote there?"),
         )?;
     }
     let mut progress = Progress::new(PROGRAM_NAME);
@@ -139,6 +144,6 @@ fn remove(chosen: Vec<Surveyed>, skips_used: bool, is_confirmed: bool) -> Result
     }
     drop(progress);
     let freed = size(unused.iter().map(|each| each.contents.bytes).sum());
-    output::message(PROGRAM_NAME, format_args!("removed {snapshots}, which held {freed}"));
+    output::message(PROGRAM_NAME, format_args!("removed {snapshots}, and freed {freed}"));
     Ok(())
 }

@@ -19,13 +19,14 @@ use views::json;
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Storage {
-    /// Show what is filling this area or folder [default: your home, and any area that is nearly full]
+    /// Show what uses the most space in this storage area or folder [default: your home folder, and any area
+    /// that is nearly full]
     #[arg(value_name = "AREA|FOLDER")]
     target: Option<String>,
-    /// Only the quotas, which is quick
+    /// Show only the quotas, which is faster
     #[arg(long, conflicts_with = "target")]
     brief: bool,
-    /// Stop counting after this long, such as 20s
+    /// Stop counting files after this time, such as 20s [default: no timeout]
     #[arg(long, value_name = "TIME")]
     within: Option<Span>,
     /// Print JSON
@@ -37,15 +38,16 @@ pub struct Storage {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// List the versions of a file or folder in the snapshots, or copy one back
+    /// List the old versions of a file or folder in the file system's snapshots, or restore a version
     Restore(restore::Restore),
-    /// List or remove the copies of your code that --snapshot has made
+    /// List or remove the copies of your code that `rota run --snapshot` created
     Snapshots(code_snapshots::Snapshots),
 }
 
 /// Prints how full each storage area is, as JSON. The daemon runs this as each user.
 pub fn print_usage(areas: &str) -> Status {
-    let areas: Vec<StorageAreaSpec> = serde_json::from_str(areas).or_cannot(|| "read the areas")?;
+    let areas: Vec<StorageAreaSpec> =
+        serde_json::from_str(areas).or_cannot(|| "read the list of storage areas")?;
     output::json(&storage::places(&areas).iter().map(UserArea::usage).collect::<Vec<_>>());
     Ok(0)
 }
@@ -144,10 +146,10 @@ impl Storage {
         }
         let names: Vec<String> = fills.iter().map(|fill| fill.area.clone()).collect();
         Err(user_env::folders::unknown_name_failure(
-            "area or folder",
+            "storage area or folder",
             target,
             &names,
-            "`rota storage` lists the areas",
+            "run `rota storage` to list the storage areas",
         ))
     }
 }
@@ -175,7 +177,7 @@ fn contents_record(disk_usage: DiskUsage) -> json::FolderContents {
 fn row(fill: &StorageUsage) -> Vec<String> {
     let used = fill
         .level
-        .map_or("?".into(), |level| level.describe() + if fill.is_shared() { ", by everyone" } else { "" });
+        .map_or("?".into(), |level| level.describe() + if fill.is_shared() { " (whole disk)" } else { "" });
     let percent =
         fill.level.and_then(|level| level.percent()).map_or("-".into(), |percent| format!("{percent}%"));
     vec![fill.area.clone(), fill.path.clone(), used, percent, model::backup_label(fill.backed_up).into()]
@@ -185,7 +187,7 @@ fn row(fill: &StorageUsage) -> Vec<String> {
 fn show(disk_usage: &DiskUsage) {
     let qualifier = if disk_usage.is_cut { "at least " } else { "" };
     output::line(format_args!(
-        "\n{} holds {qualifier}{} in {}",
+        "\n{} contains {qualifier}{} in {}",
         model::text::printable(&disk_usage.path),
         size(disk_usage.bytes),
         count(disk_usage.files, "file")
@@ -200,7 +202,7 @@ fn show(disk_usage: &DiskUsage) {
     output::data(output::table(&disk_usage.largest.iter().map(row).collect::<Vec<_>>()));
     if !disk_usage.caches.is_empty() {
         output::data(format!(
-            "\nCaches, each with the command that clears it\n{}",
+            "\nCaches, and the command to clear each cache\n{}",
             output::table(&disk_usage.caches.iter().map(row).collect::<Vec<_>>())
         ));
     }

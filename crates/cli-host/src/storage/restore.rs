@@ -17,15 +17,16 @@ const MAX_NAMED: usize = 10;
 /// The arguments of `rota storage restore`.
 #[derive(Args)]
 pub struct Restore {
-    /// A file or folder, even one that was deleted
+    /// The file or folder to restore. It can be a deleted file or folder
     path: PathBuf,
-    /// Copy back this one: its number in the list, or a snapshot's name
+    /// Restore this version: its number in the list, such as 2, or the name of a snapshot [default: only list
+    /// the versions]
     #[arg(long, value_name = "VERSION")]
     from: Option<String>,
-    /// Put it there instead
+    /// Restore to this path [default: the original path]
     #[arg(long, value_name = "PATH", requires = "from")]
     to: Option<PathBuf>,
-    /// Replace files that are there and differ
+    /// Replace existing files that are different
     #[arg(long, requires = "from")]
     overwrite: bool,
     /// Print JSON
@@ -92,7 +93,7 @@ fn print_versions(history: &History) {
             changed,
             version.bytes.map_or("?".into(), size),
             version.snapshots[0].clone() + &more.unwrap_or_default(),
-            if version.is_current { "as it is now" } else { "" }.into(),
+            if version.is_current { "same as now" } else { "" }.into(),
         ]
     };
     output::data(output::table_with_heading(
@@ -101,14 +102,14 @@ fn print_versions(history: &History) {
     ));
     if !deleted.is_empty() {
         output::data(format!(
-            "\nDeleted from it since\n{}",
+            "\nDeleted from this folder, but still in a snapshot\n{}",
             output::table(
                 &deleted.iter().map(|name| vec![String::new(), name.to_string()]).collect::<Vec<_>>()
             )
         ));
     }
     if let Some((number, _)) = numbered().find(|(_, version)| !version.is_current) {
-        output::message(PROGRAM_NAME, format_args!("add --from {number} to copy that one back"));
+        output::message(PROGRAM_NAME, format_args!("to restore version {number}, add --from {number}"));
     }
 }
 
@@ -154,18 +155,18 @@ pub fn restore(
     if !restored.kept.is_empty() {
         let named = join(restored.kept.iter().take(MAX_NAMED).map(|path| path.display()), ", ");
         let hint = if overwrite {
-            "a file and a folder never replace each other"
+            "--overwrite never replaces a file with a folder, or a folder with a file"
         } else {
-            "--overwrite replaces files"
+            "add --overwrite to replace existing files"
         };
         let message = if restored.kept.len() == 1 {
-            format!("{named} is there and differs, so it was left as it is")
+            format!("{named} already exists and is different, so it was not replaced")
         } else {
             let files = count(restored.kept.len(), "file");
-            format!("{files} are there and differ, so nothing was written over them: {named}")
+            format!("{files} already exist and are different, so they were not replaced: {named}")
         };
         let failure = Failure::new(Kind::Conflict, message);
-        return Err(failure.hint(format!("--to PATH puts the old one elsewhere, and {hint}")));
+        return Err(failure.hint(format!("add --to PATH to restore to another place; {hint}")));
     }
     Ok(json::Restored { path: to.to_string_lossy().into(), files: restored.files, bytes: restored.bytes })
 }
@@ -184,15 +185,18 @@ fn find_version<'a>(history: &'a History, typed: &str) -> Result<&'a Version, Fa
             Kind::NotFound,
             format!("{} has no version {}", history.path.display(), model::text::excerpt(typed)),
         )
-        .hint("leave out --from to list them")
+        .hint("run the command without --from to list the versions")
     })
 }
 
 /// Returns the error for a path that is in no snapshot, with a similar name if one was deleted beside it.
 fn not_found(history: &History, places: &[UserArea]) -> Failure {
     if history.snapshots == 0 {
-        return Failure::new(Kind::NotFound, format!("no snapshots are kept of {}", history.path.display()))
-            .hint("ask an administrator whether there is a backup");
+        return Failure::new(
+            Kind::NotFound,
+            format!("the file system keeps no snapshots of {}", history.path.display()),
+        )
+        .hint("ask an administrator whether there is a backup");
     }
     let beside = history
         .path
@@ -206,9 +210,10 @@ fn not_found(history: &History, places: &[UserArea]) -> Failure {
     );
     Failure::new(
         Kind::NotFound,
-        format!("{} is in none of the {}", history.path.display(), count(history.snapshots, "snapshot")),
+        format!("{} was not found in the {}", history.path.display(), count(history.snapshots, "snapshot")),
     )
-    .hint(best.map_or("name its folder, to list what was deleted there".into(), |best| {
-        format!("did you mean {best}?")
-    }))
+    .hint(best.map_or(
+        "run the command on the parent folder, to list the files that were deleted there".into(),
+        |best| format!("did you mean {best}?"),
+    ))
 }
