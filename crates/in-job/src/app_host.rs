@@ -36,7 +36,8 @@ pub fn host(launch: &str) -> Result<u8, Failure> {
         serde_json::from_str(launch).or_cannot(|| "read the app's description")?;
     let job =
         environment::variable(slurm_compat::variables::JOB_ID).and_then(|id| id.parse().ok()).map(JobId);
-    let job = job.ok_or_else(|| Failure::new(Kind::Input, "only `rota app` starts this"))?;
+    let job =
+        job.ok_or_else(|| Failure::new(Kind::Input, "this command is internal; run `rota app` instead"))?;
     // This comes before any thread is started, since the kernel gives a user namespace only to a process with
     // a single thread.
     if served.is_none() && app.needs_port() && std::env::var_os(OWN_NETWORK_VARIABLE).is_none() {
@@ -72,12 +73,12 @@ pub fn host(launch: &str) -> Result<u8, Failure> {
     let start_timeout = if served.is_some() { Span::LONGEST_JOB.into() } else { START_TIMEOUT };
     let hosted = HostedApp { app, folder: folder.clone(), address, job };
     let watched = hosted.clone();
-    thread::Builder::new().spawn(move || watched.report_activity()).or_cannot(|| "watch the app")?;
+    thread::Builder::new().spawn(move || watched.report_activity()).or_cannot(|| "monitor the app")?;
     if let Some(status) = hosted.await_answer(&mut child, start_timeout)? {
         if status.success() {
             output::message(
                 PROGRAM_NAME,
-                format_args!("{} ended before it served a page", hosted.app.program),
+                format_args!("{} exited before it served a web page", hosted.app.program),
             );
         }
         // An app that ends before it has answered has failed, even if its exit status is 0.
@@ -121,7 +122,10 @@ fn start_defined_app(
         .args(app.arguments.iter().map(fill))
         .envs(app.environment.iter().map(|(name, value)| (name, fill(value))));
     if !app.on_full_home.is_empty() && folders::home().is_ok_and(|home| !folders::has_room(&home)) {
-        output::warn(PROGRAM_NAME, ["your home is full, so this app's settings and history are not kept"]);
+        output::warn(
+            PROGRAM_NAME,
+            ["your home folder is full, so this app's settings and history will not be saved"],
+        );
         command.envs(app.on_full_home.iter().map(|(name, value)| (name, fill(value))));
     }
     let mut files: Vec<_> = app.files.iter().map(|(name, text)| (path.join(name), fill(text))).collect();
@@ -153,7 +157,7 @@ fn start_defined_app(
 /// Returns this many random bytes in hexadecimal.
 fn random_hex(bytes: usize) -> Result<String, Failure> {
     let mut random_hex = vec![0; bytes];
-    getrandom::fill(&mut random_hex).or_cannot(|| "make a token")?;
+    getrandom::fill(&mut random_hex).or_cannot(|| "create a token")?;
     Ok(random_hex.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
@@ -171,7 +175,8 @@ fn forward_socket(
     folder: &AppFolder,
     mut connect: impl FnMut() -> io::Result<TcpStream> + Send + 'static,
 ) -> Result<(), Failure> {
-    let listener = protocol::socket::bind(&folder.socket()).or_cannot(|| "listen for the app")?;
+    let listener =
+        protocol::socket::bind(&folder.socket()).or_cannot(|| "listen for connections to the app")?;
     let carry = move || {
         for outside in listener.incoming().flatten() {
             let _ = connect().and_then(|inside| {
@@ -181,7 +186,7 @@ fn forward_socket(
             });
         }
     };
-    thread::Builder::new().spawn(carry).map(drop).or_cannot(|| "listen for the app")
+    thread::Builder::new().spawn(carry).map(drop).or_cannot(|| "listen for connections to the app")
 }
 
 /// An app that this process has started.
@@ -210,11 +215,12 @@ impl HostedApp {
                 (_, Err(error)) if Instant::now() > deadline => {
                     let failure = Failure::new(
                         Kind::System,
-                        format!("{} runs, but does not serve its pages: {error}", self.app.program),
+                        format!("{} is running, but does not serve its web pages: {error}", self.app.program),
                     );
-                    return Err(
-                        failure.hint("its own configuration may override what the definition tells it")
-                    );
+                    return Err(failure.hint(
+                        "check the program's own configuration, which may override the settings in the app's \
+                         definition",
+                    ));
                 }
                 (_, Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                     deadline = deadline.min(Instant::now() + RESPONSE_TIMEOUT)

@@ -37,7 +37,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Runs a command with its container and mounts. The arguments are the job's software in JSON, the path of
 /// its script or an empty word, and the command.
 pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
-    let unreadable = || Failure::new(Kind::Input, "only Rota itself starts this");
+    let unreadable = || Failure::new(Kind::Input, "this command is internal, and only Rota runs it");
     let ([software, script], arguments) = arguments.split_first_chunk().ok_or_else(unreadable)?;
     let software: Software = serde_json::from_slice(software.as_encoded_bytes()).map_err(|_| unreadable())?;
     let blocked = SigSet::from_iter(SIGNALS);

@@ -19,7 +19,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// Returns the id of the Slurm job that this process is in.
 pub fn job() -> Result<JobId, Failure> {
     let id = environment::variable(slurm_compat::variables::JOB_ID).and_then(|id| id.parse().ok());
-    id.map(JobId).ok_or_else(|| Failure::new(Kind::Input, "this runs only in a job of Slurm's"))
+    id.map(JobId).ok_or_else(|| Failure::new(Kind::Input, "this command runs only inside a Slurm job"))
 }
 
 /// A private folder on the job's node. The app relay looks for an app's folder in it. Dropping it removes the
@@ -42,7 +42,7 @@ impl Scratch {
                 }
             })
             .or_cannot(|| "catch signals")?;
-        DirBuilder::new().mode(0o700).create(&path).or_cannot(|| format!("make {}", path.display()))?;
+        DirBuilder::new().mode(0o700).create(&path).or_cannot(|| format!("create {}", path.display()))?;
         Ok(Self(path))
     }
 

@@ -47,7 +47,8 @@ struct Warned {
 ///
 /// With only a signal's number, this is a step that forwards the signal on another node of the job.
 pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
-    let unreadable = || Failure::new(Kind::Input, "only a job that resumes starts this");
+    let unreadable =
+        || Failure::new(Kind::Input, "this command is internal, and only a job with --resume runs it");
     let number =
         |word: &OsString| word.to_str().and_then(|word| word.parse::<u16>().ok()).ok_or_else(unreadable);
     if let [signal] = arguments {
@@ -112,7 +113,12 @@ pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
                 report_unhandled(job, &label, signal);
             }
             if restarts < max_restarts {
-                output::message("rota", format_args!("job {label} is near its time limit, and is requeued"));
+                output::message(
+                    "rota",
+                    format_args!(
+                        "job {label} is close to its time limit, so it goes back to the queue to run again"
+                    ),
+                );
                 let mut scontrol = Command::new(real_slurm::find("scontrol").unwrap_or("scontrol".into()));
                 return scontrol
                     .args(["requeue", &label])
@@ -209,7 +215,7 @@ fn warn_other_nodes(job: JobId, nodes: u32, signal: i32) -> Result<bool, Failure
         .arg(protocol::current_program()?)
         .args([batch_script::RESUME_VERB, &signal.to_string()]);
     let result = srun.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
-    Ok(!result.or_cannot(|| "pass the signal on to the job's other nodes")?.stdout.is_empty())
+    Ok(!result.or_cannot(|| "send the signal to the job's other nodes")?.stdout.is_empty())
 }
 
 /// Sends the signal on this node, and prints the id of each process that got it.
