@@ -13,7 +13,12 @@ use crate::folders;
 
 const FOLDER: &str = "making";
 /// The file says this during the attempt, and so still does if the process is killed.
-const INTERRUPTED: &str = "it was interrupted, so it may be incomplete; remove it, and make it again";
+const INTERRUPTED: &str = "it was interrupted, so it may be incomplete; remove it, and create it again";
+
+/// Only the first clause is compared, since an earlier release may have written other advice after it.
+fn says_interrupted(text: &str) -> bool {
+    text.split(';').next() == INTERRUPTED.split(';').next()
+}
 
 /// An attempt that is under way, or that has failed.
 pub struct Attempt {
@@ -25,7 +30,7 @@ pub struct Attempt {
 impl Attempt {
     /// Returns whether something of this name may be half made. A failure that was noticed leaves nothing.
     pub fn is_incomplete(&self) -> bool {
-        self.error.as_deref().is_none_or(|error| error == INTERRUPTED)
+        self.error.as_deref().is_none_or(says_interrupted)
     }
 }
 
@@ -37,9 +42,8 @@ pub fn record<T>(name: &str, make: impl FnOnce() -> Result<T, Failure>) -> Resul
     let action = || format!("write {}", path.display());
     let file = File::options().write(true).create(true).truncate(false).open(&path).or_cannot(action)?;
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
-        return Err(
-            Failure::new(Kind::Busy, format!("{name} is being made already")).hint("wait for that to end")
-        );
+        return Err(Failure::new(Kind::Busy, format!("{name} is already being created"))
+            .hint("wait for the other command to finish"));
     }
     let earlier = fs::read_to_string(&path).unwrap_or_default();
     let write = |text: &str| file.set_len(0).and_then(|()| file.write_all_at(text.as_bytes(), 0));
@@ -66,7 +70,7 @@ pub fn all() -> Vec<Attempt> {
 
 fn read(path: &Path) -> Option<Attempt> {
     let text = fs::read_to_string(path).ok().filter(|text| !text.is_empty())?;
-    let is_under_way = text == INTERRUPTED
+    let is_under_way = says_interrupted(&text)
         && matches!(File::open(path).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
     Some(Attempt { name: folders::name_of(path), error: (!is_under_way).then(|| text.trim().into()) })
 }

@@ -65,8 +65,10 @@ impl Conda {
     /// Does the same as [`Self::find`], but fails with advice if there is no such program.
     pub fn require(environment: &Environment) -> Result<Self, Failure> {
         Self::find(environment).ok_or_else(|| {
-            Failure::new(Kind::Unsupported, "there is neither conda nor micromamba here")
-                .hint("load the module that has it, or let `rota software create` install micromamba")
+            Failure::new(Kind::Unsupported, "cannot find conda or micromamba on this machine").hint(
+                "load a module that provides conda, or run `rota software create`, which offers to install \
+                 micromamba",
+            )
         })
     }
 
@@ -169,7 +171,7 @@ impl Conda {
         let run = |command: &mut Command| {
             tools::run_with_progress(
                 command.args(["--name", name]),
-                &format!("make the conda environment {name}"),
+                &format!("create the conda environment {name}"),
             )
         };
         match contents {

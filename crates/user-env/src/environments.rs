@@ -16,7 +16,8 @@ use crate::{activations, bash, modules};
 /// The file in a venv that Rota made which names the modules and the conda environment that the venv builds
 /// on.
 pub(crate) const BASE_FILE: &str = "rota-base.json";
-const CREATE_HINT: &str = "`rota software` lists what there is, and `rota software create` makes one";
+const CREATE_HINT: &str =
+    "run `rota software` to list the environments, or `rota software create` to create a new environment";
 
 /// A conda environment or a venv that exists.
 #[derive(Clone, Debug, Serialize)]

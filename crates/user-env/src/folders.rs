@@ -26,13 +26,13 @@ pub fn private(name: &str) -> Result<PathBuf, Failure> {
         .recursive(true)
         .mode(0o700)
         .create(&folder)
-        .or_cannot(|| format!("make {}", folder.display()))?;
+        .or_cannot(|| format!("create {}", folder.display()))?;
     Ok(folder)
 }
 
 /// Returns the failure for a user who has no home folder.
 pub fn no_home_failure() -> Failure {
-    Failure::new(Kind::System, "you have no home folder").hint("set HOME")
+    Failure::new(Kind::System, "you have no home folder").hint("set the environment variable HOME")
 }
 
 pub fn home() -> Result<PathBuf, Failure> {
@@ -66,7 +66,7 @@ pub fn expanded(path: &str) -> PathBuf {
 pub fn make_unique(parent: &Path, prefix: &str) -> Result<PathBuf, Failure> {
     let folder = parent.join(format!("{prefix}{:08x}", fastrand::u32(..)));
     let made = std::fs::create_dir_all(parent).and_then(|()| DirBuilder::new().mode(0o700).create(&folder));
-    made.or_cannot(|| format!("make a folder in {}", parent.display()))?;
+    made.or_cannot(|| format!("create a folder in {}", parent.display()))?;
     Ok(folder)
 }
 
@@ -75,8 +75,8 @@ pub fn check_name(name: &str) -> Result<(), Failure> {
     if is_plain_name(name) && name.starts_with(char::is_alphanumeric) {
         Ok(())
     } else {
-        Err(Failure::new(Kind::Input, format!("'{}' can't be a name", excerpt(name)))
-            .hint(format!("begin with a letter or a digit, and {PLAIN_NAME_HINT}")))
+        Err(Failure::new(Kind::Input, format!("'{}' is not a valid name", excerpt(name)))
+            .hint(format!("start with a letter or a digit, and {PLAIN_NAME_HINT}")))
     }
 }
 

@@ -70,6 +70,6 @@ impl Kernel {
         let write = |(path, text): (PathBuf, String)| fs::write(folder.join(folders::name_of(&path)), text);
         fs::create_dir_all(&folder)
             .and_then(|()| self.files().into_iter().try_for_each(write))
-            .or_cannot(|| format!("write the kernel {}", folder.display()))
+            .or_cannot(|| format!("write the Jupyter kernel {}", folder.display()))
     }
 }

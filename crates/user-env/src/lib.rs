@@ -32,9 +32,12 @@ pub fn prepare(software: &mut Software, environment: &mut Environment, site: &Si
     if software.container.is_some() && software.has_environment() {
         return Err(Failure::new(
             Kind::Input,
-            "the machine's modules and environments don't work in a container",
+            "this machine's modules and environments can't be used in a container",
         )
-        .hint("leave out --module, --conda and --venv, and activate one of its own in your command"));
+        .hint(
+            "remove --module, --conda and --venv; if the container has its own environment, activate it in \
+             your command",
+        ));
     }
     // The tools are checked only if the job is sure to run on this machine.
     let runs_here = !site.has_many_nodes() && site.node.queue == model::NodeQueue::Embedded;

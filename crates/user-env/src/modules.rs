@@ -108,7 +108,12 @@ fn unknown(name: &str, environment: &Environment) -> Option<Failure> {
         known = known.iter().map(|known| base_name(known)).collect();
         known.dedup();
     }
-    Some(folders::unknown_name_failure("module", name, &known, "`rota software WORD` searches them"))
+    Some(folders::unknown_name_failure(
+        "module",
+        name,
+        &known,
+        "run `rota software WORD` to search the modules",
+    ))
 }
 
 #[cfg(test)]

@@ -80,8 +80,8 @@ impl PythonProject {
             PIXI_MANIFEST | PIXI_LOCK => Some(Self::of_pixi(folder)),
             _ => Self::in_folder(folder)?,
         };
-        let failure = Failure::new(Kind::Input, format!("{} lists no packages", path.display()))
-            .hint("name a requirements.txt, or a pyproject.toml that has a [project] table");
+        let failure = Failure::new(Kind::Input, format!("{} does not list any packages", path.display()))
+            .hint("give a requirements.txt, or a pyproject.toml that has a [project] table");
         project.ok_or(failure).map(Some)
     }
 
@@ -124,7 +124,7 @@ impl PythonProject {
                 Kind::Unsupported,
                 format!("Rota can't install from {}", folder.join(file).display()),
             )
-            .hint(format!("first run `{export}`, and then this again")));
+            .hint(format!("first run `{export}`, and then run this command again")));
         }
         let can_be_built = pyproject.build_system.is_some() || has(SETUP_SCRIPT);
         let installer = match pyproject.project {
@@ -193,7 +193,7 @@ pub(crate) fn require_tool(
             Kind::Unsupported,
             format!("{} needs {name}, which is not on your PATH", project.file.display()),
         )
-        .hint(format!("install it, as with {installer}, or name its module with --module"))
+        .hint(format!("install {name}, for example with {installer}, or load its module with --module"))
     })
 }
 

@@ -72,7 +72,7 @@ fn known_file(name: &str) -> Result<PathBuf, Failure> {
             "mount",
             name,
             &known,
-            "`rota mount add NAME USER@HOST:FOLDER` names one",
+            "run `rota mount add NAME USER@HOST:FOLDER` to add a remote folder",
         ))
     }
 }
@@ -111,15 +111,15 @@ impl RemoteStore {
         {
             return Err(Failure::new(
                 Kind::Input,
-                format!("'{}' is no address of a store", excerpt(&self.address)),
+                format!("'{}' is not a valid address of a remote folder", excerpt(&self.address)),
             )
-            .hint("write it as for scp: USER@HOST:FOLDER"));
+            .hint("write the address as you would for scp: USER@HOST:FOLDER"));
         }
         match &self.key {
             // sshfs splits its options at commas.
             Some(key) if key.contains(|c: char| c.is_control() || ",\"\\".contains(c)) => {
-                Err(Failure::new(Kind::Input, format!("sshfs can't use a key called {}", excerpt(key)))
-                    .hint("rename it, without commas or quotes"))
+                Err(Failure::new(Kind::Input, format!("sshfs can't use a key file called {}", excerpt(key)))
+                    .hint("rename the key file, so that its path contains no commas, quotes or backslashes"))
             }
             _ => Ok(()),
         }
@@ -173,7 +173,7 @@ impl RemoteStore {
         sftp.env_remove("SSH_AUTH_SOCK").args(self.ssh_options(is_attended)).arg("--");
         // Without the final slash, sftp would fetch a file of that name.
         sftp.arg(if folder.is_empty() { host.into() } else { format!("{host}:{folder}/") });
-        tools::capture_output(&mut sftp, &format!("reach {}", self.address))
+        tools::capture_output(&mut sftp, &format!("connect to {}", self.address))
             .map(drop)
             .map_err(Self::explained)
     }
@@ -181,10 +181,15 @@ impl RemoteStore {
     /// Reduces a failure to ssh's own reason, and adds a hint on what to try.
     fn explained(failure: Failure) -> Failure {
         let hints = [
-            ("Host key verification", "connect once with ssh from a terminal, and check the host's key"),
+            (
+                "Host key verification",
+                "log in to the remote machine once with ssh from a terminal, and check and accept its host \
+                 key",
+            ),
             (
                 "Permission denied (",
-                "a job needs a key without a passphrase, whose public half the store has",
+                "a job needs an SSH key without a passphrase; add the public key to ~/.ssh/authorized_keys \
+                 on the remote machine",
             ),
             ("/dev/fuse", "ask an administrator to let users open /dev/fuse"),
         ];

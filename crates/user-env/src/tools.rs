@@ -48,7 +48,7 @@ pub fn require(program: &str, package: &str) -> Result<PathBuf, Failure> {
 pub fn missing(what: &str, package: &str) -> Failure {
     #[cfg(target_os = "linux")]
     let package = linux::distribution::Distribution::of_this_machine().package_name(package);
-    Failure::new(Kind::Unsupported, format!("this machine has no {what}"))
+    Failure::new(Kind::Unsupported, format!("this machine does not have {what}"))
         .hint(format!("ask an administrator to install the package {package}"))
 }
 
@@ -65,7 +65,7 @@ pub fn run_with_progress(command: &mut Command, action: &str) -> Result<(), Fail
     if command.stdin(Stdio::null()).stdout(io::stderr()).status().or_cannot(|| action)?.success() {
         Ok(())
     } else {
-        Err(Failure::new(Kind::System, format!("cannot {action}; the cause is above")))
+        Err(Failure::new(Kind::System, format!("cannot {action}; see the error above")))
     }
 }
 
@@ -86,7 +86,10 @@ pub fn failed(action: &str, errors: &[u8]) -> Failure {
     let tail = lines[lines.len().saturating_sub(MAX_ERROR_LINES)..].join("\n  ");
     Failure::new(
         Kind::System,
-        format!("cannot {action}: {}", if tail.is_empty() { "it failed without a word" } else { &tail }),
+        format!(
+            "cannot {action}: {}",
+            if tail.is_empty() { "the program failed without an error message" } else { &tail }
+        ),
     )
 }
 

@@ -54,11 +54,12 @@ impl UserFile {
             let hint = match (problem.strip_prefix("unknown field"), unusual) {
                 (Some(key), _) => suggest(quoted(key).next().unwrap_or_default(), quoted(expected)),
                 (_, Some(unusual)) => format!(
-                    "it has {unusual:?} (U+{:04X}): retype its quotes, dashes and spaces as plain ones",
+                    "the line contains the character {unusual:?} (U+{:04X}); type the line's quotes, dashes \
+                     and spaces again as plain ASCII characters",
                     unusual as u32
                 ),
                 _ if expected.is_empty() => "write each line like key = \"value\"".into(),
-                _ => format!("it should be {expected}"),
+                _ => format!("expected {expected}"),
             };
             self.locate_failure(
                 at,

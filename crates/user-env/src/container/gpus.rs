@@ -13,7 +13,7 @@ use crate::{folders, tools};
 
 const CDI_KIND: &str = "nvidia.com/gpu";
 const GENERATE_HINT: &str =
-    "ask an administrator for `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`";
+    "ask an administrator to run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`";
 
 /// Returns the vendor of the job's GPUs, or `None` if it has none.
 fn vendor_of_gpus() -> Option<Vendor> {
@@ -95,13 +95,16 @@ fn cdi_devices(engine: &Path) -> Result<Option<Vec<PathBuf>>, Failure> {
     let (devices, files): (Vec<PathBuf>, Vec<PathBuf>) =
         paths.map(|pair| PathBuf::from(pair[1])).partition(|path| path.starts_with("/dev"));
     if let Some(gone) = files.iter().find(|path| !path.exists()) {
-        warn(&format!("{} is gone, as after a driver's upgrade; {GENERATE_HINT}", gone.display()));
+        warn(&format!(
+            "{} no longer exists, which can happen after a driver upgrade; {GENERATE_HINT}",
+            gone.display()
+        ));
         return Ok(None);
     }
     if words.contains(&"additionalGids") && podman::version(engine).is_some_and(|version| version < (5, 0)) {
         warn(
-            "their description has additionalGids, which takes Podman 5; \
-             ask an administrator to remove those lines",
+            "NVIDIA's CDI file contains additionalGids, which requires Podman 5; ask an administrator to \
+             remove those lines",
         );
         return Ok(None);
     }
@@ -117,8 +120,8 @@ fn cdi_devices(engine: &Path) -> Result<Option<Vec<PathBuf>>, Failure> {
                 missing.display()
             );
             Err(Failure::new(Kind::System, message).hint(format!(
-                "it takes the driver's program nvidia-modprobe to make that; \
-                 if a card has gone, {GENERATE_HINT}"
+                "the driver's program nvidia-modprobe is needed to create that device; if a GPU was removed, \
+                 {GENERATE_HINT}"
             )))
         }
     }
@@ -150,5 +153,5 @@ fn cdi_spec() -> Option<(PathBuf, String)> {
 }
 
 fn warn(why: &str) {
-    tools::progress(format_args!("warning: the container lacks NVIDIA's libraries, since {why}"));
+    tools::progress(format_args!("warning: the container does not have NVIDIA's libraries, because {why}"));
 }

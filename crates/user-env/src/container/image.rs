@@ -64,7 +64,7 @@ impl PodmanImage {
     }
 
     fn pull(image: &str) -> Result<String, Failure> {
-        tools::progress(format_args!("fetching {image}"));
+        tools::progress(format_args!("downloading {image}"));
         let pulled = podman(&["pull", image])?
             .stdin(Stdio::null())
             .stderr(Stdio::inherit())
@@ -79,14 +79,17 @@ impl PodmanImage {
             .unwrap_or_default();
         let hint = match model::text::nearest(image, local.lines()) {
             Some(best) => format!("did you mean {best}?"),
-            None => "give its whole name, with its registry and tag".into(),
+            None => {
+                "give the image's full name, with its registry and tag, such as docker.io/library/python:3.12"
+                    .into()
+            }
         };
-        let message = format!("cannot fetch the image {}; the cause is above", excerpt(image));
+        let message = format!("cannot download the image {}; see the error above", excerpt(image));
         Err(Failure::new(Kind::NotFound, message).hint(hint))
     }
 
     fn build() -> Result<String, Failure> {
-        tools::progress("building the pyenv image, which takes some minutes");
+        tools::progress("building the pyenv image, which takes a few minutes");
         let folder = folders::make_unique(&std::env::temp_dir(), "rota-image-")?;
         let action = "build the pyenv image";
         let runtime = super::podman::runtime()?.display().to_string();
@@ -97,10 +100,13 @@ impl PodmanImage {
             .and_then(|()| tools::run_with_progress(build.arg(&folder), action));
         let _ = fs::remove_dir_all(folder);
         built.map_err(|failure| {
-            failure.hint("an administrator can build it once for everyone; --image names another")
+            failure.hint(
+                "ask an administrator to build the image once for everyone, or choose another image with \
+                 --image",
+            )
         })?;
         Self::local_id(SoftwareRules::BUILT_IN_IMAGE)?
-            .ok_or_else(|| tools::failed(action, b"Podman does not list it"))
+            .ok_or_else(|| tools::failed(action, "Podman does not list the image after the build"))
     }
 
     /// Unpacks the image into `folder`, which appears complete or not at all.
@@ -167,7 +173,7 @@ impl PodmanImage {
                 tools::capture_output(Command::new("chmod").args(["-R", "u+rwX"]).arg(root), action).map(drop)
             } else {
                 Err(tools::failed(action, &unpacked.stderr)
-                    .hint("`rota storage` shows whether there is room"))
+                    .hint("run `rota storage` to check that you have enough free space"))
             }
         };
         let copied = copy();

@@ -24,14 +24,16 @@ fn make_in(disk: &Path) -> Result<PathBuf, Failure> {
     // Everyone may write to the disk, so a link there is not followed.
     let problem = match (folder.symlink_metadata(), made) {
         (Ok(found), _) if found.is_dir() && found.uid() == own_uid().0 => return Ok(folder),
-        (Err(_), Err(error)) => format!("it can't be made: {}", error.kind()),
-        _ => "it is not a folder of yours".into(),
+        (Err(_), Err(error)) => format!("the folder can't be created: {}", error.kind()),
+        _ => "it is not a folder that you own".into(),
     };
-    let hint =
-        format!("ask an administrator to check {}, which should be root's with mode 1777", disk.display());
+    let hint = format!(
+        "ask an administrator to check {}, which should be owned by root and have mode 1777",
+        disk.display()
+    );
     Err(Failure::new(
         Kind::System,
-        format!("cannot keep containers in {}, since {problem}", folder.display()),
+        format!("cannot store containers in {}, because {problem}", folder.display()),
     )
     .hint(hint))
 }

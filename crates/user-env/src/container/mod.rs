@@ -51,7 +51,12 @@ pub(crate) fn find(container: &mut Container, rules: &SoftwareRules) -> Result<(
                 .map(|file| path.with_file_name(folders::name_of(file)).display().to_string())
                 .filter(|name| name.ends_with(".sif"))
                 .collect();
-            folders::unknown_name_failure("image", &container.name, &images, "`apptainer pull` fetches one")
+            folders::unknown_name_failure(
+                "image",
+                &container.name,
+                &images,
+                "run `apptainer pull` to download an image",
+            )
         })?;
         let real = real.display().to_string();
         container.kind = ContainerKind::Sif;
@@ -126,7 +131,7 @@ impl ContainerRun<'_> {
         let here = std::env::current_dir().or_cannot(|| "find the current folder")?;
         let is_workspace = self.container.kind == ContainerKind::Workspace;
         let own = if is_workspace { workspace_folder()? } else { home.clone() };
-        std::fs::create_dir_all(&own).or_cannot(|| format!("make {}", own.display()))?;
+        std::fs::create_dir_all(&own).or_cannot(|| format!("create {}", own.display()))?;
         let real_home = home.canonicalize().unwrap_or(home.clone());
         let hides_home =
             |folder: &Path| is_workspace && (home.starts_with(folder) || real_home.starts_with(folder));
@@ -138,7 +143,7 @@ impl ContainerRun<'_> {
         let shared_project = [self.project, &here].into_iter().find(can_share);
         if shared_project.is_none() && std::env::var_os(slurm_compat::variables::JOB_ID).is_some() {
             tools::progress(format_args!(
-                "{} is not shared with the container, so it works in {}",
+                "the container cannot see the folder {}, so the command runs in {} instead",
                 here.display(),
                 own.display()
             ));
@@ -163,10 +168,11 @@ impl ContainerRun<'_> {
         shares.sort();
         shares.dedup_by(|inner, outer| inner.starts_with(outer) && !inner.is_symlink());
         match shares.iter().find(|share| share.to_string_lossy().contains([':', ','])) {
-            Some(unusable) => {
-                Err(Failure::new(Kind::Input, format!("a container can't see {}", unusable.display()))
-                    .hint("rename it, without colons or commas"))
-            }
+            Some(unusable) => Err(Failure::new(
+                Kind::Input,
+                format!("cannot share the folder {} with a container", unusable.display()),
+            )
+            .hint("rename the folder, so that its path contains no colon or comma")),
             None => Ok((shares, if shared_project.is_some() { here } else { own })),
         }
     }

@@ -29,14 +29,17 @@ pub(super) fn own_name() -> String {
 /// ids.
 pub(super) fn check() -> Result<PathBuf, Failure> {
     if Uid::current().is_root() {
-        return Err(Failure::new(Kind::Unsupported, "workspaces and images run without root")
-            .hint("use your own login"));
+        return Err(Failure::new(
+            Kind::Unsupported,
+            "root cannot run workspaces or container images with Rota",
+        )
+        .hint("run this command as your own user, without sudo"));
     }
     let podman = tools::require("podman", "podman")?;
     if let Some((major, minor)) = version(&podman).filter(|version| *version < (4, 1)) {
         return Err(tools::missing(
-            &format!("Podman 4.1 or later, but {major}.{minor}"),
-            "podman from a newer release",
+            &format!("Podman 4.1 or later (the installed version is {major}.{minor})"),
+            "podman, version 4.1 or later",
         ));
     }
     tools::require("newuidmap", "uidmap").and(runtime())?;
@@ -51,9 +54,10 @@ pub(super) fn check() -> Result<PathBuf, Failure> {
     if listed || has_other_source {
         return Ok(podman);
     }
-    let message = format!("{name} has no subordinate ids, which rootless Podman needs");
+    let message =
+        format!("the user {name} has no subordinate ids (in /etc/subuid), which rootless Podman requires");
     let hint = format!(
-        "ask an administrator for `usermod --add-subuids FIRST-LAST --add-subgids FIRST-LAST {name}`"
+        "ask an administrator to run `usermod --add-subuids FIRST-LAST --add-subgids FIRST-LAST {name}`"
     );
     Err(Failure::new(Kind::Unsupported, message).hint(hint))
 }

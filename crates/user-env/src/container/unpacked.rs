@@ -41,7 +41,7 @@ impl UnpackedImage {
     pub(super) fn open(folder: &Path) -> Result<Self, Failure> {
         let action = || format!("read {}", folder.join(RECORD).display());
         let record = fs::read(folder.join(RECORD)).or_cannot(action).map_err(|failure| {
-            failure.hint("it may have been removed since, or be on another machine's disk")
+            failure.hint("the workspace or image may have been removed, or may be on another machine's disk")
         })?;
         Ok(Self { folder: folder.into(), ..serde_json::from_slice(&record).or_cannot(action)? })
     }
@@ -75,7 +75,12 @@ impl UnpackedImage {
         let all = Self::workspaces()?;
         let names: Vec<String> = all.iter().map(Self::name).collect();
         all.into_iter().find(|workspace| workspace.name() == name).ok_or_else(|| {
-            folders::unknown_name_failure("workspace", name, &names, "`rota workspace create` makes one")
+            folders::unknown_name_failure(
+                "workspace",
+                name,
+                &names,
+                "run `rota workspace create` to create a workspace",
+            )
         })
     }
 
@@ -88,8 +93,14 @@ impl UnpackedImage {
         {
             Ok(name.into())
         } else {
-            Err(Failure::new(Kind::Input, format!("'{}' is no OCI image", excerpt(typed)))
-                .hint("name one in a registry, or an archive as oci-archive:FILE or docker-archive:FILE"))
+            Err(Failure::new(
+                Kind::Input,
+                format!("'{}' is not a valid name of a Docker (OCI) image", excerpt(typed)),
+            )
+            .hint(
+                "give an image in a registry, such as docker.io/library/python:3.12, or an archive as \
+                 oci-archive:FILE or docker-archive:FILE",
+            ))
         }
     }
 
@@ -97,8 +108,8 @@ impl UnpackedImage {
         folders::check_name(name)?;
         let folder = workspaces()?.join(name);
         if folder.exists() || Self::workspace(name).is_ok() {
-            return Err(Failure::new(Kind::Conflict, format!("you have a workspace called {name} already"))
-                .hint(format!("`rota workspace shell {name}` enters it")));
+            return Err(Failure::new(Kind::Conflict, format!("you already have a workspace called {name}"))
+                .hint(format!("run `rota workspace shell {name}` to open a shell in that workspace")));
         }
         super::podman::check()?;
         let workspace = PodmanImage::get(image, &workspaces()?)?.unpack(&folder)?;

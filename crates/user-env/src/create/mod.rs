@@ -34,9 +34,9 @@ impl EnvironmentBuilder<'_> {
         };
         Err(Failure::new(
             Kind::Conflict,
-            format!("the {} {} is there already, in {}", kind.label(), self.name, found.path.display()),
+            format!("the {} {} already exists, in {}", kind.label(), self.name, found.path.display()),
         )
-        .hint(format!("choose another name, or first `rota software remove {}`", self.name)))
+        .hint(format!("choose another name, or first run `rota software remove {}`", self.name)))
     }
 
     /// Creates a conda environment.
@@ -50,16 +50,16 @@ impl EnvironmentBuilder<'_> {
         self.finish(
             EnvironmentKind::Conda,
             made,
-            found
-                .map(|found| found.path)
-                .ok_or_else(|| tools::failed("find the new environment", b"conda does not list it")),
+            found.map(|found| found.path).ok_or_else(|| {
+                tools::failed("find the new environment", "conda does not list the environment")
+            }),
         )
     }
 
     /// Creates a venv. It sees the packages of its base, and needs to hold only what the base lacks.
     pub fn venv(&self) -> Result<InstalledEnvironment, Failure> {
         let path = self.new_venv_path()?;
-        let action = format!("make the venv {}", self.name);
+        let action = format!("create the venv {}", self.name);
         let python = tools::find_on_path("python3", self.environment, [])
             .ok_or_else(|| tools::missing("python3", "python3-venv"))?;
         let make = || {
@@ -68,8 +68,9 @@ impl EnvironmentBuilder<'_> {
                 .args(["-m", "venv"])
                 .args(self.base.has_environment().then_some("--system-site-packages"))
                 .arg(&path);
-            tools::run_with_progress(&mut command, &action)
-                .map_err(|failure| failure.hint("Debian and Ubuntu need the package python3-venv"))?;
+            tools::run_with_progress(&mut command, &action).map_err(|failure| {
+                failure.hint("on Debian and Ubuntu, the package python3-venv must be installed")
+            })?;
             self.link_to_base(&path).or_cannot(|| &action)
         };
         self.finish(EnvironmentKind::Venv, make(), Ok(path.clone()))
@@ -215,7 +216,7 @@ impl InstalledEnvironment {
             .symlink_metadata()
             .is_ok_and(|found| found.is_dir() && found.uid() == protocol::socket::own_uid().0)
         {
-            return Err(Failure::new(Kind::Denied, format!("{} is not yours", self.path.display())));
+            return Err(Failure::new(Kind::Denied, format!("you do not own {}", self.path.display())));
         }
         let is_foreign = |name: &String| match self.kind {
             EnvironmentKind::Venv => !VENV_ENTRIES.contains(&name.as_str()),
@@ -225,8 +226,12 @@ impl InstalledEnvironment {
         let Some(other) = entries.iter().map(|path| folders::name_of(path)).find(is_foreign) else {
             return Ok(());
         };
-        let message = format!("{} holds more than an environment, such as {other}", self.path.display());
-        Err(Failure::new(Kind::Input, message).hint("look at it, and remove it by hand"))
+        let message = format!(
+            "{} contains files that are not part of an environment, such as {other}",
+            self.path.display()
+        );
+        Err(Failure::new(Kind::Input, message)
+            .hint("check what the folder contains, and then remove the folder yourself"))
     }
 
     /// Removes the environment and its Jupyter kernel.

@@ -29,7 +29,7 @@ impl EnvironmentBuilder<'_> {
                 uv.args(python.map(|version| format!("--python={version}")));
                 tools::run_with_progress(&mut uv, &self.install_action())
             }),
-            _ => Err(Failure::new(Kind::Unsupported, "this project has no tool of its own")),
+            _ => Err(Failure::new(Kind::Unsupported, "this project does not use uv or pixi")),
         };
         let linked = made.and_then(|()| self.link_to_base(&path).or_cannot(|| self.install_action()));
         self.finish(EnvironmentKind::Venv, linked, Ok(path))
@@ -54,8 +54,13 @@ impl EnvironmentBuilder<'_> {
         let prefix = tools::capture_output(pixi("run")?.args(["printenv", "CONDA_PREFIX"]), &action)?;
         let python = Path::new(prefix.trim_end()).join("bin/python");
         if !python.exists() {
-            return Err(Failure::new(Kind::Unsupported, format!("{} has no Python", manifest.display()))
-                .hint("its jobs need no environment of Rota's: rota run -- pixi run COMMAND"));
+            return Err(Failure::new(
+                Kind::Unsupported,
+                format!("the pixi project {} does not include Python", manifest.display()),
+            )
+            .hint(
+                "you do not need to create an environment; start the job with: rota run -- pixi run COMMAND",
+            ));
         }
         let mut venv = tools::command(python, self.environment);
         tools::run_with_progress(

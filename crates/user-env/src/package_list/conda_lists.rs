@@ -17,7 +17,7 @@ const FOREIGN_PACKAGES: [(&str, &str); 5] = [
 /// Parts of the names of builds that only conda-forge makes.
 const FORGE_BUILDS: [&str; 3] = ["conda_forge", "pyhd8ed1ab", "_cpython"];
 const PORTABLE_EXPORT: &str =
-    "in the original environment, run `conda env export --from-history`, and use that file";
+    "in the original environment, run `conda env export --from-history`, and use the file that it prints";
 
 /// Returns conda's name for this machine's kind, such as `linux-64`.
 pub(super) fn own_platform() -> String {
@@ -31,7 +31,7 @@ fn check_platform(file: &UserFile, at: usize, platform: &str) -> Result<(), Fail
     if platform == own || !["linux-", "osx-", "win-"].iter().any(|system| platform.starts_with(system)) {
         return Ok(());
     }
-    let message = format!("conda wrote this list for {}, and this machine is {own}", excerpt(platform));
+    let message = format!("conda wrote this list for {}, but this machine is {own}", excerpt(platform));
     Err(file.locate_failure(at, Failure::new(Kind::Input, message).hint(PORTABLE_EXPORT)))
 }
 
@@ -62,8 +62,14 @@ pub(super) fn read_environment(file: &UserFile, list: &mut PackageList) -> Resul
     let foreign = |package: Package| FOREIGN_PACKAGES.iter().find(|(name, _)| *name == package.name);
     if pinned().next().is_some() {
         let cause = match pinned().find_map(foreign) {
-            Some((_, system)) => format!("it was exported on {system}, whose builds don't exist for Linux"),
-            None => "it names exact builds, which exist only for the system on which it was exported".into(),
+            Some((_, system)) => {
+                format!("the list was exported on {system}, and its package builds do not exist for Linux")
+            }
+            None => {
+                "the list names exact package builds, which exist only for the system where the list was \
+                 exported"
+                    .into()
+            }
         };
         list.hints.push(format!("{cause}; {PORTABLE_EXPORT}"));
     }
@@ -156,7 +162,7 @@ pub(super) fn read_export(file: &UserFile, list: &mut PackageList) -> Result<(),
     }
     list.format = Format::CondaEnvironment;
     list.hints.push(format!(
-        "this is a list of conda's, and such lists often leave out the channels that their packages are \
+        "this list was written by conda, and such lists often do not say which channels the packages come \
          from; {PORTABLE_EXPORT}"
     ));
     Ok(())

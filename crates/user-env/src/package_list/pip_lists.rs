@@ -24,24 +24,30 @@ pub(super) fn read(file: &UserFile, list: &mut PackageList) -> Result<(), Failur
     }
     check_paths(file, entries(file))?;
     if let Some((at, _)) = entries(file).find(|(_, entry)| has_single_equals_sign(entry)) {
-        let failure = Failure::new(Kind::Input, "a version after a single = is conda's way, and not pip's")
-            .hint(
-                "for pip, write ==\nfor conda, add a line such as python=3.12, or write an environment.yml",
-            );
+        let failure = Failure::new(
+            Kind::Input,
+            "a version after a single = is conda's syntax, which pip does not accept",
+        )
+        .hint(
+            "to install with pip, write == instead of =\n\
+             to install with conda, add a line such as python=3.12, or write an environment.yml",
+        );
         return Err(file.locate_failure(at, failure));
     }
     let mut names = entries(file).filter_map(|(_, entry)| entry.split(['=', '<', '>', '~', ' ']).next());
     if let Some(name) = names.find(|name| CONDA_ONLY.contains(name)) {
         list.hints.push(format!(
-            "the list has {name}, which is a package of conda's and not of pip's; remove it, or write an \
-             environment.yml"
+            "the list contains {name}, which is a conda package and not a pip package; remove that line, or \
+             write an environment.yml"
         ));
     }
     if let Some(phantom) = PHANTOMS.iter().find(|phantom| lines(file).any(|(_, line)| line == **phantom)) {
         // An empty line keeps the numbers in pip's messages right.
         list.text =
             lines(file).flat_map(|(_, line)| [if line == *phantom { "" } else { line }, "\n"]).collect();
-        list.notes.push(format!("{phantom} is left out: it is a mistake of Debian's pip, and no package"));
+        list.notes.push(format!(
+            "skipping {phantom}: it is not a real package, and Debian's pip lists it by mistake"
+        ));
     }
     Ok(())
 }
@@ -62,8 +68,8 @@ fn read_table(file: &UserFile, list: &mut PackageList) -> Result<(), Failure> {
             }
             _ => {
                 let failure =
-                    Failure::new(Kind::Input, "this is not a row of the table that `pip list` prints")
-                        .hint("remove it, or write the list with `pip list --format=freeze`");
+                    Failure::new(Kind::Input, "this line is not a row of the table that `pip list` prints")
+                        .hint("remove the line, or create the list with `pip list --format=freeze`");
                 return Err(file.locate_failure(at, failure));
             }
         }
@@ -74,7 +80,8 @@ fn read_table(file: &UserFile, list: &mut PackageList) -> Result<(), Failure> {
 /// Returns the note for a package that was installed from a project's own folder.
 pub(super) fn source_note(name: &str) -> String {
     format!(
-        "{name} is left out, because it was installed from its source; add it with `pip install -e FOLDER`"
+        "skipping {name}, because it was installed from a source folder; to add it, run `pip install -e \
+         FOLDER`"
     )
 }
 
@@ -107,13 +114,14 @@ pub(super) fn check_paths<'a>(
     let Some((at, _)) = missing.next() else { return Ok(()) };
     let others = match missing.count() {
         0 => String::new(),
-        others => format!(", like those of {}", count(others, "other line")),
+        others => format!("; the same is true of {}", count(others, "other line")),
     };
-    let message = format!("this path is on the machine where the package was built, and not here{others}");
-    let hint = "`pip freeze` writes such paths in place of versions, for packages that conda installed or \
-                that came from a file\n\
-                in the original environment, write the list with `pip list --format=freeze` or `conda env \
-                export`, or keep only the names on these lines";
+    let message =
+        format!("this path is on the machine where the package was built, and does not exist here{others}");
+    let hint = "`pip freeze` writes a path instead of a version for packages that were installed by conda or \
+        from a file\n\
+        in the original environment, create the list with `pip list --format=freeze` or `conda env export`, \
+        or keep only the package names on these lines";
     Err(file.locate_failure(at, Failure::new(Kind::Input, message).hint(hint)))
 }
 
@@ -129,8 +137,8 @@ pub(super) fn hint_for_other_index(text: &str) -> Option<String> {
         |word: &&str| word.split_once("==").is_some_and(|(_, version)| version.contains('+'));
     let package = text.split_whitespace().find(has_local_version)?.trim_matches(['"', '\'']);
     Some(format!(
-        "PyPI has no versions with a +, such as {}; add a line with --extra-index-url and the index that \
-         it came from",
+        "PyPI has no versions that contain a +, such as {}; add a line with --extra-index-url and the URL of \
+         the index that the package came from",
         model::text::excerpt(package)
     ))
 }

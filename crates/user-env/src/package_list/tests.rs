@@ -81,12 +81,12 @@ fn a_list_that_can_only_fail_is_refused_with_the_cause() {
             "a==1\nsix @ file:///nonexistent/six_16/work\nb @ file:///C:/b/work",
             ":2: this path is on the machine",
         ),
-        ("six @ file:///nonexistent/a\nb @ file:///C:/b/work", "like those of 1 other line"),
+        ("six @ file:///nonexistent/a\nb @ file:///C:/b/work", "the same is true of 1 other line"),
         ("-e /nonexistent/own", "pip list --format=freeze"),
         ("dependencies:\n  - pip:\n    - six @ file:///nonexistent/work", ":3: this path"),
         ("# platform: win-64\nsix=1.16.0=pyhd3eb1b0_1", "conda wrote this list for win-64"),
         ("@EXPLICIT\nhttps://example.org/forge/osx-arm64/zlib-1.3-0.conda", "for osx-arm64"),
-        ("six=1.16.0", "a single = is conda's way"),
+        ("six=1.16.0", "a single = is conda's syntax"),
     ] {
         assert!(refusal(text).contains(expected), "{}", refusal(text));
     }
@@ -96,9 +96,9 @@ fn a_list_that_can_only_fail_is_refused_with_the_cause() {
 fn a_failure_of_the_installer_gets_its_likely_cause() {
     for (text, expected) in [
         ("dependencies:\n  - ucrt=10.0=h57928b3_0", "exported on Windows"),
-        ("dependencies:\n  - zlib=1.3=h0_0", "exact builds"),
-        ("pytorch=2.1.0=py3.11_cuda12.1_0", "leave out the channels"),
-        ("python>=3.11\nsix", "has python, which is a package of conda's"),
+        ("dependencies:\n  - zlib=1.3=h0_0", "exact package builds"),
+        ("pytorch=2.1.0=py3.11_cuda12.1_0", "do not say which channels"),
+        ("python>=3.11\nsix", "contains python, which is a conda package"),
         ("torch==2.5.1+cu121", "such as torch==2.5.1+cu121; add a line with --extra-index-url"),
     ] {
         assert!(hint_after_failing(text).unwrap().contains(expected), "{text}");

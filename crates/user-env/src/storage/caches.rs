@@ -76,7 +76,7 @@ const KNOWN: [KnownCache; 18] = [
     KnownCache::at("Podman's images", &[".local/share/containers"]).cleared_by("podman image prune --all"),
     KnownCache::at("images unpacked for --container", &[".cache/rota/images"]),
     KnownCache::at("VS Code's servers", &[".vscode-server/cli", ".vscode-server/bin"]),
-    KnownCache::at("the trash, which Jupyter deletes into", &[".local/share/Trash"]),
+    KnownCache::at("the trash (files deleted in Jupyter)", &[".local/share/Trash"]),
 ];
 
 /// The variables that move a whole folder of caches, each with that folder's usual place.
@@ -100,7 +100,7 @@ pub fn clear(path: &Path) -> Result<(), Failure> {
     let Some(cache) = all().into_iter().find(|cache| cache.path == path && cache.can_be_cleared()) else {
         return Err(Failure::new(
             Kind::NotFound,
-            format!("{} is no cache that Rota can clear", path.display()),
+            format!("{} is not a cache that Rota can clear", path.display()),
         ));
     };
     let mut command = Command::new("/bin/sh");

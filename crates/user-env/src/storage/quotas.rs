@@ -50,7 +50,10 @@ fn run(path: &Path, arguments: &[&str]) -> Result<Output, Failure> {
     program.process.environment.insert("LC_ALL".into(), "C".into());
     let output = program.output(None, b"", TIMEOUT)?;
     if output.status.is_none() {
-        return Err(Failure::new(Kind::System, format!("{} gave no answer", path.display())));
+        return Err(Failure::new(
+            Kind::System,
+            format!("{} did not finish before the timeout", path.display()),
+        ));
     }
     Ok(output)
 }
@@ -58,7 +61,8 @@ fn run(path: &Path, arguments: &[&str]) -> Result<Output, Failure> {
 /// Reads the use and the size of the file system. For a folder with a project quota, the kernel reports that
 /// quota here.
 fn of_file_system(path: &Path) -> Result<QuotaReading, Failure> {
-    let found = rustix::fs::statvfs(path).or_cannot(|| format!("measure {}", path.display()))?;
+    let found =
+        rustix::fs::statvfs(path).or_cannot(|| format!("read the disk usage of {}", path.display()))?;
     let used = found.f_blocks.saturating_sub(found.f_bfree);
     Ok(level(
         QuotaSource::FileSystem,
@@ -76,7 +80,10 @@ fn of_command(command: &str, arguments: &[String]) -> Result<QuotaReading, Failu
         return Ok(level);
     }
     let first_line = output.stderr.lines().chain(output.stdout.lines()).next().unwrap_or("nothing");
-    let message = format!("{command} should print the use and the limit, and said: {}", excerpt(first_line));
+    let message = format!(
+        "the quota command {command} should print the used space and the limit, but it printed: {}",
+        excerpt(first_line)
+    );
     Err(Failure::new(Kind::System, message))
 }
 
