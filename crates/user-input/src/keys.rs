@@ -13,7 +13,8 @@ pub const MAX_BYTES: usize = 64 << 10;
 const MIN_RSA_BITS: u32 = 2048;
 /// The maximum length of a key in base64. OpenSSH's largest key, of 16,384 bits, is shorter.
 const MAX_BASE64_LENGTH: usize = 3000;
-const NEW_KEY_HINT: &str = "make a new one with `ssh-keygen -t ed25519`, and give the file that ends in .pub";
+const NEW_KEY_HINT: &str =
+    "create a new key with `ssh-keygen -t ed25519`, and use the file that ends in .pub";
 /// Texts that occur in private keys. The last is the start of an OpenSSH private key whose first line was
 /// left out.
 const PRIVATE_MARKS: [&str; 4] =
@@ -29,8 +30,8 @@ pub fn refuse_private(text: &str) -> Result<(), Failure> {
     if PRIVATE_MARKS.iter().any(|mark| text.contains(mark)) {
         refuse(
             "THAT IS A PRIVATE KEY. Never show it to anyone. Nothing was stored",
-            "give the public key: the file that ends in .pub, or in PuTTYgen the box at the top\n\
-             if the private key has left your computer, make a new pair and stop using this one",
+            "use the public key instead: the file that ends in .pub, or the box at the top in PuTTYgen\n\
+             if the private key has left your computer, create a new key pair and stop using this key",
         )
     } else {
         Ok(())
@@ -42,12 +43,15 @@ pub fn parse(text: &str) -> Result<Vec<SshKey>, Failure> {
     refuse_private(text)?;
     if text.len() > MAX_BYTES {
         return refuse(
-            format!("that is larger than the limit of {} kB", MAX_BYTES >> 10),
-            "give only the key",
+            format!("the text is larger than the limit of {} kB", MAX_BYTES >> 10),
+            "give only the public key",
         );
     }
     if text.contains("BEGIN PUBLIC KEY") || text.contains("BEGIN RSA PUBLIC KEY") {
-        return refuse("that key is in OpenSSL's form", "convert it with `ssh-keygen -i -m PKCS8 -f FILE`");
+        return refuse(
+            "the key is in OpenSSL's format, not in OpenSSH's format",
+            "to convert the key, run `ssh-keygen -i -m PKCS8 -f FILE`",
+        );
     }
     let mut reader = Reader::new(text);
     let mut keys = Vec::<SshKey>::new();
@@ -58,8 +62,9 @@ pub fn parse(text: &str) -> Result<Vec<SshKey>, Failure> {
     }
     if keys.is_empty() {
         return refuse(
-            "there is no public key in that",
-            "one looks like `ssh-ed25519 AAAAC3Nz...`, and is in a file such as ~/.ssh/id_ed25519.pub",
+            "no public SSH key was found in the text",
+            "a public key looks like `ssh-ed25519 AAAAC3Nz...`, and is in a file such as \
+             ~/.ssh/id_ed25519.pub",
         );
     }
     Ok(keys)
@@ -94,7 +99,8 @@ impl Reader {
             } else if is_option(&word) {
                 return refuse(
                     format!("line {line} has options before the key: {}", excerpt(&word)),
-                    "give the key alone; one with options belongs in your own ~/.ssh/authorized_keys",
+                    "give the key without options; to use options, add the key to your own \
+                     ~/.ssh/authorized_keys instead",
                 );
             } else if starts_key_data(&word) {
                 return self
@@ -104,7 +110,7 @@ impl Reader {
             } else if is_key_type(&word) && !is_before_data {
                 return refuse(
                     format!("line {line}: the key after {} is missing", excerpt(&word)),
-                    "copy it again, whole",
+                    "copy the whole key again",
                 );
             }
         }
@@ -116,7 +122,10 @@ impl Reader {
         let key = loop {
             let bytes = STANDARD_NO_PAD.decode(data.trim_end_matches('=')).unwrap_or_default();
             if bytes.windows(9).take(48).any(|part| part == b"-cert-v01") {
-                return refuse("that is a certificate, which needs no adding", "give a plain public key");
+                return refuse(
+                    "this is an SSH certificate, and you do not need to add certificates",
+                    "give a plain public key",
+                );
             }
             match (PublicKey::from_bytes(&bytes), self.words.last()) {
                 (Ok(key), _) => break key,
@@ -125,7 +134,7 @@ impl Reader {
                     data.push_str(more);
                     self.words.pop();
                 }
-                _ => return refuse("the key is damaged or cut short", "copy it again, whole"),
+                _ => return refuse("the key is damaged or incomplete", "copy the whole key again"),
             }
         };
         check_strength(key.key_data())?;
@@ -186,15 +195,21 @@ fn is_option(word: &str) -> bool {
 fn check_strength(key: &KeyData) -> Result<(), Failure> {
     match key {
         KeyData::Rsa(rsa) if rsa.key_size() < MIN_RSA_BITS => refuse(
-            format!("an RSA key of {} bits is too weak; it takes {MIN_RSA_BITS}", rsa.key_size()),
+            format!(
+                "an RSA key of {} bits is too weak; at least {MIN_RSA_BITS} bits are required",
+                rsa.key_size()
+            ),
             NEW_KEY_HINT,
         ),
         KeyData::Rsa(rsa) if matches!(rsa.e().as_ref(), [] | [0..=2]) => {
-            refuse("anyone could sign for that RSA key", NEW_KEY_HINT)
+            refuse("this RSA key is not safe, because anyone could forge its signature", NEW_KEY_HINT)
         }
         KeyData::Dsa(_) => refuse("DSA keys are too weak", NEW_KEY_HINT),
         KeyData::Rsa(_) | KeyData::Ed25519(_) | KeyData::Ecdsa(_) => Ok(()),
         KeyData::SkEd25519(_) | KeyData::SkEcdsaSha2NistP256(_) => Ok(()),
-        _ => refuse("that is not a kind of key that every sshd takes", NEW_KEY_HINT),
+        _ => refuse(
+            "this type of key is not allowed, because some SSH servers do not support it",
+            NEW_KEY_HINT,
+        ),
     }
 }

@@ -32,10 +32,10 @@ pub fn is_well_formed_user(name: &str) -> bool {
 /// Fails unless a new user can be given this name.
 pub fn check_user(name: &str) -> Result<(), Failure> {
     if !is_well_formed_user(name) {
-        return Err(Failure::new(Kind::Input, format!("{:?} can't be a user name", excerpt(name))).hint(
+        return Err(Failure::new(Kind::Input, format!("{:?} is not a valid user name", excerpt(name))).hint(
             format!(
-                "use 2 to {MAX_USER_LENGTH} small letters, digits, dashes and underscores, and begin with a \
-             letter"
+                "use 2 to {MAX_USER_LENGTH} lowercase letters, digits, dashes and underscores, and start \
+                 with a letter"
             ),
         ));
     }
@@ -49,7 +49,7 @@ pub fn check_user(name: &str) -> Result<(), Failure> {
 /// Returns the failure for a user name that is in use. It is the same whatever uses the name, so that a
 /// stranger learns no more than necessary.
 pub fn name_taken(name: &str) -> Failure {
-    Failure::new(Kind::Conflict, format!("the user name {name} is taken")).hint("choose another")
+    Failure::new(Kind::Conflict, format!("the user name {name} is taken")).hint("choose another user name")
 }
 
 /// Suggests a user name that [`check_user`] may accept, given a name at the identity provider or an e-mail
@@ -77,7 +77,7 @@ pub fn parse_email(text: &str) -> Result<String, Failure> {
     if address.len() <= 254 && address.split_once('@').is_some_and(is_valid) {
         Ok(address.into())
     } else {
-        Err(Failure::new(Kind::Input, format!("{:?} is not an e-mail address", excerpt(text.trim())))
-            .hint("write one like ada@example.org"))
+        Err(Failure::new(Kind::Input, format!("{:?} is not a valid email address", excerpt(text.trim())))
+            .hint("write an address like ada@example.org"))
     }
 }

@@ -95,7 +95,7 @@ fn a_bad_row_spoils_only_itself() {
     assert_eq!(
         Vec::from_iter(outcome.lines.into_iter().map(|line| line.unwrap_or_else(|failure| failure.message))),
         [
-            "line 3: it has more cells than the heading",
+            "line 3: the line has more columns than the header",
             "line 4: a quote is not closed, at \"Bob,bob@example.org\"",
             "Li",
             "C, Cyd",

@@ -42,13 +42,13 @@ fn what_is_no_sound_public_key_is_refused_with_its_cause() {
     for (pasted, expected) in [
         (include_str!("keys/rsa-1024.pub").into(), "1024 bits is too weak"),
         (include_str!("keys/dsa.pub").into(), "DSA keys are too weak"),
-        (include_str!("keys/ed25519-cert.pub").into(), "that is a certificate"),
+        (include_str!("keys/ed25519-cert.pub").into(), "this is an SSH certificate"),
         (format!("command=\"/bin/sh -c id\" {KEY}"), "options before the key"),
         (format!("no-pty,from=\"10.*\"\n{KEY}"), "options before the key"),
         (format!("{KEY}cert-authority {RSA}"), "line 2 has options"),
-        (format!("{KEY}{}", &RSA[..200]), "line 2: the key is damaged or cut short"),
+        (format!("{KEY}{}", &RSA[..200]), "line 2: the key is damaged or incomplete"),
         ("ssh-ed25519 me@laptop".into(), "the key after ssh-ed25519 is missing"),
-        ("SHA256:abc".into(), "no public key in that"),
+        ("SHA256:abc".into(), "no public SSH key was found"),
         (format!("{KEY}-----BEGIN OPENSSH PRIVATE KEY-----\nsecret"), "THAT IS A PRIVATE KEY"),
         ("PuTTY-User-Key-File-3: ssh-ed25519\nsecret".into(), "THAT IS A PRIVATE KEY"),
         ("b3BlbnNzaC1rZXktdjEAAAAAsecret".into(), "THAT IS A PRIVATE KEY"),
@@ -105,14 +105,14 @@ fn a_course_list_reads_the_same_from_every_program() {
 #[test]
 fn a_course_list_that_could_be_misread_is_refused() {
     for (saved, expected) in [
-        ("name,email\nMüller, Zoë,zoe@example.org", "line 2: it has more cells than the heading"),
+        ("name,email\nMüller, Zoë,zoe@example.org", "line 2: the line has more columns than the header"),
         ("name,email\n\"Zoë,zoe@example.org", "line 2: a quote is not closed"),
-        ("email,mail\na@example.org,b@example.org", "the columns email and mail mean the same"),
-        ("Zoë,zoe@example.org,bob@example.org", "the columns 2 and 3 mean the same"),
-        ("Zoë,zoe", "no column of e-mail addresses or user names"),
-        ("name,user_id\nZoë,5001", "no column of e-mail addresses or user names"),
-        ("name,email\n", "it lists nobody"),
-        ("PK\u{3}\u{4}\0", "it is a workbook"),
+        ("email,mail\na@example.org,b@example.org", "the column email or the column mail"),
+        ("Zoë,zoe@example.org,bob@example.org", "the column 2 or the column 3"),
+        ("Zoë,zoe", "no column of email addresses or user names"),
+        ("name,user_id\nZoë,5001", "no column of email addresses or user names"),
+        ("name,email\n", "does not list any people"),
+        ("PK\u{3}\u{4}\0", "is a spreadsheet workbook"),
     ] {
         let refusal = people(saved.as_bytes()).unwrap_err();
         assert!(refusal.contains(expected), "{refusal}");

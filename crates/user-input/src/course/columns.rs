@@ -164,8 +164,11 @@ fn only<'a>(mut columns: impl Iterator<Item = &'a Column<'a>>) -> Result<Option<
         "" => (column.place + 1).to_string(),
         title => excerpt(title).into(),
     });
-    Err(Failure::new(Kind::Input, format!("the columns {one} and {other} mean the same"))
-        .hint("call the one to be used email or username, and rename or delete the other"))
+    Err(Failure::new(
+        Kind::Input,
+        format!("cannot tell whether to use the column {one} or the column {other}"),
+    )
+    .hint("name the correct column email or username, and rename or delete the other column"))
 }
 
 /// Returns the places of the two parts of the name, or of the whole name, when no heading is known for them.

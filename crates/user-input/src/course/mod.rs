@@ -39,15 +39,21 @@ fn refuse(message: impl Into<String>, hint: &str) -> Failure {
 /// Parses a course list from the bytes of its file.
 pub fn parse(saved: &[u8]) -> Result<Course, Failure> {
     if saved.len() > MAX_BYTES {
-        return Err(refuse(format!("it is larger than the limit of {} MB", MAX_BYTES >> 20), "split it"));
+        return Err(refuse(
+            format!("the file is larger than the limit of {} MB", MAX_BYTES >> 20),
+            "split the file into smaller files",
+        ));
     }
     if saved.starts_with(b"PK\x03\x04") || saved.starts_with(b"\xd0\xcf\x11\xe0") {
-        return Err(refuse("it is a workbook, not a CSV file", "save it as CSV"));
+        return Err(refuse(
+            "the file is a spreadsheet workbook, not a CSV file",
+            "save the spreadsheet as CSV",
+        ));
     }
     let no_column = || {
         refuse(
-            "it has no column of e-mail addresses or user names",
-            "export it with the addresses, or call the column of user names username",
+            "the file has no column of email addresses or user names",
+            "export the list with email addresses, or name the column of user names `username`",
         )
     };
     let Table { titles, rows } = Table::find(&encoding::read_text(saved)?).ok_or_else(no_column)?;
@@ -60,7 +66,7 @@ pub fn parse(saved: &[u8]) -> Result<Course, Failure> {
     let unused = titles.iter().enumerate().filter(|(place, title)| !title.is_empty() && !layout.uses(*place));
     let unused = Vec::from_iter(unused.map(|(_, title)| names::one_line(title, 30)).take(10));
     if !unused.is_empty() {
-        course.notes.push(format!("these columns are not used: {}", unused.join(", ")));
+        course.notes.push(format!("ignoring these columns: {}", unused.join(", ")));
     }
     for (line, row) in rows {
         match row {
@@ -69,13 +75,19 @@ pub fn parse(saved: &[u8]) -> Result<Course, Failure> {
         }
         if course.people.len() + course.problems.len() > EnrolmentBatch::MAX_PEOPLE {
             let limit = count(EnrolmentBatch::MAX_PEOPLE, "line");
-            return Err(refuse(format!("line {line}: the limit is {limit} at once"), "split the list"));
+            return Err(refuse(
+                format!("line {line}: you can import at most {limit} at once"),
+                "split the file into smaller files",
+            ));
         }
     }
     match course.problems.first() {
         _ if !course.people.is_empty() => Ok(course),
         Some((line, failure)) => Err(failure.clone().at(format_args!("line {line}"))),
-        None => Err(refuse("it lists nobody", "each line below the heading needs an address or a user name")),
+        None => Err(refuse(
+            "the file does not list any people",
+            "each line below the header needs an email address or a user name",
+        )),
     }
 }
 
@@ -84,11 +96,11 @@ impl Course {
         let words = || names::one_line(&cells.join(" "), 60);
         let is_nothing = |text: &str| text.is_empty() || FILLERS.contains(&text.to_lowercase().as_str());
         let note = if is_test_student(&person) {
-            format!("line {line} is a test student, and is left out: {}", words())
+            format!("skipping line {line}, which is a test student: {}", words())
         } else if is_nothing(&person.email) && is_nothing(&person.user) {
-            format!("line {line} has no address and no user name, and is left out: {}", words())
+            format!("skipping line {line}, which has no email address and no user name: {}", words())
         } else if let Some((earlier, _)) = self.people.iter().find(|(_, other)| *other == person) {
-            format!("line {line} repeats line {earlier}")
+            format!("skipping line {line}, which repeats line {earlier}")
         } else {
             return self.people.push((line, person));
         };

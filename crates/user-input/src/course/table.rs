@@ -22,8 +22,8 @@ impl Table {
         rows.retain(|(_, row)| !row.as_ref().is_ok_and(|cells| is_same_heading(cells, titles)));
         for (_, row) in rows {
             if row.as_ref().is_ok_and(|cells| cells.iter().skip(titles.len()).any(|cell| !cell.is_empty())) {
-                *row = Err(Failure::new(Kind::Input, "it has more cells than the heading")
-                    .hint("put quotes around a name with a comma in it"));
+                *row = Err(Failure::new(Kind::Input, "the line has more columns than the header")
+                    .hint("if a name contains a comma, put the name in double quotes"));
             }
         }
         Some(table)
