@@ -18,7 +18,7 @@ pub struct Normalized {
     /// The text, with Unix line ends and no byte-order mark. Bytes that aren't UTF-8 are left as they are,
     /// so that a script reaches its shell unchanged.
     pub bytes: Vec<u8>,
-    /// A phrase for each thing that was converted or removed, such as "Windows line ends".
+    /// A phrase for each thing that was converted or removed, such as "Windows line endings".
     pub changes: Vec<&'static str>,
 }
 
@@ -40,7 +40,7 @@ pub fn normalize(saved: &[u8]) -> Result<Normalized, Failure> {
     let mut file = without_utf16_or_bom(saved)?;
     file.remove_end_of_file_mark();
     if file.bytes.contains(&0) {
-        return Err(Failure::new(Kind::Input, "it is not a text file: it contains NUL bytes"));
+        return Err(Failure::new(Kind::Input, "the file is not a text file: it contains NUL bytes"));
     }
     file.convert_line_ends();
     file.remove_colour_codes();
@@ -58,9 +58,10 @@ fn without_utf16_or_bom(saved: &[u8]) -> Result<Normalized, Failure> {
     if encoding == UTF_8 {
         return Ok(Normalized { bytes: body.into(), changes: vec!["a byte-order mark"] });
     }
-    let text = encoding
-        .decode_without_bom_handling_and_without_replacement(body)
-        .ok_or_else(|| Failure::new(Kind::Input, "it is damaged UTF-16").hint("save it as UTF-8"))?;
+    let text = encoding.decode_without_bom_handling_and_without_replacement(body).ok_or_else(|| {
+        Failure::new(Kind::Input, "the file looks like UTF-16 text, but is damaged")
+            .hint("save the file as UTF-8")
+    })?;
     Ok(Normalized { bytes: text.into_owned().into_bytes(), changes: vec!["UTF-16"] })
 }
 
@@ -79,12 +80,12 @@ impl Normalized {
             let lines: Vec<&[u8]> =
                 self.bytes.split(|&byte| byte == b'\n').map(without_final_returns).collect();
             self.bytes = lines.join(&b'\n');
-            self.changes.push("Windows line ends");
+            self.changes.push("Windows line endings");
         } else if self.bytes.contains(&b'\r') && !self.bytes.trim_ascii_end().contains(&b'\n') {
             for byte in self.bytes.iter_mut().filter(|byte| **byte == b'\r') {
                 *byte = b'\n';
             }
-            self.changes.push("classic Mac line ends");
+            self.changes.push("classic Mac line endings");
         }
     }
 
@@ -149,7 +150,10 @@ mod tests {
             assert_eq!(read_text(&wide).unwrap(), "name=Zoë 🙂\n");
             // The first cut splits a code unit, and the second a surrogate pair.
             for cut in [1, 4] {
-                assert_eq!(read_text(&wide[..wide.len() - cut]).unwrap_err().message, "it is damaged UTF-16");
+                assert_eq!(
+                    read_text(&wide[..wide.len() - cut]).unwrap_err().message,
+                    "the file looks like UTF-16 text, but is damaged"
+                );
             }
         }
     }

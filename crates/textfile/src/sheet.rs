@@ -95,7 +95,7 @@ impl<'a> Sheet<'a> {
                 record.iter().map(trim_cell).collect(),
             )
         };
-        let rows = records.map(move |record| record.map(row).or_cannot(|| "read it as CSV"));
+        let rows = records.map(move |record| record.map(row).or_cannot(|| "read the file as CSV"));
         rows.filter(|row| !row.as_ref().is_ok_and(|(_, cells): &(_, Vec<String>)| is_blank(cells)))
     }
 }
@@ -111,7 +111,7 @@ fn split_line(line: &str, separator: u8) -> Result<Vec<String>, Failure> {
     match record.iter().find(|cell| cell.ends_with('\n')) {
         Some(cell) => {
             let message = format!("a quote is not closed, at {:?}", excerpt(cell.trim_end()));
-            Err(Failure::new(Kind::Input, message).hint("close it, or take it out"))
+            Err(Failure::new(Kind::Input, message).hint("add the closing quote, or remove the opening quote"))
         }
         None => Ok(record.iter().map(trim_cell).collect()),
     }

@@ -67,7 +67,10 @@ pub fn split_words(line: &str, home: &str) -> Result<Vec<String>, model::Failure
             (None, '*' | '|' | '&' | ';' | '<' | '>' | '\n') | (_, '$' | '`') => {
                 let what = if c == '\n' { "a second line".into() } else { format!("'{c}'") };
                 let hint = "put the commands into a script, or put the text in single quotes";
-                return refuse(format!("no shell runs this command, so {what} would not work"), hint);
+                return refuse(
+                    format!("this command does not run in a shell, so {what} would not work"),
+                    hint,
+                );
             }
             _ => {}
         }
