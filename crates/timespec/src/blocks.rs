@@ -40,8 +40,8 @@ pub fn parse_blocks(text: &str) -> Result<Vec<WeeklyBlock>, Failure> {
     let lower = text.to_lowercase();
     let unreadable = || {
         refuse(
-            format!("'{}' is not a block", excerpt(text)),
-            "write one like mon..wed, sat, fri 18:00..mon 8:00 or 8:00..20:00",
+            format!("'{}' is not a valid block of time", excerpt(text)),
+            "write a block like mon..wed, sat, fri 18:00..mon 8:00 or 8:00..20:00",
         )
     };
     let (first, last) = words::split_range(&lower).unwrap_or((&lower, &lower));

@@ -94,11 +94,14 @@ pub fn parse_end(text: &str, from: Time, wall: &WallClock) -> Result<Time, Failu
     };
     if time <= from {
         let message = format!(
-            "it runs backwards: the end, {}, is not after the start, {}",
+            "the end, {}, is not after the start, {}",
             wall.format_time(time),
             wall.format_time(from)
         );
-        return refuse(message, "for an end on a later day, name that day, as in 22:00..tomorrow 6:00");
+        return refuse(
+            message,
+            "if the end is on a later day, include the day, such as 22:00..tomorrow 6:00",
+        );
     }
     Ok(time)
 }
@@ -127,7 +130,10 @@ fn relative(text: &str, base: Time, wall: &WallClock) -> Result<Option<Time>, Fa
 pub fn later_by(from: Time, length: &str, wall: &WallClock) -> Result<Time, Failure> {
     let span: Span = length.parse()?;
     if span < Span::SECOND {
-        return refuse(format!("{} is no time at all", length.trim()), "give a second or more");
+        return refuse(
+            format!("the length {} is too short", length.trim()),
+            "give a length of at least one second",
+        );
     }
     let is_in_days = span.0.is_multiple_of(Span::days(1).0)
         && length.to_lowercase().contains(['d', 'w'])
@@ -168,11 +174,11 @@ fn date(words: &Words, base: Date, direction: Direction, wall: &WallClock) -> Re
             let first = coming(add(wall.today(), 1), weekday);
             if weekday.to_monday_zero_offset() > today.weekday().to_monday_zero_offset() {
                 let message = format!(
-                    "'next' is ambiguous here: it could be {} or {}",
+                    "'next' is ambiguous here: it could mean {} or {}",
                     wall.format_day(first),
                     wall.format_day(add(first, 7))
                 );
-                return refuse(message, "give the date");
+                return refuse(message, "write the date instead, such as 2027-01-31");
             }
             first
         }
@@ -198,8 +204,8 @@ fn date(words: &Words, base: Date, direction: Direction, wall: &WallClock) -> Re
     };
     match words.weekday {
         Some(weekday) if weekday != date.weekday() => refuse(
-            format!("the weekday and the date disagree: that date is {}", wall.format_day(date)),
-            "give just one of them",
+            format!("the weekday does not match the date: that date is {}", wall.format_day(date)),
+            "give only the weekday or only the date",
         ),
         _ => Ok(date),
     }
@@ -220,19 +226,25 @@ fn moment(date: Date, seconds: u32, offset: Option<i32>, wall: &WallClock) -> Re
 /// that time.
 fn unambiguous_moment(civil: DateTime, wall: &WallClock) -> Result<Time, Failure> {
     let found = wall.zone.to_ambiguous_timestamp(civil);
-    let zone = wall.zone.iana_name().unwrap_or("the lab's time zone");
+    let zone = wall.zone.iana_name().unwrap_or("the site's time zone");
     let description = format!("{} on {}", civil.strftime("%H:%M"), wall.format_day(civil.date()));
     match found.offset() {
         AmbiguousOffset::Unambiguous { .. } => Ok(wall.at(civil)),
         AmbiguousOffset::Gap { .. } => refuse(
-            format!("{description} does not exist in {zone}: the clocks go forward past it"),
+            format!(
+                "{description} does not exist in {zone}, because the clocks skip that time when they go \
+                 forward"
+            ),
             "choose a time before or after the change",
         ),
         AmbiguousOffset::Fold { .. } => {
             let both = [found.earlier(), found.later()]
                 .map(|time| wall.format_iso(time.map_or(Time::NEVER, Time::from)));
             refuse(
-                format!("{description} is ambiguous: the clocks go back in {zone}, so it comes twice"),
+                format!(
+                    "{description} is ambiguous: that time happens twice in {zone}, because the clocks go \
+                     back"
+                ),
                 format!("write {}", both.join(" or ")),
             )
         }

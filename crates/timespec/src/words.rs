@@ -58,8 +58,8 @@ pub(crate) fn refuse<T>(message: String, hint: impl Into<String>) -> Result<T, F
 
 pub(crate) fn unreadable<T>(text: &str) -> Result<T, Failure> {
     refuse(
-        format!("'{}' is not a time", excerpt(text.trim())),
-        "write one like now, 14:30, tomorrow 9:00, thu, 28 dec 9am or 2027-01-31T09:00, and a range like \
+        format!("'{}' is not a valid time", excerpt(text.trim())),
+        "write a time like now, 14:30, tomorrow 9:00, thu, 28 dec 9am or 2027-01-31T09:00, or a range like \
          thu..fri",
     )
 }

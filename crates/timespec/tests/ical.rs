@@ -30,8 +30,11 @@ fn outlook_repeats_exceptions_and_whole_days_are_followed() {
         ]
     );
     assert_eq!(read.skipped, 2);
-    assert_eq!(read.unreadable, [("Elsewhere".into(), "its time zone, Somewhere Else, is unknown".into())]);
-    assert!(import(&text[..900], &wall).unwrap_err().message.contains("cut short"));
+    assert_eq!(
+        read.unreadable,
+        [("Elsewhere".into(), "the event's time zone, Somewhere Else, is unknown".into())]
+    );
+    assert!(import(&text[..900], &wall).unwrap_err().message.contains("the file is incomplete"));
     assert!(import("Subject,Start Date", &wall).unwrap_err().message.contains("not an iCalendar file"));
 }
 
@@ -104,5 +107,5 @@ fn repeats_fall_on_the_days_that_their_rule_selects() {
 #[test]
 fn a_rule_that_is_not_followed_is_named() {
     let read = import(&repeating("20270531", "FREQ=HOURLY"), &wall()).unwrap();
-    assert!(read.events.is_empty() && read.unreadable[0].1.starts_with("it repeats in a way"));
+    assert!(read.events.is_empty() && read.unreadable[0].1.starts_with("the event repeats in a way"));
 }

@@ -80,7 +80,7 @@ fn only_the_newest_version_is_booked() {
         assert_eq!([days(&[&old, &new]), days(&[&new, &old])], ["05-01", "05-01"]);
     }
     assert_eq!(days(&[WEEKLY, WEEKLY]), "04-05 04-12 04-19");
-    assert_unreadable(&[WEEKLY, later], "nothing says which is the newest");
+    assert_unreadable(&[WEEKLY, later], "does not say which event is the newest");
 }
 
 #[test]
@@ -92,13 +92,13 @@ fn a_cancellation_counts_wherever_it_is() {
     assert_eq!(days(&[WEEKLY, moved, "RECURRENCE-ID:20270412 SEQUENCE:1 STATUS:CANCELLED"]), "04-05 04-19");
     let mails = calendar("METHOD:REQUEST", &[WEEKLY]) + &calendar("METHOD:CANCEL", &["SEQUENCE:1"]);
     assert_eq!(read(&mails), Ok(vec![]));
-    assert!(read(&calendar("METHOD:COUNTER", &[WEEKLY])).unwrap_err().contains("an answer"));
+    assert!(read(&calendar("METHOD:COUNTER", &[WEEKLY])).unwrap_err().contains("a reply to an invitation"));
 }
 
 #[test]
 fn a_change_to_a_repeat_that_is_not_there_is_never_booked_beside_the_series() {
     let stray = "RECURRENCE-ID:20270412T060000Z DTSTART:20270413T070000Z DURATION:PT1H";
-    assert_unreadable(&[WEEKLY, stray], "has none at that time");
+    assert_unreadable(&[WEEKLY, stray], "has no repeat at that time");
     assert_eq!(days(&[&format!("{WEEKLY} SEQUENCE:1"), stray]), "04-05 04-12 04-19");
     assert_eq!(days(&[stray]), "04-13");
     assert_unreadable(&[&format!("{WEEKLY} EXDATE:20270412T000000Z")], "starts at another time");
@@ -108,7 +108,7 @@ fn a_change_to_a_repeat_that_is_not_there_is_never_booked_beside_the_series() {
 #[test]
 fn a_rule_with_a_mistake_is_not_followed_in_part() {
     for (rule, expected) in [
-        ("FREQ=WEEKLY;UNTL=20270501", "line 7: its rule for repeats has the unknown part UNTL=20270501"),
+        ("FREQ=WEEKLY;UNTL=20270501", "line 7: the event's repeat rule has the unknown part UNTL=20270501"),
         ("FREQ=WEEKLY;COUNT=-1", "COUNT=-1"),
         ("FREQ=WEEKLY;COUNT=0", "COUNT=0"),
         ("FREQ=WEEKLY;COUNT=2,3", "COUNT=2,3"),
@@ -118,10 +118,10 @@ fn a_rule_with_a_mistake_is_not_followed_in_part() {
         ("FREQ=WEEKLY;COUNT=2;COUNT=3", "COUNT twice"),
         ("FREQ=WEEKLY;COUNT=2;UNTIL=20270501", "both COUNT and UNTIL"),
         ("FREQ=WEEKLY;UNTIL=20270431", "impossible time 2027-04-31"),
-        ("FREQ=WEEKLY;UNTIL=20270401", "end before it starts"),
+        ("FREQ=WEEKLY;UNTIL=20270401", "end before the event starts"),
         ("FREQ=WEEKLY;BYDAY=2MO", "a number in BYDAY"),
         ("FREQ=WEEKLY;BYDAY=MON", "BYDAY=MON"),
-        ("FREQ=WEEKLY;BYDAY=TU;COUNT=2", "its start is not one of the repeats"),
+        ("FREQ=WEEKLY;BYDAY=TU;COUNT=2", "start does not match its repeat rule"),
         ("FREQ=MONTHLY;BYDAY=6MO", "a number in BYDAY"),
         ("FREQ=MONTHLY;BYMONTHDAY=261", "BYMONTHDAY=261"),
         ("FREQ=MONTHLY;BYSETPOS=2", "nothing to choose from"),
@@ -151,11 +151,14 @@ fn a_rule_that_is_only_untidy_is_followed() {
 #[test]
 fn a_time_with_a_mistake_is_not_read_in_part() {
     for (lines, expected) in [
-        ("DTSTART:20270405T07:30:00Z DURATION:PT1H", "its DTSTART, '20270405T07:30:00Z', can't be read"),
-        ("DTSTART;VALUE=DATE:20270405T070000Z", "its DTSTART"),
-        ("DTSTART:20270405T070000Z DURATION:P1M", "its DURATION"),
-        ("DTSTART:20270405T070000Z DTEND:20270406", "only one of its start and its end"),
-        ("DTSTART:20270405T070000Z DTEND:20270405T080000Z DURATION:PT2H", "disagree"),
+        (
+            "DTSTART:20270405T07:30:00Z DURATION:PT1H",
+            "the event's DTSTART, '20270405T07:30:00Z', can't be read",
+        ),
+        ("DTSTART;VALUE=DATE:20270405T070000Z", "the event's DTSTART"),
+        ("DTSTART:20270405T070000Z DURATION:P1M", "the event's DURATION"),
+        ("DTSTART:20270405T070000Z DTEND:20270406", "only its start or only its end"),
+        ("DTSTART:20270405T070000Z DTEND:20270405T080000Z DURATION:PT2H", "DTEND and DURATION do not match"),
         ("DTSTART:20270405 DTSTART:20270406", "more than one DTSTART"),
         ("DTSTART:20270405T070000Z DURATION:PT1H RDATE:20270409", "has no time of day"),
         ("DTSTART:20270405 RECURRENCE-ID;RANGE=THISANDPRIOR:20270405", "RANGE"),

@@ -60,19 +60,23 @@ fn people_are_understood() {
 #[test]
 fn a_doubt_is_refused_with_its_cause() {
     for (text, expected) in [
-        ("17:00..9:00", "it runs backwards"),
-        ("2027-04-02..2027-04-01 8:00", "it runs backwards"),
+        ("17:00..9:00", "is not after the start"),
+        ("2027-04-02..2027-04-01 8:00", "is not after the start"),
         ("tomorrow 9", "9 is ambiguous: it could be 9am or 9pm"),
         ("9-17", "9 is ambiguous"),
         ("01/04/2027", "could be 1 April or 4 January"),
         ("next fri", "could be Fri 26 Mar or Fri 2 Apr"),
         ("fri midnight", "the start of that day or its end"),
         ("sun 2:30", "02:30 on Sun 28 Mar does not exist in Europe/Zurich"),
-        ("2027-10-31 2:30", "comes twice (write 10-31T02:30+02:00 or 10-31T02:30+01:00)"),
+        (
+            "2027-10-31 2:30",
+            "happens twice in Europe/Zurich, because the clocks go back (write 10-31T02:30+02:00 or \
+             10-31T02:30+01:00)",
+        ),
         ("mon 1 apr", "that date is Thu 1 Apr"),
         ("2027-02-30", "there is no day 30"),
-        ("25:00", "is not a time"),
-        ("someday", "is not a time"),
+        ("25:00", "is not a valid time"),
+        ("someday", "is not a valid time"),
     ] {
         assert!(read(text).contains(expected), "{text}: {}", read(text));
     }

@@ -58,7 +58,7 @@ impl<'a> Component<'a> {
     pub fn only(&self, name: &Property) -> Result<Option<&'a Entry>, String> {
         let first = self.entries(name).next();
         if self.entries(name).any(|other| Some(other) != first) {
-            return Err(format!("it has more than one {}", name.as_str()));
+            return Err(format!("the event has more than one {}", name.as_str()));
         }
         Ok(first)
     }
@@ -82,10 +82,12 @@ impl<'a> Component<'a> {
     /// Fails if one of its lines has a mistake, or if it is not its organiser's word.
     pub fn check(&self) -> Result<(), String> {
         if matches!(self.calendar.method, Some(Method::Reply | Method::Counter | Method::Declinecounter)) {
-            return Err("it is an answer to an invitation, and not the event itself".into());
+            return Err("this is a reply to an invitation, not the event itself".into());
         }
         if self.calendar.method == Some(&Method::Add) {
-            return Err("it adds repeats to a series that was sent earlier (METHOD:ADD)".into());
+            return Err("the event adds repeats to a series that was sent earlier (METHOD:ADD), which Rota \
+                does not support"
+                .into());
         }
         match self.text(&Property::Other(PROBLEM.into())) {
             "" => self.only(&Property::Uid).and(self.only(&Property::Sequence)).map(drop),
@@ -154,5 +156,5 @@ pub(super) fn written_time<'v>(
 }
 
 pub(super) fn unreadable(entry: &Entry) -> String {
-    format!("its {} can't be read", entry.name.as_str())
+    format!("the event's {} can't be read", entry.name.as_str())
 }

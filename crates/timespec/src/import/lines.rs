@@ -24,7 +24,7 @@ pub(super) fn checked(text: &str) -> Result<String, String> {
                 return Err(format!("line {number}, {}, does not match the last BEGIN", excerpt(line)));
             }
             None if lines.last().is_some_and(|last| last.0 != *number) => {
-                return Err(format!("line {number}, '{}', is not iCalendar", excerpt(line)));
+                return Err(format!("line {number}, '{}', is not valid iCalendar", excerpt(line)));
             }
             _ => {}
         }
@@ -35,10 +35,10 @@ pub(super) fn checked(text: &str) -> Result<String, String> {
         }
     }
     if kept.is_empty() {
-        return Err("it is not an iCalendar file: it has no BEGIN:VCALENDAR".into());
+        return Err("the file is not an iCalendar file: it has no BEGIN:VCALENDAR".into());
     }
     if !open.is_empty() {
-        return Err("it is cut short: it has no END:VCALENDAR".into());
+        return Err("the file is incomplete: it has no END:VCALENDAR".into());
     }
     Ok(kept)
 }

@@ -70,7 +70,7 @@ pub fn import(text: &str, wall: &WallClock) -> Result<Import, Failure> {
             Err(why) => import.unreadable.push((text_of(&versions, &Property::Summary), why)),
         }
         if import.events.len() > MAX_EVENTS {
-            let message = format!("it has more than {MAX_EVENTS} events to come");
+            let message = format!("the file has more than {MAX_EVENTS} upcoming events");
             return Err(Failure::new(Kind::Input, message).hint("export fewer events"));
         }
     }
@@ -87,7 +87,7 @@ fn parse(text: &str) -> Result<Vec<ICalendar>, Failure> {
         match parser.entry() {
             Entry::ICalendar(calendar) => calendars.push(calendar),
             Entry::Eof => return Ok(calendars),
-            _ => return Err(refuse("it can't be read as iCalendar".into())),
+            _ => return Err(refuse("the file can't be read as iCalendar".into())),
         }
     }
 }

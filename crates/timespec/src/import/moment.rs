@@ -22,8 +22,9 @@ impl Moment {
         let [month, day, hour, minute, second] =
             [written.month, written.day, written.hour, written.minute, written.second]
                 .map(|n| n.unwrap_or(0) as i8);
-        let impossible =
-            |_| format!("it has the impossible time {year:04}-{month:02}-{day:02} {hour:02}:{minute:02}");
+        let impossible = |_| {
+            format!("the event has the impossible time {year:04}-{month:02}-{day:02} {hour:02}:{minute:02}")
+        };
         let civil = DateTime::new(year, month, day, hour, minute, second, 0).map_err(impossible)?;
         let offset = written.tz_hour.map(|hours| {
             let minutes = i32::from(hours) * 60 + i32::from(written.tz_minute.unwrap_or(0));
@@ -57,7 +58,10 @@ impl Moment {
             ..10 => Ok(date),
             13.. => Ok(date.tomorrow().unwrap_or(date)),
             // At these hours a day begins on either side of the date line.
-            _ => Err(format!("it takes whole days, and {} UTC could mean either of two", self.civil)),
+            _ => Err(format!(
+                "the event is an all-day event, and {} UTC could mean either of two days",
+                self.civil
+            )),
         }
     }
 

@@ -70,7 +70,7 @@ pub(super) struct Occurrences<'a> {
 impl<'a> Occurrences<'a> {
     /// Returns only the occurrence at the event's own start.
     pub fn first(event: Component<'a>) -> Result<Self, String> {
-        let start = event.only_moment(&Property::Dtstart, None)?.ok_or("it has no start")?;
+        let start = event.only_moment(&Property::Dtstart, None)?.ok_or("the event has no start")?;
         let duration = event.only(&Property::Duration)?.map(|entry| match entry.values.first() {
             Some(Value::Duration(duration)) => Ok(Length::from(duration)),
             _ => Err(unreadable(entry)),
@@ -79,10 +79,10 @@ impl<'a> Occurrences<'a> {
         let (length, until) =
             match (event.only_moment(&Property::Dtend, Some(&start))?, duration.transpose()?) {
                 (Some(end), _) if end.is_whole_day != start.is_whole_day => {
-                    return Err("only one of its start and its end has a time of day".into());
+                    return Err("the event has a time of day for only its start or only its end".into());
                 }
                 (Some(end), Some(length)) if length.end(&start, from) != end.time() => {
-                    return Err("its DTEND and its DURATION disagree".into());
+                    return Err("the event's DTEND and DURATION do not match".into());
                 }
                 (Some(end), _) => {
                     let on_clock = start.clock.civil(end.time()).duration_since(start.civil);
@@ -93,7 +93,7 @@ impl<'a> Occurrences<'a> {
                     let length = Length { on_clock: SignedDuration::from_hours(24), ..Length::default() };
                     (length, length.end(&start, from))
                 }
-                (None, None) => return Err("it has no end".into()),
+                (None, None) => return Err("the event has no end".into()),
             };
         Ok(Self { event, start, length, ends: BTreeMap::from([(from, until)]) })
     }
@@ -164,14 +164,16 @@ impl<'a> Occurrences<'a> {
         let Moment { civil: first, clock, is_whole_day, .. } = self.start.clone();
         if is_whole_day && [&rule.byhour, &rule.byminute, &rule.bysecond].iter().any(|list| !list.is_empty())
         {
-            return Err("it takes whole days, but its rule for repeats has times of day".into());
+            return Err("the event is an all-day event, but its repeat rule has times of day".into());
         }
         if budget.spent > MAX_REPEATS_IN_FILE {
-            return Err(format!("the file has more than {MAX_REPEATS_IN_FILE} repeats, with the past ones"));
+            return Err(format!(
+                "the file has more than {MAX_REPEATS_IN_FILE} repeats, including past repeats"
+            ));
         }
         let last = self.last_start(rule)?;
         if last < self.start.time() && self.start.time() > clock.now {
-            return Err("its repeats end before it starts".into());
+            return Err("the event's repeats end before the event starts".into());
         }
         let last = last.min(clock.now + HORIZON);
         let limit = rule.count.map_or(usize::MAX, |count| count as usize).min(MAX_REPEATS + 1);
@@ -179,7 +181,7 @@ impl<'a> Occurrences<'a> {
         let starts = repeats::starts(rule, first, clock.civil(last + Span::hours(1)), limit)?;
         budget.spent += starts.len();
         if starts.len() > MAX_REPEATS {
-            return Err(format!("it has more than {MAX_REPEATS} repeats, with the past ones"));
+            return Err(format!("the event has more than {MAX_REPEATS} repeats, including past repeats"));
         }
         // Programs disagree on whether a start that the rule doesn't select counts as one of its repeats.
         let is_to_come = |start| self.length.end(&self.start, clock.at(start)) > clock.now;
@@ -187,7 +189,10 @@ impl<'a> Occurrences<'a> {
             && starts.first() != Some(&first)
             && starts.last().copied().is_some_and(is_to_come)
         {
-            return Err("its start is not one of the repeats that its rule counts".into());
+            return Err(
+                "the event's start does not match its repeat rule, so the number of repeats is unclear"
+                    .into(),
+            );
         }
         for from in starts.into_iter().map(|start| clock.at(start)).filter(|from| *from <= last) {
             self.add(from);
@@ -207,7 +212,7 @@ impl<'a> Occurrences<'a> {
             _ => {
                 let moment = read(written_time(entry, Some(value))?)?;
                 if moment.is_whole_day && !self.start.is_whole_day {
-                    return Err("one of its repeats (RDATE) has no time of day".into());
+                    return Err("one of the event's repeats (RDATE) has no time of day".into());
                 }
                 let from = self.named_by(&moment)?.start;
                 (from, self.length.end(&self.start, from))
@@ -235,7 +240,7 @@ impl<'a> Occurrences<'a> {
         // Its writer probably meant the repeat of that day, and got the time or the zone wrong.
         match misses.into_iter().find(|time| self.has_one_to_come_near(*time)) {
             Some(time) => Err(format!(
-                "it leaves out a repeat at {}, but that day's repeat starts at another time",
+                "the event skips a repeat at {}, but that day's repeat starts at another time",
                 self.event.calendar.lab.format_time(time)
             )),
             None => Ok(()),

@@ -17,8 +17,10 @@ pub(super) fn starts(
     last: DateTime,
     limit: usize,
 ) -> Result<Vec<DateTime>, String> {
-    let days = days(rule, first.date(), last.date())
-        .ok_or("it repeats in a way that Outlook and Google Calendar don't offer")?;
+    let days = days(rule, first.date(), last.date()).ok_or(
+        "the event repeats in a way that Rota does not support; only the repeats that Outlook and Google \
+         Calendar offer are supported",
+    )?;
     Ok(days.take(limit).map(|day| day.to_datetime(first.time())).collect())
 }
 

@@ -63,7 +63,7 @@ impl<'a> Series<'a> {
         for name in [Property::Rrule, Property::Rdate] {
             let is_copy = |main: Component| main.entries(&name).eq(exception.entries(&name));
             if exception.entries(&name).next().is_some() && !self.main.is_some_and(is_copy) {
-                return Err("a change to one of its repeats has repeats of its own".into());
+                return Err("a changed repeat of the event has its own repeats".into());
             }
         }
         self.occurrences.push((exception, Occurrences::first(exception)?.periods()));
@@ -77,7 +77,10 @@ fn newest<'a>(versions: &[Component<'a>]) -> Result<Option<Component<'a>>, Strin
     let (version, essence) = (newest.version(), newest.essence());
     let is_rival = |other: &Component| other.version() == version && other.essence() != essence;
     if !newest.is_cancelled() && versions.iter().any(is_rival) {
-        return Err("different events have its UID, and nothing says which is the newest".into());
+        return Err(
+            "several different events have the same UID, and the file does not say which event is the newest"
+                .into(),
+        );
     }
     Ok(Some(*newest))
 }
@@ -99,7 +102,11 @@ fn by_original_start<'a>(
                     [] => range.start,
                     [only] => only,
                     _ => {
-                        return Err("it changes a repeat on a day that has several, and names no time".into());
+                        return Err(
+                            "the event changes a repeat on a day that has several repeats, but does not give \
+                             the time"
+                                .into(),
+                        );
                     }
                 }
             }
@@ -125,7 +132,7 @@ fn check_stray(
         && Occurrences::first(exception)?.periods().iter().any(|period| period.until > lab.now);
     if is_to_come || regular.has_one_to_come_near(original) {
         return Err(format!(
-            "it changes a repeat at {}, but has none at that time",
+            "the event changes a repeat at {}, but has no repeat at that time",
             lab.format_time(original)
         ));
     }

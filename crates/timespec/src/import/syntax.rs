@@ -31,7 +31,7 @@ pub(super) fn normalize(line: &str) -> Result<Option<String>, String> {
         return Ok(Some(line.into()));
     }
     let (parameters, written) = split_value(&line[written_name.len()..])
-        .ok_or_else(|| format!("a quote in its {name} is not closed"))?;
+        .ok_or_else(|| format!("a quote in the event's {name} is not closed"))?;
     let value = join(written.split_whitespace(), "").to_ascii_uppercase();
     if value.is_empty() {
         return Ok(None);
@@ -46,12 +46,16 @@ pub(super) fn normalize(line: &str) -> Result<Option<String>, String> {
     };
     let items = |separator| value.split(separator).filter(|item: &&str| !item.is_empty());
     let valid = match name.as_str() {
-        "EXRULE" => return Err("it leaves out repeats by a rule (EXRULE), which Rota doesn't follow".into()),
+        "EXRULE" => {
+            return Err("the event skips repeats by a rule (EXRULE), which Rota does not support".into());
+        }
         "RECURRENCE-ID" if parameter("RANGE=").is_some() => {
-            return Err("it changes a range of repeats at once (RANGE), which Rota doesn't follow".into());
+            return Err(
+                "the event changes a range of repeats at once (RANGE), which Rota does not support".into()
+            );
         }
         "RRULE" => {
-            check_rule(items(';')).map_err(|why| format!("its rule for repeats {why}"))?;
+            check_rule(items(';')).map_err(|why| format!("the event's repeat rule {why}"))?;
             Some(join(items(';'), ";"))
         }
         "RDATE" | "EXDATE" => items(',').all(is_of_its_type).then(|| join(items(','), ",")),
@@ -60,7 +64,7 @@ pub(super) fn normalize(line: &str) -> Result<Option<String>, String> {
         "STATUS" => Some(value.replace("CANCELED", "CANCELLED")),
         _ => is_of_its_type(&value).then_some(value),
     };
-    let value = valid.ok_or_else(|| format!("its {name}, '{}', can't be read", excerpt(written)))?;
+    let value = valid.ok_or_else(|| format!("the event's {name}, '{}', can't be read", excerpt(written)))?;
     Ok(Some(format!("{name}{parameters}:{value}")))
 }
 

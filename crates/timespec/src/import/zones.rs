@@ -50,7 +50,7 @@ impl<'a> Zones<'a> {
         let described = self.described.get(name).cloned();
         let is_official = name.contains('/') || name.ends_with(" Standard Time");
         let zone = if is_official { named.or(described) } else { described.or(named) };
-        zone.ok_or_else(|| format!("its time zone, {}, is unknown", excerpt(name)))
+        zone.ok_or_else(|| format!("the event's time zone, {}, is unknown", excerpt(name)))
     }
 }
 
