@@ -38,7 +38,7 @@ impl UserRegistry {
                     return Ok(invited);
                 }
                 self.tickets.find(secret, transaction.clock.now).ok_or_else(|| {
-                    Failure::new(Kind::Denied, "this link has been used, or has expired")
+                    Failure::new(Kind::Denied, "this link has already been used, or has expired")
                         .hint("sign in again, or ask for a new invitation")
                 })?
             }
@@ -111,8 +111,8 @@ impl UserRegistry {
                     is_granted =
                         invitation.is_approved && transaction.may_still_grant(&invitation.by, &person);
                     if !is_granted && keys.is_empty() && !transaction.can_mail(&person) {
-                        let message = "this site sends no mail, so an SSH key is your only way to log in";
-                        return Err(Failure::new(Kind::Input, message).hint("add your public key"));
+                        let message = "this site does not send email, so you need an SSH key to log in";
+                        return Err(Failure::new(Kind::Input, message).hint("add your public SSH key"));
                     }
                     let person = UserRecord { keys, stage: AccessStage::Confirmed, ..*person };
                     let person = transaction.fill_in(person, &Newcomer::default(), &application)?;
@@ -130,7 +130,7 @@ impl UserRegistry {
                 let person = transaction.grant(person)?;
                 let mut line = format!("you have access as {}", person.user);
                 if transaction.can_mail(&person) {
-                    line += "; your welcome says how to log in";
+                    line += "; your welcome email explains how to log in";
                 } else {
                     transaction.unreachable_users.push((0, person.user));
                 }
@@ -146,8 +146,13 @@ impl UserRegistry {
         }
         if let Some((_, user)) = transaction.unreachable_users.pop() {
             transaction.reply_lines.push(Ok(match self.first_sign_in_link(&user) {
-                Ok(link) => format!("this site sends no mail, so sign in now, and add an SSH key: {link}"),
-                Err(failure) => format!("ask for a link that signs you in, because {}", failure.message),
+                Ok(link) => format!(
+                    "this site does not send email, so use this link to sign in now, and then add an SSH \
+                     key: {link}"
+                ),
+                Err(failure) => {
+                    format!("ask an administrator for a sign-in link, because {}", failure.message)
+                }
             }));
         }
         Ok(ChangeOutcome { lines: transaction.reply_lines, is_done: true, ..ChangeOutcome::default() })
@@ -164,7 +169,7 @@ impl UserRegistry {
                 transaction.audit(format!("{} asked for more time", person.display_name()), "");
             }
             let decider = person.sponsor.clone().unwrap_or("the administrators".into());
-            transaction.reply_lines.push(Ok(format!("you have asked {decider} for more time")));
+            transaction.reply_lines.push(Ok(format!("you have asked {decider} to extend your access")));
             transaction.put(UserRecord { wants_renewal: true, ..person });
             Ok(())
         })?;
@@ -206,17 +211,20 @@ impl Transaction<'_> {
                 };
             }
             if person.stage == AccessStage::Granted {
-                let message = format!("you have access to {site} already, as {}", person.user);
+                let message = format!("you already have access to {site}, as {}", person.user);
                 return Err(Failure::new(Kind::Conflict, message));
             }
         }
         let contact = &self.settings.people.login_policy.contact;
         let refuse = |kind, message: String| Err(Failure::new(kind, message).hint(format!("ask {contact}")));
         if !self.settings.people.takes_requests {
-            return refuse(Kind::Unsupported, format!("{site} takes no requests for access"));
+            return refuse(Kind::Unsupported, format!("{site} does not accept requests for access"));
         }
         if self.records.iter().filter(|person| person.has_open_request()).count() >= MAX_REQUESTS {
-            return refuse(Kind::Busy, format!("{MAX_REQUESTS} requests are waiting, which is the limit"));
+            return refuse(
+                Kind::Busy,
+                format!("{MAX_REQUESTS} requests for access are already waiting, which is the limit"),
+            );
         }
         Ok(())
     }
@@ -234,9 +242,9 @@ impl Transaction<'_> {
         let lasts = if person.stage == AccessStage::Granted && person.until != Time::NEVER {
             format!("lasts until {}", self.clock.format_end(person.until))
         } else {
-            "has no end".into()
+            "has no end date".into()
         };
-        Err(Failure::new(Kind::Input, format!("your access {lasts}, so there is nothing to renew yet")))
+        Err(Failure::new(Kind::Input, format!("your access {lasts}, so you don't need to renew it yet")))
     }
 
     /// Returns the record for a request by someone who was not invited.
@@ -275,7 +283,10 @@ impl Transaction<'_> {
                 Kind::Input,
                 format!("a {affiliation} needs a {}", affiliation.sponsor_title()),
             )
-            .hint("give their user name or address, and they are asked to confirm"));
+            .hint(
+                "give the user name or email address of your sponsor (your supervisor, or the person who \
+                 invited you); Rota then asks them to confirm your request",
+            ));
         }
         let email = if known.email.is_empty() { &application.who.email } else { &known.email };
         // An existing user needs no address, because notices also reach their terminal.

@@ -37,7 +37,8 @@ impl UserRegistry {
                 && matches!(decision, Decision::Remove(_))
                 && transaction.was_dropped(name_or_email)?
             {
-                let line = format!("the request or invitation of {name_or_email} is gone already{UNCHANGED}");
+                let line =
+                    format!("the request or invitation of {name_or_email} was already removed{UNCHANGED}");
                 transaction.reply_lines.push(Ok(line));
                 return Ok(());
             }
@@ -60,7 +61,7 @@ impl UserRegistry {
 /// Refuses a decision that does not fit the person's state. `state` continues a sentence about the person.
 fn wrong_state<T>(person: &UserRecord, state: &str) -> Result<T, Failure> {
     Err(Failure::new(Kind::Conflict, format!("{} {state}", person.display_name()))
-        .hint("`rota people` shows how each stands"))
+        .hint("run `rota people` to see each person's status"))
 }
 
 /// Returns the reply to a decision that is in force already. `state` continues a sentence about the person.
@@ -77,7 +78,7 @@ fn require_current_user(person: &UserRecord) -> Result<(), Failure> {
     if person.uid.is_none() {
         wrong_state(person, "is not a user yet")
     } else if matches!(person.stage, AccessStage::Left(_)) {
-        wrong_state(person, "has left; `rota people add` takes them back")
+        wrong_state(person, "has left; run `rota people add` to give them access again")
     } else {
         Ok(())
     }
@@ -134,8 +135,9 @@ impl Transaction<'_> {
 
     /// Returns the reply about someone who has the terms that were asked for.
     pub fn unchanged_access(&self, person: &UserRecord) -> Result<String, Failure> {
-        let what = if person.has_open_request() { "asks for access" } else { "has access" };
-        unchanged(person, &format!("{what} already, {}", self.describe(person)))
+        let what =
+            if person.has_open_request() { "has already asked for access" } else { "already has access" };
+        unchanged(person, &format!("{what} {}", self.describe(person)))
     }
 
     fn denial(&self, reason: &str, ends_logins: bool) -> Denial {
@@ -153,9 +155,11 @@ impl Transaction<'_> {
         let is_always_allowed =
             |user: UserRef| policy.check(&user, || users.group_names(&user), None, self.clock.now).is_ok();
         if person.user_ref().is_some_and(is_always_allowed) || person.uid == Some(users.daemon_uid()) {
-            let message = format!("{} is one of the configuration's administrators", person.user);
-            return Err(Failure::new(Kind::Conflict, message)
-                .hint("they are always let in; take them out of it first"));
+            let message = format!("{} is listed as an administrator in the configuration", person.user);
+            return Err(Failure::new(Kind::Conflict, message).hint(
+                "those administrators always have access, so first remove this person from `administrators` \
+                 in the configuration",
+            ));
         }
         Ok(())
     }
@@ -163,7 +167,7 @@ impl Transaction<'_> {
     fn confirm(&mut self, mut person: UserRecord) -> Result<String, Failure> {
         require_open_request(&person)?;
         if person.stage == AccessStage::Confirmed {
-            return unchanged(&person, "is confirmed already");
+            return unchanged(&person, "is already confirmed");
         }
         person.stage = AccessStage::Confirmed;
         person.since = self.clock.now;
@@ -194,26 +198,26 @@ impl Transaction<'_> {
             && *sponsor != self.by
         {
             let message = format!(
-                "{sponsor}, the {}, has yet to confirm the request",
+                "{sponsor}, the {}, has not confirmed the request yet",
                 person.affiliation.sponsor_title()
             );
             return Err(Failure::new(Kind::Conflict, message)
-                .hint("remind them, or stand in for them with --sponsor"));
+                .hint("remind the sponsor, or make yourself the sponsor with --sponsor"));
         }
         if person.uid.is_none() {
             // The name may have been taken since the person asked.
-            let hint = "decline the request, so that they can ask with another";
+            let hint = "decline the request, so that the person can ask again with another user name";
             self.check_new_user_name(&person, actor.caller.is_administrator)
                 .map_err(|failure| failure.hint(hint))?;
         }
         let person = self.grant(person)?;
         self.notify_of_approval(&person);
-        Ok(format!("{} gets access {}", person.display_name(), self.describe(&person)))
+        Ok(format!("{} now has access {}", person.display_name(), self.describe(&person)))
     }
 
     fn decline(&mut self, mut person: UserRecord, reason: &str) -> Result<String, Failure> {
         if matches!(person.stage, AccessStage::Declined(_)) {
-            return unchanged(&person, "was declined before");
+            return unchanged(&person, "was already declined");
         }
         require_open_request(&person)?;
         person.stage = AccessStage::Declined(self.denial(reason, false));
@@ -242,7 +246,10 @@ impl Transaction<'_> {
         actor: &Actor,
     ) -> Result<String, Failure> {
         if person.stage != AccessStage::Granted && !person.has_open_request() {
-            return wrong_state(&person, "has no grant to change; `rota people add` makes one");
+            return wrong_state(
+                &person,
+                "has no access settings to change; run `rota people add` to give them access",
+            );
         }
         let now = self.clock.now;
         let before = person.clone();
@@ -263,7 +270,8 @@ impl Transaction<'_> {
                 self.notify_of_expiry(&person);
             }
         }
-        let action = format!("changed {}'s access, now {}", person.user, self.describe(&person));
+        let action =
+            format!("changed {}'s access; they now have access {}", person.user, self.describe(&person));
         Ok(self.record_decision(person, action, ""))
     }
 
@@ -277,14 +285,14 @@ impl Transaction<'_> {
             return wrong_state(&person, "is suspended");
         }
         if person.stage != AccessStage::Granted {
-            return wrong_state(&person, "has no grant to renew");
+            return wrong_state(&person, "has no access to renew");
         }
         let now = self.clock.now;
         let default_end = self.default_end(&person, (person.until - Span(1)).max(now));
         let is_due = is_due_for_renewal(&self.settings, &person, now);
         // This keeps a second click from adding the time again.
         if !is_due && until.is_none() {
-            let state = format!("has access {}, and needs no renewal yet", self.describe(&person));
+            let state = format!("has access {}, and does not need a renewal yet", self.describe(&person));
             return unchanged(&person, &state);
         }
         if until.is_some_and(|until| self.is_present_end(&person, until)) {
@@ -296,21 +304,22 @@ impl Transaction<'_> {
         if until.is_some_and(|until| until <= person.until) {
             return wrong_state(
                 &person,
-                "has access for that long already; `rota people change` shortens it",
+                "already has access for at least that long; run `rota people change` to shorten it",
             );
         }
         person.until = until.unwrap_or(default_end);
         person.since = now;
         person.wants_renewal = false;
         self.notify_of_change(&person, "renewed your access");
-        let action = format!("renewed {}'s access, now {}", person.user, self.describe(&person));
+        let action =
+            format!("renewed {}'s access; they now have access {}", person.user, self.describe(&person));
         Ok(self.record_decision(person, action, ""))
     }
 
     fn suspend(&mut self, mut person: UserRecord, reason: &str) -> Result<String, Failure> {
         require_current_user(&person)?;
         if person.suspension.is_some() {
-            return unchanged(&person, "is suspended already");
+            return unchanged(&person, "is already suspended");
         }
         self.check_can_be_shut_out(&person)?;
         person.suspension = Some(self.denial(reason, true));
@@ -343,11 +352,11 @@ impl Transaction<'_> {
             return unchanged(&person, "is not suspended");
         }
         person.suspension = None;
-        let mut action = format!("lifted the suspension of {}", person.display_name());
+        let mut action = format!("ended the suspension of {}", person.display_name());
         if person.is_closed(self.clock.now) {
             action += ", whose access has ended";
         } else {
-            self.notify_of_change(&person, "lifted your suspension");
+            self.notify_of_change(&person, "ended your suspension");
         }
         Ok(self.record_decision(person, action, ""))
     }
@@ -365,7 +374,7 @@ impl Transaction<'_> {
             }),
             None => self.delete(person.id),
         }
-        format!("the request or invitation of {title} is gone")
+        format!("removed the request or invitation of {title}")
     }
 
     /// Returns whether a request or an invitation with this user name or address has been removed.
@@ -378,7 +387,7 @@ impl Transaction<'_> {
     /// Ends a user's access for good, and takes away their roles, keys and sessions.
     fn remove_user(&mut self, person: UserRecord, reason: &str) -> Result<String, Failure> {
         if matches!(person.stage, AccessStage::Left(_)) {
-            return unchanged(&person, "has left already");
+            return unchanged(&person, "has already left");
         }
         self.check_can_be_shut_out(&person)?;
         let person = UserRecord {
@@ -419,7 +428,7 @@ impl Transaction<'_> {
         self.check_role_exists(role)?;
         let name = describe_role(role);
         if has_role(&person, role) {
-            return unchanged(&person, &format!("is {name} already"));
+            return unchanged(&person, &format!("is already {name}"));
         }
         match role {
             Role::Administrator => person.is_administrator = true,
@@ -438,8 +447,11 @@ impl Transaction<'_> {
             if !self.has_configured_role(&person, role) {
                 return unchanged(&person, &format!("is not {name}"));
             }
-            return Err(Failure::new(Kind::Conflict, format!("{} was not made {name} here", person.user))
-                .hint("a role from the configuration is taken away there"));
+            return Err(Failure::new(
+                Kind::Conflict,
+                format!("{} is {name} because the configuration says so", person.user),
+            )
+            .hint("to remove this role, edit the configuration"));
         }
         match role {
             Role::Administrator => person.is_administrator = false,

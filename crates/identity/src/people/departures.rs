@@ -99,7 +99,7 @@ impl UserRegistry {
             if failure != last_failure
                 && let Some(failure) = &failure
             {
-                tracing::warn!("cannot look for people who have left: {failure}");
+                tracing::warn!("cannot check which users have left: {failure}");
             }
             last_failure = failure;
             let quarter_of_grace = Span(context.settings().people.leaver_grace.0 / 4);
@@ -178,7 +178,11 @@ impl UserRegistry {
             self.control_jobs(to_cancel, &JobAction::Cancel)?;
             self.release_bookings_of(user.uid)?;
             let action = format!("ended the apps, waiting jobs and bookings of {}", user.name);
-            self.parts.context.audit(DAEMON, action, "they are no longer among those whom `admit` names");
+            self.parts.context.audit(
+                DAEMON,
+                action,
+                "`admit` in the configuration no longer includes this user",
+            );
         }
         Ok(())
     }
@@ -204,10 +208,10 @@ impl UserRegistry {
     fn notify_of_departure(&self, settings: &Settings, user: &UserRef) -> Result<(), Failure> {
         let subject = format!("{} no longer has access to {}", user.name, settings.site.name);
         let body = format!(
-            "They are no longer among the users and groups that are let in, so their batch jobs are held.\n\
-             Unless that changes within {}, their apps and waiting jobs are cancelled \
-             and their bookings released.\n\
-             If this is a mistake, ask {}.",
+            "This user is no longer one of the users, or in one of the groups, that have access. Their batch \
+             jobs are now held.\n\
+             Unless they get access again within {}, Rota will cancel their apps and waiting jobs, and \
+             release their bookings.\nIf this is a mistake, ask {}.",
             settings.people.leaver_grace, settings.people.login_policy.contact
         );
         let notice = Notice::new(self.parts.context.now(), Topic::People, [user.clone()], subject, body);

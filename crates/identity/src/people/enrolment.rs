@@ -23,7 +23,7 @@ impl UserRegistry {
         if batch.people.len() > EnrolmentBatch::MAX_PEOPLE {
             return Err(Failure::new(
                 Kind::Input,
-                format!("the limit is {} people at once", EnrolmentBatch::MAX_PEOPLE),
+                format!("you can add at most {} people at once", EnrolmentBatch::MAX_PEOPLE),
             ));
         }
         let mut unreachable_users = Vec::new();
@@ -58,7 +58,7 @@ impl UserRegistry {
                 let Ok(line) = &mut outcome.lines[position] else { continue };
                 *line += &match self.first_sign_in_link(&user) {
                     Ok(link) => {
-                        format!("; no mail can reach them, so pass on this link, which signs in: {link}")
+                        format!("; Rota can't send them email, so give them this sign-in link: {link}")
                     }
                     Err(failure) => format!("; they have no way to sign in yet, because {}", failure.message),
                 };
@@ -133,27 +133,30 @@ impl Transaction<'_> {
             return Ok(match new.accounts.first().filter(|account| !is_self && !is_member(account)) {
                 Some(account) => {
                     self.join_account(&known.user, account);
-                    format!("{title} has access already, and joins account {account}")
+                    format!("{title} already has access, and joins account {account}")
                 }
-                None => format!("{title} has access already, which stays as it is"),
+                None => format!("{title} already has access, which is not changed"),
             });
         }
         if is_self {
-            return Err(Failure::new(Kind::Denied, "nobody decides on their own access"));
+            return Err(Failure::new(
+                Kind::Denied,
+                "you can't give access to yourself, or change your own access",
+            ));
         }
         let has_open_grant = known.stage == AccessStage::Granted && !known.is_closed(self.clock.now);
         if request.batch.only_newcomers && (has_open_grant || self.has_access_without_grant(&known)) {
             request.may_grant.clone()?;
-            let line = format!("{title} has access already{UNCHANGED}");
+            let line = format!("{title} already has access{UNCHANGED}");
             // This repeats an invitation that has been accepted.
             if user.is_empty() && has_open_grant && self.has_terms(&known, &new, &request.batch.terms) {
                 return Ok(line);
             }
-            return Err(conflict(line).hint("`rota people change` changes it"));
+            return Err(conflict(line).hint("run `rota people change` to change their access"));
         }
         match &known.stage {
             AccessStage::Invited(_) if is_course_list && user.is_empty() => {
-                Ok(format!("{title} was invited before{UNCHANGED}"))
+                Ok(format!("{title} was already invited{UNCHANGED}"))
             }
             AccessStage::Invited(invitation)
                 if user.is_empty()
@@ -162,18 +165,19 @@ impl Transaction<'_> {
                     && (invitation.by == self.by || invitation.is_approved)
                     && self.has_terms(&known, &new, &request.batch.terms) =>
             {
-                Ok(format!("{title} was invited before{UNCHANGED}; `rota people reinvite` sends a new link"))
+                Ok(format!(
+                    "{title} was already invited{UNCHANGED}; run `rota people reinvite` to send a new link"
+                ))
             }
             AccessStage::Invited(invitation) if invitation.by == self.by || request.may_grant.is_ok() => {
                 self.enrol_new(UserRecord { id: known.id, ..new }, request)
             }
             AccessStage::Invited(_) | AccessStage::Requested | AccessStage::Confirmed => {
-                Err(conflict(format!("{title} has asked, or was invited, already"))
-                    .hint("see to that first; `rota people` lists it"))
+                Err(conflict(format!("{title} already has an open request or invitation"))
+                    .hint("approve or remove the request or invitation first; run `rota people` to see it"))
             }
-            _ if known.suspension.is_some() => {
-                Err(conflict(format!("{title} is suspended")).hint("`rota people restore` ends that"))
-            }
+            _ if known.suspension.is_some() => Err(conflict(format!("{title} is suspended"))
+                .hint("run `rota people restore` to end the suspension")),
             _ => {
                 request.may_grant.clone()?;
                 self.enrol_existing_user(known, new, request)
@@ -187,17 +191,17 @@ impl Transaction<'_> {
         let find = |typed| self.find(typed).filter(|person| !person.is_void());
         match (find(user), find(email)) {
             (Some(by_user), Some(by_email)) if by_user.handle() != by_email.handle() => {
-                Err(conflict(format!("{email} is the address of {}, not of {user}", by_email.handle())))
+                Err(conflict(format!("{email} is the email address of {}, not of {user}", by_email.handle())))
             }
             (None, Some(by_email)) if !user.is_empty() && !by_email.user.is_empty() => Err(conflict(
-                format!("{email} is the address of {}, not of {}", by_email.user, excerpt(user)),
+                format!("{email} is the email address of {}, not of {}", by_email.user, excerpt(user)),
             )),
             (None, Some(by_email)) if by_email.is_email_unverified && !by_email.has_open_request() => {
                 let message = format!(
-                    "{} gave {email} as their address, which nobody has verified",
+                    "{} gave {email} as their email address, but the address is not verified",
                     by_email.display_name()
                 );
-                Err(conflict(message).hint("if that is who you mean, give their user name"))
+                Err(conflict(message).hint("if you mean this person, give their user name"))
             }
             (by_user, by_email) => Ok(by_user.or(by_email)),
         }
@@ -224,14 +228,18 @@ impl Transaction<'_> {
         }
         request.may_grant.clone()?;
         if self.settings.users.uid_named(&person.user).is_some() {
-            return Err(conflict(format!("{} is a system's user, or can't log in", person.user)));
+            return Err(conflict(format!("{} is a system user, or a user who can't log in", person.user)));
         }
         self.check_new_user_name(&person, request.actor.caller.is_administrator)?;
         let person = self.grant(person)?;
         if !self.can_mail(&person) {
             self.unreachable_users.push((self.reply_lines.len(), person.user.clone()));
         }
-        Ok(format!("{} gets a new user, and access {}", person.display_name(), self.describe(&person)))
+        Ok(format!(
+            "{} gets a new Unix user, and has access {}",
+            person.display_name(),
+            self.describe(&person)
+        ))
     }
 
     /// Gives access to someone who is a Unix user already. Their keys and their ways to sign in do not
@@ -268,14 +276,14 @@ impl Transaction<'_> {
             if !is_in_charge && !batch.is_course_list {
                 return Err(Failure::new(
                     Kind::Denied,
-                    format!("{} is not yours to decide on", known.display_name()),
+                    format!("you are not allowed to change the access of {}", known.display_name()),
                 )
-                .hint("ask their account's manager, or an administrator"));
+                .hint("ask the manager of their account, or an administrator"));
             }
             let is_open = !known.is_closed(self.clock.now);
             if is_open && !batch.is_course_list && !has_restrictions(&known, &new, &batch.terms) {
-                return Err(conflict(format!("{} has access already", known.display_name()))
-                    .hint("`rota people change` changes it"));
+                return Err(conflict(format!("{} already has access", known.display_name()))
+                    .hint("run `rota people change` to change their access"));
             }
             if is_open || !is_in_charge {
                 // The usual end is later every day, and a repeat must not move the person's end with it.
@@ -300,7 +308,7 @@ impl Transaction<'_> {
             until: new.until,
             ..person
         })?;
-        Ok(format!("{} gets access {}", person.display_name(), self.describe(&person)))
+        Ok(format!("{} now has access {}", person.display_name(), self.describe(&person)))
     }
 
     /// Adds accounts and time to a grant, but keeps its other terms and whoever is in charge of it. An actor
@@ -329,16 +337,19 @@ impl Transaction<'_> {
         }
         person.accounts.extend(added_accounts);
         let has_access = if known.is_closed(self.clock.now) {
-            "had access before, and has it"
+            "had access before, and has access"
         } else {
-            "has access already,"
+            "already has access"
         };
         let line = format!("{} {has_access} {}", person.display_name(), self.describe(&person));
         if person.email != known.email {
             self.audit(format!("gave {} the address {}", person.user, person.email), "");
         }
         if person.until != known.until || person.accounts != known.accounts {
-            self.audit(format!("changed {}'s access, now {}", person.user, self.describe(&person)), "");
+            self.audit(
+                format!("changed {}'s access; they now have access {}", person.user, self.describe(&person)),
+                "",
+            );
         }
         if person == *known {
             return line + UNCHANGED;

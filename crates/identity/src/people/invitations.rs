@@ -18,7 +18,8 @@ impl UserRegistry {
     /// invitation does, so it must never be made for a user who existed before.
     pub(super) fn first_sign_in_link(&self, user: &str) -> Result<String, Failure> {
         let owner = self.parts.context.settings().users.named(user);
-        let owner = owner.ok_or_else(|| Failure::new(Kind::Busy, "the user could not be made yet"))?;
+        let owner =
+            owner.ok_or_else(|| Failure::new(Kind::Busy, "the Unix user could not be created yet"))?;
         self.parts.credentials.make_link(&owner, &(self.parts.portal_url)()?, INVITATION_LIFETIME)
     }
 }
@@ -27,8 +28,8 @@ impl Transaction<'_> {
     /// Invites someone to choose a user name. With `is_approved`, accepting gives access at once.
     pub fn invite(&mut self, person: UserRecord, is_approved: bool) -> Result<String, Failure> {
         if self.settings.people.origin == UserSource::Directory {
-            let message = format!("no user of the directory is known by {}", person.email);
-            return Err(Failure::new(Kind::NotFound, message).hint("give their user name"));
+            let message = format!("no user in the user directory has the email address {}", person.email);
+            return Err(Failure::new(Kind::NotFound, message).hint("give the person's user name instead"));
         }
         let is_own_invitation = |other: &&UserRecord| match &other.stage {
             AccessStage::Invited(invitation) => invitation.by == self.by,
@@ -69,7 +70,7 @@ impl Transaction<'_> {
         if self.can_mail(&person) {
             self.send_invitation(&person, &link, until);
         } else if !self.is_dry_run {
-            delivery = format!("; no mail is set up, so pass this on: {link}");
+            delivery = format!("; email is not set up, so give them this link: {link}");
         }
         self.put(person);
         Ok(delivery)

@@ -17,8 +17,8 @@ pub(super) fn check_key_count(keys: usize) -> Result<(), Failure> {
     if keys <= MAX_KEYS {
         return Ok(());
     }
-    Err(Failure::new(Kind::Limit, format!("that would be {keys} keys, and the limit is {MAX_KEYS}"))
-        .hint("remove some first"))
+    Err(Failure::new(Kind::Limit, format!("that would be {keys} SSH keys, and the limit is {MAX_KEYS}"))
+        .hint("remove some keys first"))
 }
 
 pub(super) fn fingerprints(keys: &[SshKey]) -> String {
@@ -38,11 +38,14 @@ impl UserRegistry {
         if !transaction.is_empty()
             && !self.reconcile_now(ProvisionMode::Incremental, &mut drop).problems.is_empty()
         {
-            notes.push("a machine may not have the change yet; Rota keeps trying".into());
+            notes.push("the change may not have reached every machine yet; Rota keeps trying".into());
         }
         let keys = Vec::from_iter(self.keys_of(owner)?.into_iter().map(|stored| (stored.key, stored.added)));
         if !keys.is_empty() && self.manages_sshd()? != Some(true) {
-            notes.push("sshd doesn't read these keys until root has run `rota people setup`".into());
+            notes.push(
+                "these keys don't work for SSH logins until an administrator runs `sudo rota people setup`"
+                    .into(),
+            );
         }
         let machines = settings.people.record_of(owner.uid).map_or(&[][..], |person| &person.machines);
         let ssh_config = ssh_config(settings, &owner.name, machines);
@@ -64,12 +67,14 @@ impl Transaction<'_> {
             keys.partition(|key| present.iter().any(|stored| stored.key.data == key.data));
         check_key_count(present.len() + new.len())?;
         self.reply_lines.extend(
-            known.iter().map(|key| Ok(format!("{} is there already, and was not changed", key.fingerprint))),
+            known.iter().map(|key| {
+                Ok(format!("the key {} was already added, so it was not changed", key.fingerprint))
+            }),
         );
         self.reply_lines.extend(new.iter().map(|key| Ok(format!("added {}", key.fingerprint))));
         if !new.is_empty() {
             let body = format!(
-                "{}\nIf that was not you, remove it with `rota keys`, and tell {}.",
+                "{}\nIf you did not expect this change, remove the key with `rota keys`, and tell {}.",
                 fingerprints(&new),
                 self.settings.people.login_policy.contact
             );
@@ -97,20 +102,25 @@ impl Transaction<'_> {
             !name.is_empty() && (comment == name || fingerprint.starts_with(&prefix))
         };
         keys.retain(|StoredKey { key, .. }| is_named(&key.fingerprint, &key.comment));
-        let action = format!("removed an SSH key of {}'s: ", owner.name);
+        let action = format!("removed an SSH key for {}: ", owner.name);
         let was_removed = |logged: &String| {
             let (fingerprint, comment) = logged.split_once(' ').unwrap_or((logged, ""));
             is_named(fingerprint, comment)
         };
-        if keys.is_empty() && self.logged_actions(&action)?.iter().any(was_removed) {
+        // The audit log also has entries that earlier releases wrote, in other words.
+        let earlier_action = format!("removed an SSH key of {}'s: ", owner.name);
+        if keys.is_empty()
+            && (self.logged_actions(&action)?.iter().any(was_removed)
+                || self.logged_actions(&earlier_action)?.iter().any(was_removed))
+        {
             self.reply_lines
-                .push(Ok(format!("{} was removed before, so nothing was changed", excerpt(name))));
+                .push(Ok(format!("the key {} was already removed, so nothing was changed", excerpt(name))));
             return Ok(());
         }
         let [StoredKey { key, .. }] = &keys[..] else {
-            let how_many = if keys.is_empty() { "no key" } else { "more than one key" };
+            let how_many = if keys.is_empty() { "no SSH key" } else { "more than one SSH key" };
             return Err(Failure::new(Kind::NotFound, format!("{how_many} is called {}", excerpt(name)))
-                .hint("`rota keys` shows each one's fingerprint"));
+                .hint("run `rota keys` to see the fingerprint of each key"));
         };
         self.reply_lines.push(Ok(format!("removed {}", key.fingerprint)));
         self.audit(format!("{action}{} {}", key.fingerprint, key.comment).trim_end().into(), "");

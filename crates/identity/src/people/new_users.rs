@@ -21,13 +21,15 @@ impl Transaction<'_> {
         let name = &person.user;
         let settings = self.settings.clone();
         if settings.people.origin == UserSource::Directory {
-            let message = format!("the directory has no user called {}", excerpt(name));
-            return Err(
-                Failure::new(Kind::NotFound, message).hint("users come from there, and Rota makes none")
-            );
+            let message = format!("the user directory has no user called {}", excerpt(name));
+            return Err(Failure::new(Kind::NotFound, message)
+                .hint("at this site all users come from the user directory, so add the user there first"));
         }
         if !settings.users.is_daemon_root() {
-            return Err(Failure::new(Kind::Unsupported, "a daemon without root can't make users"));
+            return Err(Failure::new(
+                Kind::Unsupported,
+                "the Rota daemon can't create Unix users, because it does not run as root",
+            ));
         }
         names::check_user(name)?;
         let is_configured =
@@ -88,9 +90,8 @@ impl Transaction<'_> {
                 && users.name_of(Uid(*id)).is_none()
                 && users.group_name(Gid(*id)).is_none()
         };
-        (first..=LAST_UID)
-            .find(is_free)
-            .map(Uid)
-            .ok_or_else(|| Failure::new(Kind::Limit, format!("no uid is free from {first} to {LAST_UID}")))
+        (first..=LAST_UID).find(is_free).map(Uid).ok_or_else(|| {
+            Failure::new(Kind::Limit, format!("there is no free uid between {first} and {LAST_UID}"))
+        })
     }
 }

@@ -79,38 +79,40 @@ impl Transaction<'_> {
 
     /// Returns a line that names the portal's page and the command for a decision.
     fn how_to(&self, verb: &str, person: &UserRecord) -> String {
-        let page = (self.parts.portal_url)().map(|url| format!("{url}/people, or "));
-        format!("To {verb}: {}`rota people {verb} {}`", page.unwrap_or_default(), person.user)
+        let page = (self.parts.portal_url)().map(|url| format!("open {url}/people, or "));
+        format!("To {verb}, {}run `rota people {verb} {}`", page.unwrap_or_default(), person.user)
     }
 
     /// Notifies whoever must act next on an open request, and the person who asked.
     pub fn notify_of_request(&mut self, person: &UserRecord) {
-        let mut facts = vec![format!("They ask {}.", self.describe(person))];
+        let mut facts = vec![format!("They ask for access {}.", self.describe(person))];
         if !person.email.is_empty() {
-            facts.push(format!("Address: {}", person.annotated_email()));
+            facts.push(format!("Email address: {}", person.annotated_email()));
         }
         if let Some(identity) = &person.identity {
-            facts.push(format!("At the provider: {}", identity.subject));
+            facts.push(format!("Id at the sign-in provider: {}", identity.subject));
         }
         if !person.keys.is_empty() {
             facts.push(format!("SSH keys: {}", fingerprints(&person.keys)));
         }
         if !person.purpose.is_empty() {
-            facts.push(format!("In their words: {}", person.purpose));
+            facts.push(format!("Their reason: {}", person.purpose));
         }
         let facts = facts.join("\n");
         let title = person.display_name();
         if person.stage == AccessStage::Requested {
-            let subject =
-                format!("{title} asks for access, and needs their {}", person.affiliation.sponsor_title());
+            let subject = format!(
+                "{title} asks for access, and their {} must confirm the request",
+                person.affiliation.sponsor_title()
+            );
             self.post_to_sponsor(person, subject, format!("{facts}\n{}", self.how_to("confirm", person)));
         } else {
-            let subject = format!("{title} asks for access, and needs approval");
+            let subject = format!("{title} asks for access, and the request needs approval");
             let body = format!("{facts}\n{}", self.how_to("approve", person));
             self.post(self.notice_for_approvers(person, subject, body));
         }
         if let Some(status) = self.refusal(person) {
-            let body = "You are told when it has been decided.".into();
+            let body = "Rota will tell you when your request is approved or declined.".into();
             self.post_to_person(person, capitalized(&status.message), body);
         }
     }
@@ -129,7 +131,7 @@ impl Transaction<'_> {
         let body = format!("{}.", capitalized(&refusal.hint.unwrap_or_default()));
         self.post_to_person(person, capitalized(&refusal.message), body);
         let subject = format!("{} {action}", self.by);
-        self.post_to_approvers_and_sponsor(person, subject, "`rota admin log` has the reason.".into());
+        self.post_to_approvers_and_sponsor(person, subject, "Run `rota admin log` to see the reason.".into());
     }
 
     /// Notifies the person of a change to their access or their roles.
@@ -144,7 +146,7 @@ impl Transaction<'_> {
     }
 
     pub fn notify_of_renewal_request(&mut self, person: &UserRecord) {
-        let body = format!("Their access is {}.\n{}", self.describe(person), self.how_to("renew", person));
+        let body = format!("They have access {}.\n{}", self.describe(person), self.how_to("renew", person));
         self.post_to_sponsor(person, format!("{} asks for more time", person.display_name()), body);
     }
 
@@ -157,16 +159,18 @@ impl Transaction<'_> {
             None => self.settings.people.login_policy.contact.clone(),
         };
         let body = format!(
-            "From then on SSH, the portal and the queue are closed to you, and your bookings are released. \
-             Your files are kept.\n\
-             To have it renewed, ask {decider}. They have been told too."
+            "After your access ends, you can't use SSH, the portal or the queue, and your bookings are \
+             released. Your files are kept.\nTo renew your access, ask {decider}. Rota has told them too."
         );
         self.post_to_person(
             person,
             format!("Your access to {} {ends} on {end}", self.settings.site.name),
             body,
         );
-        let body = format!("If they are leaving, there is nothing to do.\n{}", self.how_to("renew", person));
+        let body = format!(
+            "If this person is leaving, you don't need to do anything.\n{}",
+            self.how_to("renew", person)
+        );
         self.post_to_sponsor(
             person,
             format!("The access of {} {ends} on {end}", person.display_name()),
@@ -176,8 +180,8 @@ impl Transaction<'_> {
 
     pub fn send_invitation(&mut self, person: &UserRecord, link: &str, until: Time) {
         let body = format!(
-            "You are invited {}.\nChoose your user name here, by {}:\n\n{link}\n\n\
-             If you did not expect this, ignore it.",
+            "You are invited {}.\nOpen this link by {}, and choose your user name:\n\n{link}\n\n\
+             If you did not expect this invitation, ignore it.",
             self.describe(person),
             self.clock.format_end(until)
         );
@@ -196,18 +200,22 @@ impl Transaction<'_> {
                 person.user
             )),
             Some(format!(
-                "Add this to ~/.ssh/config on your own computer, and log in with `ssh {site}`:\n\n{}",
+                "Add these lines to ~/.ssh/config on your own computer, and then log in with `ssh {site}`:\n\
+                 \n{}",
                 ssh_config(&self.settings, &person.user, &person.machines).trim_end()
             )),
-            portal.as_ref().map(|url| format!("Your public SSH keys are kept at {url}/account")),
+            portal
+                .as_ref()
+                .map(|url| format!("You can add and remove your public SSH keys at {url}/account")),
             people.opkssh.as_ref().map(|opkssh| {
                 format!(
-                    "Or get a short-lived key, once your account at the provider is linked there:\n\n{}",
+                    "You can also get a short-lived SSH key. First link your identity at the sign-in \
+                     provider on your Profile page, and then run:\n\n{}",
                     opkssh.command()
                 )
             }),
             portal.as_ref().map(|url| format!("How to get started: {url}/guide")),
-            people.guide.as_ref().map(|guide| format!("The site's own guide: {guide}")),
+            people.guide.as_ref().map(|guide| format!("This site's own guide: {guide}")),
             Some(format!("For help, ask {}.", people.login_policy.contact)),
         ];
         self.post_to_person(

@@ -21,8 +21,11 @@ impl UserRegistry {
     pub fn identify(&self, name_or_email: &str) -> Result<Person, Failure> {
         let typed = name_or_email.trim();
         if typed.is_empty() || typed.len() > MAX_NAME_BYTES || typed.starts_with('@') {
-            return Err(Failure::new(Kind::Input, format!("{:?} is not a person", excerpt(typed)))
-                .hint("give a user name or an e-mail address"));
+            return Err(Failure::new(
+                Kind::Input,
+                format!("{:?} is not a user name or an email address", excerpt(typed)),
+            )
+            .hint("give the user name or the email address of one person"));
         }
         let transaction = Transaction::new(&self.parts, "")?;
         let Transaction { settings, records, .. } = &transaction;
@@ -68,7 +71,7 @@ impl UserRegistry {
         if name.starts_with(ERASED_PREFIX) && settings.users.uid_named(name).is_none() {
             return Err(Failure::new(
                 Kind::Input,
-                format!("{name} stands for someone who is erased already"),
+                format!("{name} is the name that Rota gave to a person who is already erased"),
             ));
         }
         let records = settings.people.registry.iter().filter(|record| person.record_ids.contains(&record.id));
@@ -112,7 +115,7 @@ fn unknown_person(settings: &Settings, typed: &str) -> UserRecord {
 fn standing(record: &UserRecord, now: Time) -> Option<&'static str> {
     match record.stage {
         AccessStage::Left(_) => None,
-        _ if record.suspension.is_some() => Some("is only suspended"),
+        _ if record.suspension.is_some() => Some("is suspended, but has not been removed"),
         AccessStage::Granted => (now < record.until).then_some("still has access"),
         AccessStage::Invited(_) => Some("has an open invitation"),
         AccessStage::Requested | AccessStage::Confirmed => Some("has an open request"),

@@ -82,8 +82,10 @@ impl UserRegistry {
             transaction.manages_sshd = manages_sshd;
             match manages_sshd {
                 _ if manages_sshd == self.manages_sshd()? => {}
-                Some(true) => transaction.audit("had sshd go by Rota".into(), ""),
-                Some(false) => transaction.audit("no longer has sshd go by Rota".into(), ""),
+                Some(true) => transaction.audit("set up sshd to use Rota's keys and access rules".into(), ""),
+                Some(false) => {
+                    transaction.audit("stopped sshd from using Rota's keys and access rules".into(), "")
+                }
                 None => {}
             }
             Ok(())
@@ -145,7 +147,7 @@ impl UserRegistry {
         let Report { mut steps, mut problems, unready } = reports.local;
         for (node, report) in reports.nodes {
             let Some(report) = report else {
-                problems.push(format!("{node} has not answered, and is brought into line when it does"));
+                problems.push(format!("{node} did not answer; Rota will update it when it connects again"));
                 continue;
             };
             if !dry_run && report.problems.is_empty() {
@@ -291,8 +293,10 @@ fn lockout_warning(settings: &Settings, now: Time) -> Option<String> {
     let sudoers = SUDO_GROUPS.into_iter().filter_map(|group| settings.users.members(group)).flatten();
     let refused = sudoers.filter(|user| !has_access(settings, user.uid, now));
     let names = BTreeSet::from_iter(refused.map(|user| user.name));
-    let advice = "to keep SSH open to them, list them under `administrators` or `admit`";
-    (!names.is_empty()).then(|| format!("sshd refuses {}, who can use sudo; {advice}", join(names, " and ")))
+    let advice =
+        "to let them log in over SSH, list them under `administrators` or `admit` in the configuration";
+    (!names.is_empty())
+        .then(|| format!("sshd refuses logins by {}, who can use sudo; {advice}", join(names, " and ")))
 }
 
 /// Returns the person's line for Slurm's submit filter, if they are restricted. After the uid, it has either

@@ -68,7 +68,7 @@ impl UserRegistry {
         outcome.problems.extend(failures.into_iter().flatten().map(|failure| failure.to_string()));
         let earlier = std::mem::replace(&mut lock(&self.provisioning).problems, outcome.problems.clone());
         for problem in outcome.problems.iter().filter(|problem| !earlier.contains(problem)) {
-            tracing::warn!("people: {problem}");
+            tracing::warn!("problem while setting up users: {problem}");
         }
         outcome
     }
@@ -304,7 +304,10 @@ impl Transaction<'_> {
         if let Some(identity) = &person.identity
             && let Err(failure) = self.parts.credentials.link_identity(&user, identity)
         {
-            tracing::warn!("cannot link {} to their account at the provider: {failure}", person.user);
+            tracing::warn!(
+                "cannot link {} to their identity at the sign-in provider: {failure}",
+                person.user
+            );
         }
         self.send_welcome(&person);
         self.put(UserRecord { awaits_welcome: false, identity: None, ..person });

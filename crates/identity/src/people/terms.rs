@@ -47,7 +47,10 @@ impl Transaction<'_> {
         let latest_end = self.default_end(person, self.clock.now).max(person.until);
         if terms.machines.is_some() || terms.partitions.is_some() || terms.until > Some(latest_end) {
             actor.caller.check(Permission::SetUnusualTerms).map_err(|denial| {
-                denial.hint(format!("the usual end would be {}", self.clock.format_end(latest_end)))
+                denial.hint(format!(
+                    "by default, the access would end on {}",
+                    self.clock.format_end(latest_end)
+                ))
             })?;
         }
         if let Some(account) = &terms.account {
@@ -124,7 +127,7 @@ impl Transaction<'_> {
         let message =
             format!("{} can't be the {}", excerpt(name_or_email), person.affiliation.sponsor_title());
         Err(Failure::new(Kind::Input, message).hint(format!(
-            "give the user name or address of an employee who has access here, or ask {contact}"
+            "give the user name or email address of an employee who has access here, or ask {contact}"
         )))
     }
 
@@ -137,7 +140,7 @@ impl Transaction<'_> {
             (!names.is_empty()).then(|| format!("{lead} {}", names.join(" and ")))
         };
         let end = if person.until == Time::NEVER {
-            "with no end".into()
+            "with no end date".into()
         } else {
             format!("until {}", self.clock.format_end(person.until))
         };

@@ -236,13 +236,16 @@ fn a_student_gets_access_when_the_supervisor_has_confirmed_and_the_manager_has_a
     let lab = Lab::new();
     let approve = || lab.decide("cyd", "eve", Decision::Approve(AccessTerms::default()));
     let asked = lab.ask_as_student("eve");
-    assert_eq!(asked.lines, [Ok("your request for access to lab waits for your supervisor, ada".into())]);
-    assert_eq!(lab.notices("ada", "eve asks for access, and needs their supervisor"), 1);
-    assert_eq!(approve().unwrap_err().message, "ada, the supervisor, has yet to confirm the request");
+    assert_eq!(
+        asked.lines,
+        [Ok("your request for access to lab is waiting for your supervisor, ada".into())]
+    );
+    assert_eq!(lab.notices("ada", "eve asks for access, and their supervisor must confirm the request"), 1);
+    assert_eq!(approve().unwrap_err().message, "ada, the supervisor, has not confirmed the request yet");
     assert_eq!(lab.decide("admin", "eve", Decision::Confirm).unwrap_err().kind, Kind::Denied);
 
     lab.decide("ada", "eve", Decision::Confirm).unwrap();
-    assert_eq!(lab.notices("cyd", "eve asks for access, and needs approval"), 1);
+    assert_eq!(lab.notices("cyd", "eve asks for access, and the request needs approval"), 1);
     assert_eq!(
         lab.registry.list(&lab.actor("cyd")).people[0].open_decisions,
         ["approve", "decline", "change", "remove"]
@@ -255,8 +258,7 @@ fn a_student_gets_access_when_the_supervisor_has_confirmed_and_the_manager_has_a
     assert_eq!(Vec::from_iter(lab.site.context.settings().site.accounts_of("eve")), ["optics"]);
     assert_eq!(lab.notices("eve", "Welcome to lab"), 1);
     let log = lab.audit_log();
-    let expected =
-        ["eve: eve asked for access", "ada: confirmed the request of eve", "cyd: granted eve access"];
+    let expected = ["eve: eve asked for access", "ada: confirmed the request of eve", "cyd: gave eve access"];
     assert_eq!(log.len(), expected.len(), "{log:?}");
     assert!(log.iter().zip(expected).all(|(entry, start)| entry.starts_with(start)), "{log:?}");
 }
@@ -283,7 +285,10 @@ fn a_managers_invitation_gives_a_new_user_with_an_id_that_no_machine_has() {
     assert_eq!(lab.record("zoe").accounts, ["optics"]);
     assert!(lab.has_access("zoe"));
     assert_eq!(lab.notices("zoe", "Welcome to lab"), 1);
-    assert_eq!(lab.apply_with(&secret).unwrap_err().message, "this link has been used, or has expired");
+    assert_eq!(
+        lab.apply_with(&secret).unwrap_err().message,
+        "this link has already been used, or has expired"
+    );
 }
 
 #[test]
@@ -473,7 +478,7 @@ fn a_configured_administrator_cannot_be_suspended_or_removed() {
     let lab = Lab::new();
     for decision in [suspend(false), Decision::Remove(String::new())] {
         let refusal = lab.decide("root", "admin", decision).unwrap_err();
-        assert_eq!(refusal.message, "admin is one of the configuration's administrators");
+        assert_eq!(refusal.message, "admin is listed as an administrator in the configuration");
     }
     assert_eq!(lab.audit_log(), [""; 0]);
 }

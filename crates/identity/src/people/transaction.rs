@@ -145,7 +145,7 @@ impl<'a> Transaction<'a> {
     pub fn join_account(&mut self, user: &str, account: &str) {
         self.audit_entries.push(PendingAuditEntry {
             action: format!("put {user} in account {account}"),
-            reason: "they are on its course list".into(),
+            reason: "they are on the account's course list".into(),
             change: Some(PolicyOverride::Join { account: account.into(), user: user.into() }),
         });
     }
@@ -181,7 +181,9 @@ impl<'a> Transaction<'a> {
         self.find(name_or_email).ok_or_else(|| {
             let best = nearest(name_or_email, self.records.iter().map(UserRecord::handle));
             Failure::new(Kind::NotFound, format!("there is no person called {}", excerpt(name_or_email)))
-                .hint(best.map_or("`rota people` lists them".into(), |best| format!("did you mean {best}?")))
+                .hint(best.map_or("run `rota people` to list everyone".into(), |best| {
+                    format!("did you mean {best}?")
+                }))
         })
     }
 
@@ -202,9 +204,9 @@ impl<'a> Transaction<'a> {
         let is_someone_else =
             |other: UserRecord| !other.is_void() && (other.id != person.id || other.uid != person.uid);
         if self.find(&person.email).is_some_and(is_someone_else) {
-            let message = format!("{} is the address of someone here already", person.email);
+            let message = format!("someone here already has the email address {}", person.email);
             let hint = format!(
-                "sign in with a link by e-mail, or ask {}",
+                "sign in with a link sent by email, or ask {}",
                 self.settings.people.login_policy.contact
             );
             return Err(Failure::new(Kind::Conflict, message).hint(hint));
@@ -222,9 +224,8 @@ impl<'a> Transaction<'a> {
     /// sends their welcome.
     pub fn grant(&mut self, mut person: UserRecord) -> Result<UserRecord, Failure> {
         if person.until <= self.clock.now {
-            let message =
-                format!("the access would have ended already, on {}", self.clock.format_end(person.until));
-            return Err(Failure::new(Kind::Input, message).hint("give it a later end"));
+            let message = format!("the end date, {}, is in the past", self.clock.format_end(person.until));
+            return Err(Failure::new(Kind::Input, message).hint("give a later end date"));
         }
         let uid = match person.uid {
             Some(uid) => uid,
@@ -243,14 +244,14 @@ impl<'a> Transaction<'a> {
         } else if person.user == store::closed_uid_name(uid) {
             return Err(Failure::new(
                 Kind::Input,
-                format!("{} is no user, and only keeps a uid closed", person.user),
+                format!("{} is not a user; the record only stops a uid from being used again", person.user),
             ));
         }
         person.first_subordinate_id = person.first_subordinate_id.or_else(|| self.unused_subordinate_ids());
         person.stage = AccessStage::Granted;
         person.since = self.clock.now;
         person.awaits_welcome = true;
-        self.audit(format!("granted {} access {}", person.display_name(), self.describe(&person)), "");
+        self.audit(format!("gave {} access {}", person.display_name(), self.describe(&person)), "");
         self.store_keys(&UserRef { uid, name: person.user.clone() }, std::mem::take(&mut person.keys));
         self.put(person.clone());
         Ok(person)

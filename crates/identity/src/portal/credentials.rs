@@ -42,7 +42,8 @@ fn identity_key(OidcIdentity { issuer, subject }: &OidcIdentity) -> String {
 }
 
 fn unknown_credential() -> Failure {
-    Failure::new(Kind::Denied, "that session or token is unknown, revoked or expired").hint("sign in again")
+    Failure::new(Kind::Denied, "this session or token is unknown, was revoked, or has expired")
+        .hint("sign in again")
 }
 
 impl Credentials {
@@ -62,8 +63,12 @@ impl Credentials {
         if is_accepted {
             return Ok(());
         }
-        let message = format!("the portal never acts as {}, only as people who can log in", person.name);
-        Err(Failure::new(Kind::Denied, message).hint("ask as yourself, or as root name someone with --user"))
+        let message = format!(
+            "{} can't use the portal, which is only for people who can log in (not root or system users)",
+            person.name
+        );
+        Err(Failure::new(Kind::Denied, message)
+            .hint("run the command as your own user, or, as root, choose a user with --user"))
     }
 
     /// Fails if Rota's own rules keep the person out.
@@ -107,8 +112,10 @@ impl Credentials {
             let same_kind = Vec::from_iter(present.iter().filter(|other| other.credential.kind == kind));
             if same_kind.len() >= MAX_PER_KIND {
                 if !matches!(kind, CredentialKind::Link | CredentialKind::Session) {
-                    let message = format!("you have {MAX_PER_KIND} of those, which is the limit");
-                    return Ok(Err(Failure::new(Kind::Input, message).hint("revoke some first")));
+                    let message = format!(
+                        "you already have {MAX_PER_KIND} credentials of this kind, which is the limit"
+                    );
+                    return Ok(Err(Failure::new(Kind::Input, message).hint("revoke some of them first")));
                 }
                 store.revoke_credential(owner.uid, same_kind[0].credential.id)?;
             }
@@ -130,7 +137,7 @@ impl Credentials {
             && users.is_daemon_root()
             && users.name_of(stored.owner.uid).is_none()
         {
-            let message = format!("the user {} can't be looked up", stored.owner.name);
+            let message = format!("cannot look up the user {}", stored.owner.name);
             return Err(
                 Failure::new(Kind::Busy, message).hint("the user directory may be down; try again later")
             );
@@ -148,15 +155,15 @@ impl Credentials {
     /// Uses up the sign-in link with this secret, and opens a session for its owner.
     pub fn redeem_link(&self, token: &str) -> Result<PortalReply, Failure> {
         let used_up = || {
-            Failure::new(Kind::Denied, "this link has been used, or has expired")
-                .hint("get a new one, with `rota portal` or by e-mail")
+            Failure::new(Kind::Denied, "this link has already been used, or has expired")
+                .hint("get a new link by email, or run `rota portal`")
         };
         let link = self.find(CredentialKind::Link, token)?.ok_or_else(used_up)?;
         // A refusal must not use the link up.
         self.check_may_sign_in(&link.owner)?;
         // If two visitors bring the link at once, only one of them succeeds in revoking it.
         self.revoke(link.owner.uid, link.credential.id).map_err(|_| used_up())?;
-        self.open_session(&link.owner, "signed in by a link")
+        self.open_session(&link.owner, "signed in with a link")
     }
 
     /// Opens a session. The label says how the owner has signed in.
@@ -182,7 +189,8 @@ impl Credentials {
         if !matches!(kind, CredentialKind::Token | CredentialKind::Feed)
             || !(1..=MAX_TOKEN_DAYS).contains(&days)
         {
-            let message = format!("a token or a feed lasts from 1 to {MAX_TOKEN_DAYS} days");
+            let message =
+                format!("a token or a calendar feed must be valid for between 1 and {MAX_TOKEN_DAYS} days");
             return Err(Failure::new(Kind::Input, message));
         }
         let token = format!("rota_{}", secret()?);
@@ -221,8 +229,11 @@ impl Credentials {
         if let Some(other) = self.owner_of_identity(identity)?
             && other.uid != owner.uid
         {
-            return Err(Failure::new(Kind::Denied, format!("that identity is {}'s", other.name))
-                .hint("they can unlink it on their account's page"));
+            return Err(Failure::new(
+                Kind::Denied,
+                format!("that identity is already linked to the user {}", other.name),
+            )
+            .hint("that user can unlink the identity on their Profile page"));
         }
         let label = format!("{} at {}", identity.subject, identity.issuer);
         let mut link = self.draft(owner, CredentialKind::Identity, &label, Time::NEVER.since(Time(0)));

@@ -71,8 +71,9 @@ pub struct OidcSignIn {
 /// there.
 fn failed(step: &str, error: &dyn std::error::Error) -> Failure {
     let causes = model::text::join(std::iter::successors(Some(error), |error| error.source()), ": ");
-    Failure::new(Kind::System, format!("cannot {step}: {}", excerpt(&causes)))
-        .hint("try again; an administrator should check [portal.oidc]")
+    Failure::new(Kind::System, format!("cannot {step}: {}", excerpt(&causes))).hint(
+        "try again; if it still fails, ask an administrator to check [portal.oidc] in the configuration",
+    )
 }
 
 /// Returns a function with which the library can send HTTP requests.
@@ -171,11 +172,11 @@ impl OidcFlows {
         let Some(PendingSignIn { nonce, verifier, redirect_url, link_to, .. }) =
             self.take(state).filter(is_valid)
         else {
-            return Err(Failure::new(Kind::Denied, "this sign-in was not begun here, or took too long")
-                .hint("begin again"));
+            return Err(Failure::new(Kind::Denied, "this sign-in did not start here, or took too long")
+                .hint("sign in again"));
         };
         let client = client(&settings, &redirect_url)?;
-        let step = "confirm the sign-in with the provider";
+        let step = "confirm the sign-in with the OpenID provider";
         let request =
             client.exchange_code(AuthorizationCode::new(code)).map_err(|error| failed(step, &error))?;
         let tokens = request
@@ -184,10 +185,10 @@ impl OidcFlows {
             .map_err(|error| failed(step, &error))?;
         let token = tokens
             .id_token()
-            .ok_or_else(|| Failure::new(Kind::System, "the provider did not say who signed in"))?;
+            .ok_or_else(|| Failure::new(Kind::System, "the OpenID provider did not say who signed in"))?;
         let claims = token
             .claims(&client.id_token_verifier(), &nonce)
-            .map_err(|error| failed("trust what the provider said", &error))?;
+            .map_err(|error| failed("verify the OpenID provider's answer", &error))?;
         // Some providers put the profile into the token, and others give it only at their user-info endpoint.
         let mut user_info: Option<CoreUserInfoClaims> = None;
         if needs_profile(&settings)

@@ -37,8 +37,9 @@ pub struct PortalProcess {
 }
 
 fn switched_off() -> Failure {
-    Failure::new(Kind::Unsupported, "the portal is switched off")
-        .hint("an administrator can take out enabled = false under [portal]")
+    Failure::new(Kind::Unsupported, "the portal is turned off").hint(
+        "to turn it on, an administrator can remove enabled = false under [portal] in the configuration",
+    )
 }
 
 impl PortalProcess {
@@ -87,7 +88,7 @@ impl PortalProcess {
         };
         *running = listener.and_then(|listener| self.launch(settings, listener));
         if let Err(failure) = running {
-            tracing::error!("there is no portal: {failure}");
+            tracing::error!("the portal is not running: {failure}");
         }
     }
 
@@ -122,7 +123,7 @@ impl PortalProcess {
         let inode = |socket: &UnixStream| rustix::fs::fstat(socket).ok().map(|found| found.st_ino);
         if running.as_ref().is_ok_and(|running| inode(&running.control) == inode(control)) {
             let status = status.map_or("lost".into(), |status| status.to_string());
-            tracing::warn!("the portal ended ({status}), and is started again");
+            tracing::warn!("the portal's process ended ({status}), so Rota starts it again");
             self.restart(&mut running);
         }
     }
@@ -159,6 +160,6 @@ fn bind(address: SocketAddr, may_move: bool) -> Result<Arc<TcpListener>, Failure
     }
     bound
         .map(Arc::new)
-        .or_cannot(|| format!("listen at {address}"))
-        .map_err(|failure| failure.hint("choose another with listen under [portal]"))
+        .or_cannot(|| format!("listen on {address}"))
+        .map_err(|failure| failure.hint("set listen under [portal] to another address or port"))
 }
