@@ -75,7 +75,7 @@ impl AppTunnels {
     /// Starts the tunnel's far end on the job's machine, and returns the connection to it.
     fn start_far_end(&self, job: &Job) -> Result<UnixStream, Failure> {
         if job.backend == Backend::Local {
-            let (ours, theirs) = UnixStream::pair().or_cannot(|| "make a pair of sockets")?;
+            let (ours, theirs) = UnixStream::pair().or_cannot(|| "create a pair of sockets")?;
             let arguments = node::messages::tunnel_arguments(job, &self.jobs_folder);
             Program::new("/proc/self/exe".as_ref(), arguments)
                 .spawn_on_stream(Identity::of(&job.owner)?, theirs)?;
@@ -89,7 +89,7 @@ impl AppTunnels {
     /// node`.
     fn exec_far_end(&self, job: &Job) -> Result<UnixStream, Failure> {
         let Some(engine) = self.engines.of_job(job).abilities().exec_in_job else {
-            let message = format!("job {}'s machine can't be reached just now", job.label());
+            let message = format!("the machine that runs job {} can't be reached right now", job.label());
             return Err(Failure::new(model::Kind::Unreachable, message));
         };
         engine.exec(job, &node::messages::tunnel_arguments(job, &self.jobs_folder))
@@ -98,7 +98,7 @@ impl AppTunnels {
     /// Opens a stream in the job's tunnel, and first opens the tunnel if necessary. `purpose` tells the far
     /// end what the stream is for.
     fn open_stream(&self, job: &Job, user: Uid, purpose: u8) -> Result<UnixStream, Failure> {
-        let action = || format!("reach job {}'s app", job.label());
+        let action = || format!("connect to the app of job {}", job.label());
         let known = lock(&self.open)
             .get(&(job.id, user))
             .map(|tunnel| tunnel.link.clone())

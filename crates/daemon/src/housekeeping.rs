@@ -28,7 +28,7 @@ pub(crate) fn start(context: Arc<Context>, bookings: Arc<BookingService>) -> Res
 
 fn run(context: &Context, bookings: &BookingService) {
     if let Err(failure) = bookings.refresh_groups().and_then(|()| prune_store(context)) {
-        tracing::warn!("housekeeping: {}", failure.message);
+        tracing::warn!("the regular cleanup failed: {}", failure.message);
     }
 }
 

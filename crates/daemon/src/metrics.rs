@@ -64,10 +64,10 @@ impl MetricsServer {
         match &*lock(&self.state) {
             State::Stopped => None,
             State::Serving { address, .. } => {
-                Some(Finding::ok("metrics", format!("at http://{address}/metrics")))
+                Some(Finding::ok("metrics", format!("available at http://{address}/metrics")))
             }
             State::Failed(failure) => {
-                Some(Finding::from_failure("metrics", failure.clone(), "see the daemon's log"))
+                Some(Finding::from_failure("metrics", failure.clone(), "see the Rota daemon's log"))
             }
         }
     }
@@ -81,7 +81,7 @@ impl MetricsServer {
             {
                 let mut state = lock(&self.state);
                 if !matches!(&*state, State::Failed(earlier) if earlier.message == failure.message) {
-                    tracing::error!("the metrics are not served: {failure}");
+                    tracing::error!("cannot serve the metrics: {failure}");
                 }
                 *state = State::Failed(failure);
                 next_try = self.context.now() + RETRY_AFTER;
@@ -94,8 +94,8 @@ impl MetricsServer {
     fn serve(&self, address: SocketAddr) -> Result<(), Failure> {
         let action = || "start the process that serves the metrics";
         let listener = TcpListener::bind(address)
-            .or_cannot(|| format!("listen at {address}"))
-            .map_err(|failure| failure.hint("choose another with listen under [metrics]"))?;
+            .or_cannot(|| format!("listen on {address}"))
+            .map_err(|failure| failure.hint("set listen under [metrics] to another address or port"))?;
         let (control, child_end) = UnixStream::pair().or_cannot(action)?;
         let mut wire = MessageStream::new(control.try_clone().or_cannot(action)?);
         let mut child =
@@ -113,7 +113,10 @@ impl MetricsServer {
         let status = child.wait().or_cannot(action)?;
         match *lock(&self.state) {
             State::Stopped => Ok(()),
-            _ => Err(Failure::new(Kind::System, format!("their process ended ({status})"))),
+            _ => Err(Failure::new(
+                Kind::System,
+                format!("the process that serves the metrics ended ({status})"),
+            )),
         }
     }
 

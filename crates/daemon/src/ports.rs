@@ -54,7 +54,7 @@ impl Ports {
             match ports.regain(&owner, number) {
                 Some((port, relay)) => ports.hold(&mut lock(&ports.held), owner, port, relay)?,
                 None => tracing::warn!(
-                    "another program has {}'s port, {number}; their next app gets a new one",
+                    "another program is using {}'s app port, {number}; their next app will get a new port",
                     owner.name
                 ),
             }
@@ -84,8 +84,11 @@ impl Ports {
             unused.into_iter().find_map(|number| Some((number, (Port::bind(listen, number).ok()?, None))))
         });
         let (number, (port, relay)) = found.ok_or_else(|| {
-            Failure::new(Kind::System, format!("no port of {listen} from {first} on can be had"))
-                .hint("an administrator should check listen and first_port under [apps]")
+            Failure::new(
+                Kind::System,
+                format!("there is no free port on {listen}, starting from port {first}"),
+            )
+            .hint("ask an administrator to check listen and first_port under [apps] in the configuration")
         })?;
         assignments.push((owner.clone(), number));
         self.context.store().save_setting(ASSIGNMENTS_KEY, &assignments).map_err(StoreError::failure)?;
@@ -138,7 +141,7 @@ impl Ports {
         let run_relay = move |port: &Port| -> Result<(), Failure> {
             let _ = std::fs::remove_file(&socket);
             let handover =
-                protocol::socket::bind(&socket).or_cannot(|| format!("listen at {}", socket.display()))?;
+                protocol::socket::bind(&socket).or_cannot(|| format!("listen on {}", socket.display()))?;
             let mut relay = Worker::start(&relay_cgroup)?;
             relay.start_relay(
                 Identity::of(&owner)?,
@@ -157,7 +160,7 @@ impl Ports {
             loop {
                 port.wait_for_connection();
                 if let Err(failure) = run_relay(&port) {
-                    tracing::warn!("the port of uid {uid} leads nowhere: {failure}");
+                    tracing::warn!("cannot forward the app port of uid {uid}: {failure}");
                     port.reject_connections();
                 }
                 std::thread::sleep(RELAY_RESTART_DELAY);

@@ -26,7 +26,7 @@ pub fn prepare(store: &Store, retention: Retention) {
         && let Err(error) = store.allow_shrinking()
     {
         tracing::warn!(
-            "the store's file can't be made to shrink, so new records will fill its free space: {error}"
+            "cannot shrink the database file, so its free space will be used for new records: {error}"
         );
     }
 }
@@ -61,7 +61,7 @@ impl Pruner {
             let pruned = catch_unwind(AssertUnwindSafe(|| self.prune(store, retention)));
             let mut interval = retention.scripts.map_or(Span::days(1), |kept| kept.min(Span::days(1)));
             if let Ok(Err(error)) = pruned {
-                tracing::warn!("cannot prune the history, and will try again: {error}");
+                tracing::warn!("cannot delete old records from the history, and will try again: {error}");
                 interval = RETRY_AFTER;
             }
             let last = context.now();
@@ -82,10 +82,10 @@ impl Pruner {
         let Pruned { scripts, jobs, bookings, strays } = pruned?;
         if scripts + jobs + bookings + strays > 0 {
             tracing::info!(
-                "pruned {}, {}, {}, and the scripts of {}",
+                "deleted old history: {}, {}, {}, and the scripts of {}",
                 count(jobs, "job"),
                 count(bookings, "booking"),
-                count(strays, "stray"),
+                count(strays, "stray process record"),
                 count(scripts, "job")
             );
         }

@@ -35,8 +35,8 @@ impl PolicyTransfer {
         if needs_enforcement(settings, now) {
             accounts.push(fallback_account(settings));
             transfer.losses.push(format!(
-                "Slurm refuses a user who is in no account. `rota people add` puts new people in one, \
-                 and for others run `rota admin account {} --add USER`",
+                "Slurm refuses jobs from a user who is not in any account. `rota people add` puts new people \
+                 in an account; for other users, run `rota admin account {} --add USER`",
                 Account::FALLBACK
             ));
         }
@@ -50,7 +50,7 @@ impl PolicyTransfer {
             transfer.commands.extend(empty.join(&account.name, &Vec::from_iter(&account.users)));
         }
         transfer.steps.extend(
-            (!accounts.is_empty()).then(|| format!("give Slurm {}", count(accounts.len(), "account"))),
+            (!accounts.is_empty()).then(|| format!("create {} in Slurm", count(accounts.len(), "account"))),
         );
 
         let mut limits = site.policy.limits_in_force(now);
@@ -87,38 +87,44 @@ impl PolicyTransfer {
                 Ok(commands) => {
                     transfer.commands.extend(commands);
                     if matches!(change, PolicyOverride::Limit(_)) {
-                        transfer.steps.push(format!("give Slurm the limit that {change}"));
+                        transfer.steps.push(format!("set this limit in Slurm: {change}"));
                     }
                 }
-                Err(failure) => {
-                    transfer.losses.push(format!("it is lost that {change}: {}", failure.message))
-                }
+                Err(failure) => transfer
+                    .losses
+                    .push(format!("this setting can't be moved to Slurm: {change} ({})", failure.message)),
             }
         }
         if limits.iter().any(|limit| limit.metric == LimitMetric::GpuHours) {
             let cycle = site.policy.hours_per;
             transfer.losses.push(format!(
-                "GPU hours count from zero, and then fade as past use does, not anew each {cycle}"
+                "used GPU hours start again from zero, and then decay over time like other past usage; they \
+                 are not reset each {cycle}"
             ));
         }
         let has_limits_for =
             |is_scope: fn(&LimitScope) -> bool| limits.iter().any(|limit| is_scope(&limit.scope));
         if has_limits_for(|scope| matches!(scope, LimitScope::User(_))) {
-            transfer.losses.push("a user's own limit counts in each of their accounts by itself".into());
+            transfer
+                .losses
+                .push("a user's own limit applies separately in each of the user's accounts".into());
             if has_limits_for(|scope| matches!(scope, LimitScope::Partition(_) | LimitScope::Qos(_))) {
                 transfer.losses.push(
-                    "a limit of a partition or a QOS replaces a user's own limit on jobs or time".into(),
+                    "the limit of a partition or a QOS replaces a user's own limit on jobs or time".into(),
                 );
             }
         }
         for account in accounts.iter().filter(|account| account.name != account.name.to_lowercase()) {
             transfer.losses.push(format!(
-                "Slurm writes the account {} in lower case, and so must the configuration",
+                "Slurm changes the account name {} to lower case, so you must write it in lower case in the \
+                 configuration too",
                 account.name
             ));
         }
         if !site.policy.gpu_weights.is_empty() {
-            transfer.losses.push("an hour counts the same on every type of GPU".into());
+            transfer
+                .losses
+                .push("a GPU hour counts the same on every type of GPU, so gpu_weights has no effect".into());
         }
         transfer
     }

@@ -59,7 +59,7 @@ impl<'a> SetupPlanner<'a> {
         if !is_new && !files::is_written_by_rota() {
             return Err(Failure::new(
                 Kind::Unsupported,
-                "this Slurm was set up by someone else, and Rota leaves its files alone",
+                "Rota did not set up this Slurm, so Rota does not change its files",
             ));
         }
         let slurm_machines = || {
@@ -73,14 +73,18 @@ impl<'a> SetupPlanner<'a> {
         let compute_nodes = workers.iter().map(|worker| worker.node.name.clone()).collect();
         for name in cluster.gateways.iter().chain(&cluster.without_slurm) {
             if [&site.node].into_iter().chain(&site.other_nodes).all(|node| node.name != *name) {
-                obstacles.push(format!("[cluster] names {name}, and no machine of that name has joined"));
+                obstacles.push(format!(
+                    "[cluster] in the configuration lists {name}, but no machine with that name has joined"
+                ));
             }
         }
         if workers.is_empty() {
             obstacles.push("no machine would run jobs".into());
         }
         if site.node.name == "localhost" {
-            obstacles.push("this machine's name does not resolve, so set name under [node]".into());
+            obstacles.push(
+                "this machine's host name does not resolve to an address, so set name under [node]".into(),
+            );
         }
         let has_accounting =
             [Service::Database, Service::Accounting].iter().all(|service| service.is_installed());
@@ -168,11 +172,15 @@ impl<'a> SetupPlanner<'a> {
         let exceptions = join(["root".into()].into_iter().chain(admitted), ", ");
         if !restricted_nodes.is_empty() {
             let nodes = slurm_compat::values::hostlist::compress(&restricted_nodes);
-            losses.push(format!("on {nodes}, ssh is refused without a job there, except to {exceptions}"));
+            losses.push(format!(
+                "on {nodes}, users can log in over SSH only while they have a job there, except for \
+                 {exceptions}"
+            ));
         }
         if is_new && (settings.health.prolog.is_some() || settings.health.epilog.is_some()) {
             losses.push(format!(
-                "the prolog runs only as {FOLDER}/prolog, and the epilog only if local.conf names it"
+                "the prolog runs only if it is at {FOLDER}/prolog, and the epilog runs only if you set it in \
+                 local.conf"
             ));
         }
         Ok(Self {
@@ -219,9 +227,10 @@ impl<'a> SetupPlanner<'a> {
         plan.steps.extend(self.policy.steps.iter().cloned());
         if let Some((path, _)) = &self.configuration {
             if !self.removed_keys.is_empty() {
-                plan.steps.push(format!("take {} out of {}", self.removed_keys.join(", "), path.display()));
+                plan.steps.push(format!("remove {} from {}", self.removed_keys.join(", "), path.display()));
             }
-            plan.steps.push(format!("put engine = \"slurm\" in {}, and restart the daemon", path.display()));
+            plan.steps
+                .push(format!("set engine = \"slurm\" in {}, and restart the Rota daemon", path.display()));
         }
         plan
     }
@@ -230,7 +239,7 @@ impl<'a> SetupPlanner<'a> {
     /// again.
     pub fn apply(&self, mut progress: impl FnMut(String)) -> Result<bool, Failure> {
         for (name, bundle) in &self.bundles {
-            progress(format!("setting {name} up"));
+            progress(format!("setting up {name}"));
             self.run_on(name, bundle, true)?;
         }
         self.policy.apply()?;
@@ -270,7 +279,10 @@ fn describe_compute_nodes(
             .zip(&files)
             .any(|(gpu, files)| gpu.vendor == Vendor::Simulated || files.is_empty())
         {
-            obstacles.push(format!("{}: some of its cards have no device for Slurm to hand out", node.name));
+            obstacles.push(format!(
+                "{}: some of its GPUs have no device file, so Slurm can't give them to jobs",
+                node.name
+            ));
         }
         workers.push(ComputeNode { node, shape, files });
     }

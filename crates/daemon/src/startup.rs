@@ -53,7 +53,7 @@ impl Daemon {
         // The configuration is read before anything is created, so that a mistake in it leaves nothing
         // behind.
         let mut configured = Settings::load(&source, Inventory::default())?;
-        let signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).or_cannot(|| "catch signals")?;
+        let signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).or_cannot(|| "set up signal handlers")?;
         allow_many_files();
         let state = StateDir::open(state)?;
         let default_socket = if source.guest {
@@ -182,7 +182,8 @@ impl Daemon {
             && let Some(folder) = self.state_folder.closed_ancestor()
         {
             warnings.push(format!(
-                "other users can't enter {}, so their scripts won't start (use --state elsewhere)",
+                "other users have no permission to enter the folder {}, so their job scripts won't start \
+                 (choose another folder with --state)",
                 folder.display()
             ));
         }
@@ -195,7 +196,9 @@ impl Daemon {
         for _ in self.signals.forever().take_while(|signal| *signal == SIGHUP) {
             match self.service.reload() {
                 Ok(()) => tracing::info!("reloaded the configuration"),
-                Err(failure) => tracing::error!("the old configuration stays in force: {failure}"),
+                Err(failure) => tracing::error!(
+                    "cannot reload the configuration, so the old configuration is still in use: {failure}"
+                ),
             }
         }
         let after_stop = if self.service.must_restart.load(Ordering::SeqCst) {
@@ -211,7 +214,7 @@ impl Daemon {
             tracing::warn!("{}", error.failure().message);
         }
         self.service.engines.shut_down();
-        tracing::info!("stopped; running jobs go on");
+        tracing::info!("the daemon stopped; running jobs keep running");
         after_stop
     }
 }

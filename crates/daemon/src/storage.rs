@@ -99,7 +99,7 @@ impl StorageMonitor {
         self.note_activity(person);
         self.refresh(person.uid, SUBMIT_TIMEOUT)
             .iter()
-            .map(|warning| format!("{warning}; `rota storage` shows with what"))
+            .map(|warning| format!("{warning}; run `rota storage` to see what uses the space"))
             .collect()
     }
 
@@ -157,8 +157,8 @@ impl StorageMonitor {
             .collect();
         for (usage, warning) in &full {
             let body = format!(
-                "Jobs fail once they can't write in {}.\n\
-                 `rota storage {}` shows what is filling it, and which caches can go.",
+                "Your jobs will fail when they can no longer write in {}.\n\
+                 Run `rota storage {}` to see what uses the space, and which caches you can delete.",
                 usage.path, usage.area
             );
             let notice = Notice::new(

@@ -24,8 +24,9 @@ pub(super) fn send(
     to: &str,
     message: &Message,
 ) -> Result<(), DeliveryError> {
-    let to: Address =
-        to.parse().map_err(|_| DeliveryError::Permanent("that is not an e-mail address".into()))?;
+    let to: Address = to
+        .parse()
+        .map_err(|_| DeliveryError::Permanent("the recipient is not a valid email address".into()))?;
     let mail = lettre::Message::builder()
         .from(settings.from.clone())
         .to(to.clone().into())
@@ -100,7 +101,7 @@ pub fn check_mail_server(settings: &MailSettings, authorities: Option<&str>) -> 
     let mut server = log_in(settings, authorities)?;
     let is_connected = server.test_connected();
     server.abort();
-    if is_connected { Ok(()) } else { Err(format!("{address} hung up")) }
+    if is_connected { Ok(()) } else { Err(format!("the mail server {address} closed the connection")) }
 }
 
 fn describe(settings: &MailSettings, error: &Error) -> String {

@@ -17,7 +17,7 @@ pub fn mail_now(settings: &Settings, to: &str, subject: String, body: String) {
     let Some(server) = &notices.mail else { return };
     let sent = mail::send(server, notices.authorities.as_deref(), &settings.site.name, to, &message);
     if let Err(DeliveryError::Temporary(error) | DeliveryError::Permanent(error)) = sent {
-        tracing::warn!("cannot send mail to {to}: {error}");
+        tracing::warn!("cannot send email to {to}: {error}");
     }
 }
 

@@ -43,7 +43,7 @@ pub(super) fn access_token(settings: &MailOauth, authorities: Option<&str>) -> R
         return Ok(token.value.clone());
     }
     let value = fetch(settings, authorities)
-        .map_err(|problem| format!("no access token from {}: {problem}", settings.token_url))?;
+        .map_err(|problem| format!("cannot get an access token from {}: {problem}", settings.token_url))?;
     *lock(&LATEST) = Some(Token { value: value.clone(), settings: settings.clone(), fetched_at: now });
     Ok(value)
 }

@@ -23,9 +23,9 @@ pub(super) fn send(
     {
         Ok(status) if status.is_success() => Ok(()),
         Ok(status) if status.is_server_error() || [408, 429].contains(&status.as_u16()) => {
-            Err(DeliveryError::Temporary(format!("it answered {status}")))
+            Err(DeliveryError::Temporary(format!("the webhook answered {status}")))
         }
-        Ok(status) => Err(DeliveryError::Permanent(format!("it answered {status}"))),
+        Ok(status) => Err(DeliveryError::Permanent(format!("the webhook answered {status}"))),
         Err(error) => Err(DeliveryError::Temporary(error.to_string().replace(&hook.url.0, &hook.name))),
     }
 }

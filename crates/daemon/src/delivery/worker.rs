@@ -35,7 +35,7 @@ pub fn start_delivery_workers(context: &Arc<Context>) -> Result<(), Failure> {
             let mut wakeups_seen = 0;
             loop {
                 let next = deliver_next(channel, &context).unwrap_or_else(|error| {
-                    tracing::warn!("notices are held up: {}", error.failure().message);
+                    tracing::warn!("cannot send notices right now: {}", error.failure().message);
                     context.now() + DIGEST_INTERVAL
                 });
                 context.delivery_wakeup.wait(&mut wakeups_seen, next);
@@ -115,8 +115,10 @@ fn record_failure(
 /// Tells the administrators that mail is held up. The notice reaches their terminals, the portal and the
 /// webhooks, even though its own mail waits.
 fn report_held_up_mail(store: &Store, settings: &Settings, error: &str, now: Time) -> StoreResult<()> {
-    let body = format!("{error}\nRota keeps trying. `rota admin outbox` lists what waits.");
-    let notice = Notice::new(now, Topic::Health, [], "Mail can't be sent".into(), body).and_administrators();
+    let body =
+        format!("{error}\nRota keeps trying. Run `rota admin outbox` to list the messages that are waiting.");
+    let notice =
+        Notice::new(now, Topic::Health, [], "Rota can't send email".into(), body).and_administrators();
     notices::post(
         store,
         settings,
@@ -140,14 +142,15 @@ fn build_message(deliveries: &[PendingDelivery], settings: &Settings, now: Time)
         .iter()
         .map(|delivery| format!("{}: {}", clock.format_time(delivery.notice.at), delivery.notice.subject))
         .collect();
-    lines.push("`rota notices` shows yours in full.".into());
+    lines.push("Run `rota notices` to read your notices in full.".into());
     Message { id, subject: count(deliveries.len(), "notice"), body: lines.join("\n") }
 }
 
 fn send(route: &Route, message: &Message, settings: &Settings) -> Result<(), DeliveryError> {
     let notices = &settings.notices;
     let site = &settings.site.name;
-    let not_configured = || DeliveryError::Permanent("it is no longer configured".into());
+    let not_configured =
+        || DeliveryError::Permanent("this destination is no longer in the configuration".into());
     match route.channel {
         MAIL => mail::send(
             notices.mail.as_ref().ok_or_else(not_configured)?,
@@ -170,7 +173,7 @@ fn send(route: &Route, message: &Message, settings: &Settings) -> Result<(), Del
                 .map(Uid);
             let text = format!("rota: {}\n{}", printable(&message.subject), message.body);
             match linux::terminals::write_to_user(uid.ok_or_else(not_configured)?, &text) {
-                0 => Err(DeliveryError::Permanent("no terminal is open".into())),
+                0 => Err(DeliveryError::Permanent("the user has no open terminal".into())),
                 _ => Ok(()),
             }
         }

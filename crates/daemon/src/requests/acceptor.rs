@@ -138,8 +138,9 @@ impl Service {
         let open = *lock(&self.connections).entry(owner.clone()).and_modify(|count| *count += 1).or_insert(1);
         let _counted = ConnectionGuard { service: self, owner };
         if open > MAX_CONNECTIONS_PER_USER {
-            let message =
-                format!("you have {MAX_CONNECTIONS_PER_USER} connections to the daemon, which is the limit");
+            let message = format!(
+                "you have {MAX_CONNECTIONS_PER_USER} connections to the Rota daemon, which is the limit"
+            );
             let _ = wire.send(&Reply::Failed(
                 Failure::new(Kind::Unreachable, message).hint("wait for some of your commands to end"),
             ));

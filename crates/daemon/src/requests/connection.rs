@@ -173,7 +173,7 @@ impl<'a> Connection<'a> {
     pub fn send_descriptor(&mut self, descriptor: OwnedFd) -> Result<(), RequestError> {
         if self.via_node.is_some() {
             let local = &self.service.context.settings().site.node;
-            let message = format!("that can be opened only on {}", local.name);
+            let message = format!("this works only on the server, {}", local.name);
             return Err(Failure::new(Kind::Unsupported, message).into());
         }
         Ok(self.wire.send_with(&Reply::Done, vec![descriptor])?)
@@ -187,13 +187,19 @@ impl<'a> Connection<'a> {
 
 fn parse_request(envelope: &RawEnvelope) -> Result<Request, Failure> {
     if envelope.protocol != PROTOCOL_VERSION {
-        let message =
-            format!("this command speaks protocol {}, and the daemon {PROTOCOL_VERSION}", envelope.protocol);
-        return Err(Failure::new(Kind::Unsupported, message).hint("after an upgrade, restart the daemon"));
+        let message = format!(
+            "this command uses protocol version {}, but the Rota daemon uses version {PROTOCOL_VERSION}",
+            envelope.protocol
+        );
+        return Err(Failure::new(Kind::Unsupported, message)
+            .hint("if Rota was upgraded, the daemon must be restarted"));
     }
     serde_json::from_str(envelope.request.get()).map_err(|error| unreadable(&error))
 }
 
 fn unreadable(error: &dyn std::error::Error) -> Failure {
-    Failure::new(Kind::Input, format!("the daemon cannot read the request: {}", excerpt(&error.to_string())))
+    Failure::new(
+        Kind::Input,
+        format!("the Rota daemon cannot read the request: {}", excerpt(&error.to_string())),
+    )
 }

@@ -262,7 +262,7 @@ impl Service {
         let daemon = Caller::daemon(&self.context.settings(), self.context.now());
         let jobs = abandoned.into_iter().map(Into::into).collect();
         if let Err(failure) = self.engines.control(&daemon, jobs, &JobAction::Cancel) {
-            tracing::warn!("cannot cancel abandoned interactive jobs: {failure}");
+            tracing::warn!("cannot cancel the interactive jobs whose commands have disconnected: {failure}");
         }
     }
 }

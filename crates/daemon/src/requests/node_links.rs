@@ -69,7 +69,7 @@ impl Service {
         link: &Arc<Link>,
         stream: UnixStream,
     ) -> Result<(), Failure> {
-        let action = || "read what it sent";
+        let action = || "read the node's message";
         stream.set_read_timeout(Some(HEADER_TIMEOUT)).or_cannot(action)?;
         let header = MessageStream::receive_unbuffered(&stream).or_cannot(action)?;
         stream.set_read_timeout(None).or_cannot(action)?;
@@ -99,7 +99,7 @@ impl Service {
                 let address = if listen.is_unspecified() { IpAddr::V4(Ipv4Addr::LOCALHOST) } else { listen };
                 let port = TcpStream::connect((address, number));
                 port.and_then(|port| link::join(stream, port, || ()))
-                    .or_cannot(|| format!("lead to port {number}"))
+                    .or_cannot(|| format!("forward a connection to port {number}"))
             }
             StreamHeader::Port(_) => Ok(()),
         }
@@ -117,12 +117,15 @@ impl Service {
         if protocol != PROTOCOL_VERSION {
             return Err(Failure::new(
                 Kind::Unsupported,
-                format!("this node speaks protocol {protocol}, and the daemon {PROTOCOL_VERSION}"),
+                format!(
+                    "this node uses protocol version {protocol}, but the Rota daemon uses version \
+                     {PROTOCOL_VERSION}"
+                ),
             )
-            .hint("install the same release on both"));
+            .hint("install the same release of Rota on the node and on the server"));
         }
         let description = serde_json::from_str::<NodeDescription>(description)
-            .or_cannot(|| "read its inventory")?
+            .or_cannot(|| "read the node's description of its hardware")?
             .validate(name)?;
         let node = description.node.clone();
         let site = &self.context.settings().site;
@@ -131,10 +134,14 @@ impl Service {
             other.name != name && (other.name == node.host || short(&other.host) == short(&node.host))
         };
         if let Some(duplicate) = [&site.node].into_iter().chain(&site.other_nodes).find(has_same_host) {
-            let message =
-                format!("its host name, {}, is that of the machine called {}", node.host, duplicate.name);
-            return Err(Failure::new(Kind::Input, message)
-                .hint(format!("if it is that one, invite it as {}; else rename its host", duplicate.name)));
+            let message = format!(
+                "this node has the same host name, {}, as the machine called {}",
+                node.host, duplicate.name
+            );
+            return Err(Failure::new(Kind::Input, message).hint(format!(
+                "if it is the same machine, invite it as {}; otherwise, change its host name",
+                duplicate.name
+            )));
         }
         if !self.fleet.register_link(name, key, link, description) {
             return Err(Failure::new(Kind::Denied, "this machine's key was revoked"));
@@ -146,7 +153,7 @@ impl Service {
                 None => inventory.joined.push(node),
             }
         })?;
-        tracing::info!("{name} is in touch");
+        tracing::info!("{name} is connected");
         self.guard.update_fence();
         self.registry.node_connected(name);
         Ok(())

@@ -57,13 +57,18 @@ impl Connection<'_> {
     /// Adds the jobs of a period from the scheduler's own records to the history.
     pub fn import_history(&self, period: Period) -> Result<Reply, RequestError> {
         let Some(scheduler) = self.service.engines.queue.abilities().import_history else {
-            return Err(Failure::new(Kind::Unsupported, "only Slurm has a history that can be imported")
-                .hint("Rota runs this site's queue itself, and has all of its jobs on record")
+            return Err(Failure::new(Kind::Unsupported, "a job history can be imported only from Slurm")
+                .hint("Rota runs the queue here, so it already has records of all jobs")
                 .into());
         };
         // A job whose record has been pruned would count twice.
         if self.service.pruner.records_since().is_some_and(|since| period.from < since) {
-            return Err(Failure::new(Kind::Conflict, "the records of that time have been pruned").into());
+            return Err(Failure::new(
+                Kind::Conflict,
+                "Rota has already deleted its records of that period, so imported jobs could be counted \
+                 twice",
+            )
+            .into());
         }
         Ok(Reply::Imported(scheduler.import(period)?))
     }

@@ -48,15 +48,20 @@ impl Connection<'_> {
             return Err(Failure::new(Kind::AlreadyEnded, format!("job {id} has ended")).into());
         }
         if colleague.uid == job.owner.uid {
-            let hint = format!("`rota app open {id}` gives you its link");
-            return Err(Failure::new(Kind::Input, format!("job {id} is your own")).hint(hint).into());
+            let hint = format!("run `rota app open {id}` to get its link");
+            return Err(Failure::new(
+                Kind::Input,
+                format!("job {id} is your own job, so you don't need to share it with yourself"),
+            )
+            .hint(hint)
+            .into());
         }
         let mut ended = service.history.jobs(&service.app_shares.job_ids())?;
         ended.retain(|job| job.ending().is_some());
         service.app_shares.add(&job, colleague.clone(), &ended)?;
 
         let subject = format!("{} has shared the app {} with you", job.owner.name, job.spec.name);
-        let body = format!("To open it: rota app open {id}");
+        let body = format!("To open the app, run: rota app open {id}");
         let key = format!("job {id} is shared with {}", colleague.uid);
         let notice = Notice::new(service.context.now(), Topic::Jobs, [colleague], subject, body);
         let once_a_day = Deduplication { key, within: Span::days(1) };
@@ -73,7 +78,8 @@ impl Connection<'_> {
         let job = self.own_app(id)?;
         let colleague = self.service.app_shares.withdraw(&job, name)?.ok_or_else(|| {
             let message = format!("job {id} is not shared with {}", model::text::excerpt(name));
-            Failure::new(Kind::NotFound, message).hint("`rota app list` shows whom it is shared with")
+            Failure::new(Kind::NotFound, message)
+                .hint("run `rota app list` to see who the app is shared with")
         })?;
         self.service.app_tunnels.close(id, colleague);
         Ok(Reply::Done)

@@ -27,7 +27,7 @@ impl Connection<'_> {
         if edits.len() > MAX_EDITS {
             return Err(Failure::new(
                 Kind::Input,
-                format!("at most {MAX_EDITS} things can be changed at once"),
+                format!("you can make at most {MAX_EDITS} changes at once"),
             ));
         }
         for edit in edits {

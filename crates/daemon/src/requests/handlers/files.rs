@@ -96,14 +96,14 @@ impl Connection<'_> {
         if !shared.is_empty() {
             findings.push(Finding::ok(
                 "homes",
-                format!("{}'s home on {here} is also the one on {shared}", user.name),
+                format!("{}'s home folder on {here} is shared with {shared}", user.name),
             ));
         }
         if !separate.is_empty() {
             findings.push(Finding::note(
                 "homes",
-                format!("{}'s home on {here} is not the same folder as on {separate}", user.name),
-                "a job uses the files of the machine that it runs on; copy them there with rsync",
+                format!("{}'s home folder on {here} is not the same folder as on {separate}", user.name),
+                "a job uses the files on the machine where it runs, so copy your files there with rsync",
             ));
         }
         findings

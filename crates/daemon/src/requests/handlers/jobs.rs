@@ -21,14 +21,14 @@ impl Connection<'_> {
         let no_script = |reason: &str| Failure::new(Kind::Input, format!("job {id} {reason}"));
         let program = history.program(job.submission_id())?;
         if job.spec.mode != JobMode::Batch {
-            return Err(no_script("is interactive, and has no script").into());
+            return Err(no_script("is interactive, so it has no script").into());
         }
         if program.is_none() {
             self.check_script_is_not_deleted(&job)?;
         }
         let mut program = program.ok_or_else(|| Failure {
             kind: Kind::Unsupported,
-            ..no_script("came from Slurm's own sbatch, so Rota has no copy of its script")
+            ..no_script("was submitted with Slurm's own sbatch, so Rota has no copy of its script")
         })?;
         // A short value can be guessed from its hash, and nobody is shown another user's environment.
         if job.owner.uid != self.caller.uid {
@@ -41,11 +41,11 @@ impl Connection<'_> {
     fn check_script_is_not_deleted(&self, job: &Job) -> Result<(), RequestError> {
         let pruned_until = self.service.history.scripts_pruned_until()?;
         let why = if store::is_pseudonym(&job.owner) {
-            "its owner's data has been erased".into()
+            "the data of the job's owner has been erased".into()
         } else if job.ending().is_some_and(|ending| ending.at < pruned_until) {
             match self.service.context.settings().retention.scripts {
-                Some(kept) => format!("this site keeps them for {kept} after a job has ended"),
-                None => "this site has deleted those of old jobs".into(),
+                Some(kept) => format!("this site keeps scripts and arguments for {kept} after a job ends"),
+                None => "this site has deleted the scripts and arguments of old jobs".into(),
             }
         } else {
             return Ok(());
@@ -85,8 +85,8 @@ impl Connection<'_> {
         match supervise.and_then(|engine| engine.supervisor_socket(&job)) {
             Some(socket) if *callers_node == node.name => Ok(Reply::Path(socket)),
             _ => {
-                let message = format!("job {} is on {}", job.label(), node.name);
-                let hint = format!("`rota shell {}` enters it", job.label());
+                let message = format!("job {} runs on {}", job.label(), node.name);
+                let hint = format!("run `rota shell {}` to open a shell in the job", job.label());
                 Err(Failure::new(Kind::Unsupported, message).hint(hint).into())
             }
         }
@@ -113,7 +113,7 @@ impl Connection<'_> {
         let settings = self.service.context.settings();
         if let Some(pattern) = settings.site.storage.scratch().map(String::from) {
             let make = move || linux::disks::make_scratch(&pattern, &person.name, person.uid, person.gid);
-            within(SCRATCH_TIMEOUT, "make the scratch folder", make)?;
+            within(SCRATCH_TIMEOUT, "create the scratch folder", make)?;
         }
         Ok(Reply::Done)
     }

@@ -23,7 +23,7 @@ impl Connection<'_> {
             MachinesRequest::Invite(name, _) if !is_plain_name(&name) => {
                 return Err(Failure::new(
                     Kind::Input,
-                    format!("'{}' can't be a machine's name", excerpt(&name)),
+                    format!("'{}' is not a valid machine name", excerpt(&name)),
                 )
                 .hint(PLAIN_NAME_HINT)
                 .into());
@@ -35,7 +35,7 @@ impl Connection<'_> {
             {
                 return Err(Failure::new(
                     Kind::Input,
-                    format!("{name} is the machine that the daemon is on"),
+                    format!("{name} is the server, where the Rota daemon runs"),
                 )
                 .into());
             }
@@ -55,7 +55,7 @@ impl Connection<'_> {
                 MachinesReply::Unchanged(format!("{name} has no key to revoke"))
             }
             MachinesRequest::Retire(name) if self.is_retired(&name)? => {
-                MachinesReply::Unchanged(format!("{name} has left the site already"))
+                MachinesReply::Unchanged(format!("{name} is already retired"))
             }
             MachinesRequest::Retire(name) => MachinesReply::Done(self.retire(&name, &by)?),
             MachinesRequest::Plan => MachinesReply::Plan(self.set_up_slurm(&by, false)?),
@@ -88,7 +88,7 @@ impl Connection<'_> {
         let running = service.engines.list(&JobQuery::default())?.filter(|view| is_there(&view.job)).count();
         if running > 0 && node.has_supervised_jobs() && service.fleet.description(name).is_ok() {
             return Err(Failure::new(Kind::Busy, format!("{name} is running {}", count(running, "job")))
-                .hint("wait for them, or end them with `rota cancel`"));
+                .hint("wait for the jobs to end, or cancel them with `rota cancel`"));
         }
         service.engines.sync(SyncReason::NodeRetired(node))?;
         let mut remaining_site = settings.site.clone();
@@ -98,7 +98,7 @@ impl Connection<'_> {
             calendar.retire_node(&scheduler::Snapshot { site: &remaining_site, ..snapshot.clone() }, name);
             let describe_change = |change: &scheduler::CalendarChange| match &change.booking {
                 booking if booking.is_over(snapshot.now()) => format!(
-                    "{}'s booking {} is called off: nothing like it is free",
+                    "{}'s booking {} is cancelled, because no other machine has the same resources free",
                     booking.holder, booking.id
                 ),
                 booking => format!(
@@ -115,8 +115,8 @@ impl Connection<'_> {
             && service.fleet.call::<()>(name, &NodeCall::Retire).is_err()
         {
             lines.push(format!(
-                "{name} could not be told, or could not do it, and may keep its fence: \
-                 stop `rota node` there, and run `rota admin lift-fence`"
+                "{name} could not be reached or could not clean up, so its fence may still block logins from \
+                 its GPUs: on that machine, stop `rota node` and run `rota admin lift-fence`"
             ));
         }
         service.fleet.revoke(name)?;
@@ -134,8 +134,8 @@ impl Connection<'_> {
         service.context.audit(&by.name, format!("retired {name}"), "");
         if node.is_slurm_node() {
             lines.push(format!(
-                "Slurm starts nothing more on {name}; take it out of slurm.conf, \
-                 as `rota cluster apply` does"
+                "Slurm starts no more jobs on {name}; remove it from slurm.conf, for example by running \
+                 `rota cluster apply`"
             ));
         }
         lines.extend(key_warning(name, &settings));
@@ -201,7 +201,7 @@ impl Connection<'_> {
         let (plan, must_restart) = result?;
         if applies {
             if changes_engine || plan.changes.iter().any(|(_, changes)| !changes.is_empty()) {
-                service.context.audit(&by.name, "set Slurm up".into(), "");
+                service.context.audit(&by.name, "set up Slurm".into(), "");
             } else {
                 let line = "Slurm's files are up to date, so nothing was changed".into();
                 let _ = self.wire.send(&Reply::Machines(MachinesReply::Progress(line)));
@@ -219,7 +219,7 @@ fn key_warning(name: &str, settings: &config::Settings) -> Option<String> {
         return None;
     }
     Some(format!(
-        "if {name} has munge's key, its root can still do anything in Slurm; \
-         docs/administrators/cluster.md says how to change that"
+        "if {name} still has the munge key, root on that machine can still do anything in Slurm; see \
+         docs/administrators/cluster.md for how to replace the key"
     ))
 }

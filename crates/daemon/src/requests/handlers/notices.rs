@@ -16,7 +16,8 @@ impl Connection<'_> {
         let context = &self.service.context;
         let job = self.service.history.jobs(&[id])?.pop().ok_or_else(|| no_such_job(id))?;
         let clean = |text: &str| printable(text).chars().take(MAX_HEADER_CHARACTERS).collect::<String>();
-        let body = format!("Folder: {}\nOutput: rota logs {}", job.spec.work_dir, job.label());
+        let body =
+            format!("Folder: {}\nTo see the output, run: rota logs {}", job.spec.work_dir, job.label());
         let mut notice = Notice::new(context.now(), Topic::Jobs, [(&job.owner).into()], clean(subject), body);
         notice.addresses = to.split(',').take(MAX_RECIPIENTS).map(clean).collect();
         context.post(&notice, None)?;
@@ -35,7 +36,7 @@ impl Connection<'_> {
     pub fn send_test_notice(&self) -> Result<Reply, RequestError> {
         let context = &self.service.context;
         let user = self.user()?;
-        let body = format!("{} asked for this, to see that notices arrive.", user.name);
+        let body = format!("{} asked for this notice, to check that notices arrive.", user.name);
         let notice = Notice::new(context.now(), Topic::Test, [user], "A test notice".into(), body);
         context.post(&notice.and_administrators(), None)?;
         Ok(Reply::Done)

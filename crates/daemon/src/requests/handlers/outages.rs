@@ -23,8 +23,11 @@ impl Connection<'_> {
         match self.service.engines.queue.abilities().plan_queue {
             Some(queue) => queue.set_drain(drain),
             None if drain.is_none() => Ok(()),
-            None => Err(Failure::new(Kind::Unsupported, "Slurm drains nodes here")
-                .hint("use its scontrol, or `rota admin maintenance`")),
+            None => Err(Failure::new(
+                Kind::Unsupported,
+                "Slurm runs the queue here, so nodes must be drained in Slurm",
+            )
+            .hint("use Slurm's scontrol, or run `rota admin maintenance`")),
         }
     }
 
@@ -70,8 +73,8 @@ impl Connection<'_> {
         if gpus.iter().any(|gpu| {
             !site.node_named(gpu.node.as_deref().unwrap_or_default()).can_take_gpu_out_of_service()
         }) {
-            return Err(Failure::new(Kind::Unsupported, "Slurm can't take a single card out of service")
-                .hint("drain its node with scontrol, or use `rota admin maintenance`"));
+            return Err(Failure::new(Kind::Unsupported, "Slurm can't take a single GPU out of service")
+                .hint("drain the GPU's node with scontrol, or run `rota admin maintenance`"));
         }
         let fault = Fault::Administrator(format!("{}: {}", by.name, reason(why)));
         self.service.bookings.change_outages(|outages| {

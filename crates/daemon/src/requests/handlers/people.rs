@@ -61,9 +61,12 @@ impl Connection<'_> {
                     self.service.credentials.check_is_person(&owner).map_err(|_| {
                         Failure::new(
                             Kind::Denied,
-                            format!("Rota keeps keys only for people, and not for {}", owner.name),
+                            format!(
+                                "Rota stores SSH keys only for people, and {} is root or a system user",
+                                owner.name
+                            ),
                         )
-                        .hint("as root, name someone with --user")
+                        .hint("as root, choose a user with --user")
                     })?;
                 }
                 PeopleReply::Keys(registry.change_keys(
@@ -159,12 +162,11 @@ impl Connection<'_> {
         }
         let once = Deduplication { key: format!("support {}", user.uid), within: MIN_SUPPORT_INTERVAL };
         if self.service.context.store().has_notice(&once.key, now - once.within)? {
-            return Err(Failure::new(Kind::Busy, "you have only just sent one")
-                .hint(format!("wait {MIN_SUPPORT_INTERVAL}"))
+            return Err(Failure::new(Kind::Busy, "you sent a message a moment ago")
+                .hint(format!("wait {MIN_SUPPORT_INTERVAL}, and then try again"))
                 .into());
         }
-        let reply_to =
-            settings.notices.address(&user.name).map(|address| format!("Answer to: {address}\n\n"));
+        let reply_to = settings.notices.address(&user.name).map(|address| format!("Reply to: {address}\n\n"));
         let subject = format!("{} asks for help: {}", user.name, user_input::names::one_line(subject, 120));
         let body = reply_to.unwrap_or_default()
             + &model::text::join(
@@ -175,12 +177,12 @@ impl Connection<'_> {
             .context
             .post(&Notice::new(now, Topic::Support, [], subject, body).and_administrators(), Some(once))?;
         let channel = if settings.notices.mail.is_some() {
-            "by mail"
+            "by email"
         } else {
-            "among their notices, since no mail is set up"
+            "as a notice, because email is not set up"
         };
         Ok(ChangeOutcome {
-            lines: vec![Ok(format!("the administrators get it {channel}"))],
+            lines: vec![Ok(format!("the administrators will get your message {channel}"))],
             is_done: true,
             ..ChangeOutcome::default()
         })
@@ -191,7 +193,7 @@ impl Connection<'_> {
 fn without_machine_details(outcome: ChangeOutcome) -> ChangeOutcome {
     let mut problems = Vec::new();
     if !outcome.problems.is_empty() {
-        problems.push("a machine is not in line yet; the administrators can see why".into());
+        problems.push("the change has not reached every machine yet; the administrators can see why".into());
     }
     let steps = outcome
         .steps

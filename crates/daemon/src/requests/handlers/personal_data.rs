@@ -64,8 +64,8 @@ impl Connection<'_> {
             service.context.audit(&caller.name, format!("exported the data of {}", handle(&person)), "");
         }
         let line = match found {
-            0 => format!("Rota holds nothing on {}", handle(&person)),
-            _ => format!("exported {} on {}", count(found, "record"), handle(&person)),
+            0 => format!("Rota has no data about {}", handle(&person)),
+            _ => format!("exported {} about {}", count(found, "record"), handle(&person)),
         };
         Ok(PeopleReply::Done(ChangeOutcome {
             lines: vec![Ok(line)],
@@ -109,7 +109,7 @@ impl Service {
         let person = self.identify(who)?;
         self.check_is_gone(&person)?;
         self.guard.save_samples().map_err(StoreError::failure)?;
-        progress("looking through the store".into());
+        progress("searching the database".into());
         let holdings = store.holdings(&person, every_mention).map_err(StoreError::failure)?;
         let is_unfinished = store.has_unfinished_erasure().map_err(StoreError::failure)?;
         let copies = store::old_copies(&self.paths.state, &person);
@@ -119,16 +119,17 @@ impl Service {
         let mut outcome = ChangeOutcome::default();
         let mut lines = Vec::new();
         if !has_work {
-            lines.push(format!("nothing is left to erase of {name}"));
+            lines.push(format!("there is no data about {name} left to erase"));
         } else if dry_run {
-            lines.extend(is_unfinished.then(|| "would finish an erasure that was cut short".into()));
+            lines
+                .extend(is_unfinished.then(|| "would finish an earlier erasure that was interrupted".into()));
             if !holdings.is_empty() {
                 lines.push(format!("would erase {name} from {}", describe(&holdings)));
             }
             lines.extend(
                 copies
                     .iter()
-                    .map(|copy| format!("would delete {}, an old copy of the store", copy.display())),
+                    .map(|copy| format!("would delete {}, an old copy of the database", copy.display())),
             );
         } else {
             let cut_short = |failure: Failure| Failure {
@@ -146,9 +147,9 @@ impl Service {
                 lines.push(format!("their usage is kept under the name {}", pseudonym.name));
             }
             lines.extend(delete_copies(&copies).map_err(cut_short)?);
-            progress("writing the store's file anew".into());
+            progress("rewriting the database file".into());
             store.finish_erasure().map_err(|error| cut_short(error.failure()))?;
-            lines.push("the store's file has been written anew".into());
+            lines.push("the database file has been rewritten".into());
         }
         if !(has_work && dry_run) {
             lines.extend(self.describe_mentions(&person, every_mention)?);
@@ -175,7 +176,7 @@ impl Service {
                 format!("still has {} in the queue", count(jobs.iter().map(Job::count).sum::<u32>(), "job"));
             return refuse(
                 what,
-                format!("wait for them, or cancel them with `scancel -u {}`", first.owner.uid),
+                format!("wait for the jobs to end, or cancel them with `scancel -u {}`", first.owner.uid),
             );
         }
         self.bookings.refresh_groups()?;
@@ -187,7 +188,7 @@ impl Service {
                 holder if holder.members().iter().all(|member| member.name != *name) => {}
                 Holder::Group(group, _) => {
                     let hint = format!(
-                        "take them out of that Unix group, or out of that account with \
+                        "if {group} is a Unix group, remove the person from it; if it is an account, run \
                          `rota admin account {group} --remove {name}`"
                     );
                     return refuse(format!("is still in {group}, which has booking {id}"), hint);
@@ -195,7 +196,7 @@ impl Service {
                 _ => {
                     return refuse(
                         format!("still has booking {id}"),
-                        format!("end it with `rota bookings release {id}`"),
+                        format!("run `rota bookings release {id}` to end the booking"),
                     );
                 }
             }
@@ -207,7 +208,7 @@ impl Service {
         match processes.find(|process| process.owner.name == *name) {
             Some(process) => refuse(
                 format!("still has process {} on a GPU", process.pid),
-                "end it; `rota admin guard` shows where it is".into(),
+                "end the process; run `rota admin guard` to see which GPU it is on".into(),
             ),
             None => Ok(()),
         }
@@ -229,7 +230,7 @@ impl Service {
         self.app_shares.forget(&person.user)?;
         self.storage.forget(&person.user);
         self.remove_job_folders(person).map_err(StoreError::failure)?;
-        let mut on_step = |noun: &str| progress(format!("erasing them from each {noun}"));
+        let mut on_step = |noun: &str| progress(format!("erasing the person from each {noun}"));
         store.erase(person, pseudonym, every_mention, &mut on_step).map_err(StoreError::failure)?;
         self.bookings.rewrite_stored(|| store.erase_from_calendar(person, pseudonym, every_mention))
     }
@@ -258,13 +259,14 @@ impl Service {
         }
         let name = handle(person);
         let mut lines = vec![format!(
-            "their name or address still stands in {}, where it may mean something else",
+            "their name or email address still appears in {}, where it may mean something else",
             describe(&mentions)
         )];
         let is_text = |noun: &str| ["notice", "audit record", "booking", "access record"].contains(&noun);
         if !every_mention && mentions.iter().any(|(noun, _)| is_text(noun)) {
             lines.push(format!(
-                "`rota people erase {name} --every-mention` also replaces it in notices, notes and reasons"
+                "run `rota people erase {name} --every-mention` to also replace it in notices, notes and \
+                 reasons"
             ));
         }
         Ok(lines)
@@ -279,19 +281,23 @@ impl Service {
             store::last_backup(&self.paths.state).map(|file| format!(", such as {}", file.display()));
         let last_backup = last_backup.unwrap_or_default();
         let places = [
-            Some(format!("backups of the store{last_backup}, which keep it all until they are replaced")),
-            Some("their home, scratch folder, job logs and crontab".into()),
+            Some(format!(
+                "backups of the database{last_backup}, which contain all their data until the backups are \
+                 replaced"
+            )),
+            Some("their home folder, scratch folder, job logs and crontab".into()),
             has_user.then(|| "their Unix user".into()),
             settings.file.as_ref().map(|file| format!("the configuration, {}", file.display())),
-            Some("the system log, and the mail and chat messages that were sent".into()),
+            Some("the system log, and the emails and chat messages that were already sent".into()),
             settings
                 .slurm()
                 .map(|_| "Slurm's database and logs, and Rota's copy of Slurm's list of users".into()),
-            (!nodes.is_empty())
-                .then(|| format!("the stores of {}, with the jobs that ran there", join(nodes, ", "))),
+            (!nodes.is_empty()).then(|| {
+                format!("the databases on {}, which contain the jobs that ran there", join(nodes, ", "))
+            }),
         ];
         let items = places.into_iter().flatten().map(|place| format!("  {place}"));
-        ["Rota can't reach:".into()].into_iter().chain(items).collect()
+        ["Rota can't erase their data from:".into()].into_iter().chain(items).collect()
     }
 }
 
@@ -309,7 +315,7 @@ fn describe(holdings: &Holdings) -> String {
 fn delete_copies(copies: &[PathBuf]) -> Result<Vec<String>, Failure> {
     let delete = |copy: &PathBuf| {
         fs::remove_file(copy).or_cannot(|| format!("delete {}", copy.display()))?;
-        Ok(format!("deleted {}, an old copy of the store", copy.display()))
+        Ok(format!("deleted {}, an old copy of the database", copy.display()))
     };
     copies.iter().map(delete).collect()
 }

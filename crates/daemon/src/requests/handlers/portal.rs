@@ -56,7 +56,7 @@ impl Connection<'_> {
                     credentials.make_link(&self.named_user(&name)?, &service.portal.url()?, LINK_LIFETIME)?;
                 service.context.audit(
                     &self.caller.person()?.name,
-                    format!("made a link that signs in as {name}"),
+                    format!("created a link that signs in as {name}"),
                     "",
                 );
                 PortalReply::Link(link)
@@ -79,7 +79,7 @@ impl Connection<'_> {
             PortalRequest::Identify { user, subject } => {
                 let no_provider = || {
                     Failure::new(Kind::Unsupported, "this site has no OpenID provider")
-                        .hint("set one under [portal.oidc]")
+                        .hint("add [portal.oidc] to the configuration")
                 };
                 let owner = self.named_user(&user)?;
                 let issuer = settings.portal.oidc.as_ref().ok_or_else(no_provider)?.issuer.clone();
@@ -120,9 +120,9 @@ impl Connection<'_> {
         if context.store().claim_request_key(self.caller.uid, key, context.now())? {
             return Ok(PortalReply::Done);
         }
-        let message = "this request has arrived before, and its answer is no longer known";
+        let message = "Rota already received this request, and no longer has the answer to it";
         Err(Failure::new(Kind::OutcomeUnknown, message)
-            .hint("look whether it was done before you send it again")
+            .hint("check whether the request was carried out before you send it again")
             .into())
     }
 
@@ -135,7 +135,10 @@ impl Connection<'_> {
         users.able_to_log_in(name).ok_or_else(|| {
             Failure::new(
                 Kind::Denied,
-                format!("the portal never acts as {name}, only as people who can log in"),
+                format!(
+                    "{name} can't use the portal, which is only for people who can log in (not root or \
+                     system users)"
+                ),
             )
         })
     }
@@ -144,7 +147,7 @@ impl Connection<'_> {
     /// command is killed if the client goes away.
     fn run_user_command(&mut self, login: bool) -> Result<u8, RequestError> {
         let person = self.caller.person()?;
-        let action = || "make a pipe";
+        let action = || "create a pipe";
         self.service.credentials.check_may_sign_in(&person)?;
         let user = Identity::of(&person)?;
         let (stdin_reader, stdin_writer) = pipe().or_cannot(action)?;

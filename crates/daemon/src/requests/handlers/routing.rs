@@ -97,7 +97,7 @@ impl Connection<'_> {
             return match bookable.first() {
                 Some(node) if first_booking(node).is_none() && request.reservation.is_none() => {
                     let why = format!(
-                        "jobs on {} run inside a booking, and you hold none there that suits",
+                        "jobs on {} need a booking, and you have no booking there that fits this job",
                         node.name
                     );
                     needs_booking(bookable, why)
@@ -133,13 +133,14 @@ impl Connection<'_> {
         let folder = &submission.spec.work_dir;
         let why = if !in_queue.is_empty() {
             format!(
-                "{folder} is only on {here}, where jobs run inside a booking, and you hold none that suits"
+                "the folder {folder} exists only on {here}, where jobs need a booking, and you have no \
+                 booking that fits this job"
             )
         } else if site.only_in_bookings {
-            "jobs run inside bookings here, and you hold none that suits".into()
+            "jobs need a booking here, and you have no booking that fits this job".into()
         } else {
             let machines = join(bookable.iter().map(|node| &node.name), " and ");
-            format!("what the job asks for is only on {machines}, where jobs run inside a booking")
+            format!("the resources that the job asks for are only on {machines}, where jobs need a booking")
         };
         needs_booking(bookable, why)
     }
@@ -177,14 +178,14 @@ impl Connection<'_> {
                 let message = format!("the job would run on {there}, which has no folder {folder}");
                 let quoted = textfile::shell::quote(folder);
                 Err(Failure::new(Kind::Input, message).hint(format!(
-                    "copy it there first: rsync -a --mkpath {quoted}/ {}:{quoted}/",
+                    "copy the folder there first: rsync -a --mkpath {quoted}/ {}:{quoted}/",
                     node.host
                 )))
             }
             Some((own, other)) if own != FolderIdentity::Missing && own.differs_from(&other) => {
                 Ok(vec![format!(
-                    "the job runs on {there} with the files that are in {folder} there, \
-                     and not with those on {here}"
+                    "the job runs on {there}, so it uses the files in {folder} on that machine, not the \
+                     files on {here}"
                 )])
             }
             _ => Ok(Vec::new()),
@@ -206,8 +207,9 @@ impl Connection<'_> {
         let id = other.submission_id();
         let message =
             format!("job {id} is {}, so a job {} can't wait for it", place(other.booked_node()), place(own));
-        Err(Failure::new(Kind::Dependency, message)
-            .hint(format!("run both on one machine with --node, or begin with `rota wait {id} &&`")))
+        Err(Failure::new(Kind::Dependency, message).hint(format!(
+            "run both jobs on the same machine with --node, or put `rota wait {id} &&` before your command"
+        )))
     }
 
     /// Returns the refusal of a job that needs a booking, which says what could be booked.
@@ -215,12 +217,12 @@ impl Connection<'_> {
         let clock = self.service.context.settings().wall_clock(self.service.context.now());
         let hint = match self.book_first_of(machines, submission, true) {
             Ok(free) => format!(
-                "{} on {} is free until {}: `rota run --book` books it for the job",
+                "{} on {} is free until {}: run `rota run --book` to book it for the job",
                 free.describe_resources(),
                 free.node,
                 clock.format_time(free.period.until)
             ),
-            Err(refusal) => format!("{}\n`rota bookings` shows when it is free", refusal.message),
+            Err(refusal) => format!("{}\nrun `rota bookings` to see when the GPUs are free", refusal.message),
         };
         Failure::new(Kind::Resources, why).hint(hint)
     }
@@ -255,7 +257,7 @@ impl Connection<'_> {
             }
         }
         Err(first_refusal
-            .unwrap_or_else(|| Failure::new(Kind::Resources, "no machine could be booked for it")))
+            .unwrap_or_else(|| Failure::new(Kind::Resources, "no machine could be booked for this job")))
     }
 }
 

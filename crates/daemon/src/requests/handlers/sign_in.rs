@@ -38,17 +38,19 @@ impl Connection<'_> {
             if linked.is_none() {
                 credentials.link_identity(&person, identity)?;
             }
-            return credentials.open_session(&person, "signed in through the provider");
+            return credentials.open_session(&person, "signed in with the OpenID provider");
         }
         let user = linked.or(claimed);
         if !settings.people.takes_requests
             || (user.is_none() && settings.people.origin == UserSource::Directory)
         {
-            return Err(Failure::new(Kind::Denied, "nobody here has linked that account yet").hint(format!(
-                "sign in once in another way, and link it on your account's page\n\
-                 or give an administrator its id: {}",
-                excerpt(&identity.subject)
-            )));
+            return Err(Failure::new(Kind::Denied, "this identity is not linked to any user here yet").hint(
+                format!(
+                    "sign in another way, and then link the identity on your Profile page\n\
+                     or give this id to an administrator: {}",
+                    excerpt(&identity.subject)
+                ),
+            ));
         }
         let OidcSignIn {
             identity,
@@ -131,7 +133,10 @@ impl Service {
             Some(own) => own.clone(),
             None if self.is_known_by_name_alone(&person) => settings.notices.default_address(&person.name)?,
             None => {
-                tracing::info!("{} gets no link by mail, since no address was set for them", person.name);
+                tracing::info!(
+                    "no sign-in link is emailed to {}, because no email address is set for this user",
+                    person.name
+                );
                 return None;
             }
         };
@@ -149,7 +154,8 @@ impl Service {
                     .issue_ticket(SignupTicket { uid: Some(person.uid), known, ..SignupTicket::default() })
                     .ok()?;
                 body = format!(
-                    "{} has no access yet. Ask for it here, within an hour:\n\n{url}/join?ticket={secret}",
+                    "{} has no access yet. To ask for access, open this link within an hour:\n\n\
+                     {url}/join?ticket={secret}",
                     person.name
                 );
             }
@@ -171,11 +177,11 @@ impl Service {
         let link = self.credentials.make_link(&person, url, LINK_LIFETIME).ok()?;
         // Mail filters open links, so this link signs in only after a further click.
         let body = format!(
-            "Open this to sign in as {}. It works once, within {LINK_LIFETIME}.\n\n{link}&ask=1\n\n\
-             If you did not ask for it, ignore it.",
+            "Open this link to sign in as {}. The link works once, and expires in {LINK_LIFETIME}.\n\n\
+             {link}&ask=1\n\nIf you did not ask for this link, ignore this email.",
             person.name
         );
-        crate::delivery::mail_now(&settings, &address, "Your link to sign in".into(), body);
+        crate::delivery::mail_now(&settings, &address, "Your sign-in link".into(), body);
         Some(())
     }
 }

@@ -66,7 +66,7 @@ impl Connection<'_> {
             && let Err(failure) =
                 self.service.engines.control(&self.caller, vec![old.into()], &JobAction::Cancel)
         {
-            tracing::warn!("cannot cancel job {old}, whose client has gone: {failure}");
+            tracing::warn!("cannot cancel job {old}, whose command has disconnected: {failure}");
         }
     }
 
@@ -81,19 +81,24 @@ impl Connection<'_> {
         // The client of such a job has to reach the job's supervisor.
         let attaches = spec.mode != JobMode::Batch && spec.purpose.is_none();
         if attaches && local.queue != model::NodeQueue::Embedded {
-            return Err(Failure::new(Kind::Unsupported, "that takes Slurm's own srun or salloc")
-                .hint("or use `rota shell`"));
+            return Err(Failure::new(
+                Kind::Unsupported,
+                "this kind of job needs Slurm's own srun or salloc here",
+            )
+            .hint("use those commands, or run `rota shell`"));
         }
         if attaches && let Some(node) = settings.site.node_outside_queue(&spec.request.nodes) {
-            let message = format!("srun and salloc start no job on {}", node.name);
-            return Err(
-                Failure::new(Kind::Unsupported, message).hint("use `rota shell`, `rota run` or sbatch there")
-            );
+            let message = format!("srun and salloc can't start a job on {}", node.name);
+            return Err(Failure::new(Kind::Unsupported, message)
+                .hint("use `rota shell`, `rota run` or sbatch for that machine"));
         }
         if attaches && self.via_node.is_some() {
             let message =
-                format!("the queue is on {}, and runs only batch jobs for other machines", local.name);
-            let hint = format!("type it there, or begin with `rota --host {}`", local.host);
+                format!("the queue is on {}, and it accepts only batch jobs from other machines", local.name);
+            let hint = format!(
+                "run the command on that machine, or start the command with `rota --host {}`",
+                local.host
+            );
             return Err(Failure::new(Kind::Unsupported, message).hint(hint));
         }
         settings.site.software.check(&spec.software)?;

@@ -12,8 +12,11 @@ impl Connection<'_> {
     pub fn recent_usage(&self) -> Result<Reply, Failure> {
         match self.service.engines.queue.abilities().plan_queue {
             Some(queue) => Ok(Reply::Usage(queue.recent_usage()?)),
-            None => Err(Failure::new(Kind::Unsupported, "Slurm counts everyone's recent use here")
-                .hint("its sshare shows that")),
+            None => Err(Failure::new(
+                Kind::Unsupported,
+                "Slurm runs the queue here, so Slurm records everyone's recent usage",
+            )
+            .hint("run Slurm's `sshare` to see it")),
         }
     }
 
