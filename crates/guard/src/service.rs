@@ -252,7 +252,7 @@ impl Guard {
 
     fn discover_gpus(&self) {
         if let Err(failure) = self.parts.settings_manager.rediscover_gpus(&[]) {
-            tracing::error!("cannot find the cards again: {failure}");
+            tracing::error!("cannot detect the GPUs again: {failure}");
         }
     }
 

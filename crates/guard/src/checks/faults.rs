@@ -173,8 +173,8 @@ fn announce_release(round: &Round, driver: &DriverState) -> Result<(), Failure> 
         return Ok(());
     }
     let body = format!(
-        "No job runs, and Rota has let go of the GPUs' driver.\n\
-         It looks for the cards again at {}, or at `rota admin resume`.",
+        "No job is running, and Rota has stopped using the GPU driver.\n\
+         Rota will detect the GPUs again at {}, or when you run `rota admin resume`.",
         round.clock.format_time(window.period.until)
     );
     let notice = Notice::new(now, Topic::Health, [], format!("{node} is ready for maintenance"), body)

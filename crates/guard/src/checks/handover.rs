@@ -73,7 +73,7 @@ fn announce_start(round: &Round, booking: &Booking, ready_key: &str, blocked_key
         return Ok(true);
     }
     let send = |state: &str, body: String, key: &str| {
-        let subject = format!("{}'s booking {} has begun{state}", booking.holder, booking.id);
+        let subject = format!("{}'s booking {} has started{state}", booking.holder, booking.id);
         let notice = Notice::new(round.now(), Topic::Bookings, [contact(booking)], subject, body);
         round.post(&notice, Deduplication::forever(key.into()))
     };
@@ -81,8 +81,11 @@ fn announce_start(round: &Round, booking: &Booking, ready_key: &str, blocked_key
     let blockers = describe_blockers(round, booking);
     if !blockers.is_empty() {
         if !was_sent(blocked_key)? {
-            let body = format!("{}\nAnother notice follows once it is empty.", blockers.join("\n"));
-            send(&format!(", but {resources} is not empty"), body, blocked_key)?;
+            let body = format!(
+                "{}\nYou will get another notice when everything that you booked is free.",
+                blockers.join("\n")
+            );
+            send(&format!(", but someone else is still using {resources}"), body, blocked_key)?;
         }
         return Ok(false);
     }
@@ -94,9 +97,9 @@ fn announce_start(round: &Round, booking: &Booking, ready_key: &str, blocked_key
     let state = if booking.gpus.is_empty() || booking.slurm_reservation.is_some() {
         String::new()
     } else if listed_gpus == booking.gpus.len() {
-        format!(", and nobody else is on {resources}")
+        format!(", and nobody else is using {resources}")
     } else {
-        ", but the driver does not say who is on its card".into()
+        ", but the GPU driver does not report who is using the GPU".into()
     };
     let mut lines = vec![format!("Booking {}: {}.", booking.id, booking.describe(&round.clock))];
     lines.extend(openers);
@@ -113,17 +116,17 @@ fn describe_blockers(round: &Round, booking: &Booking) -> Vec<String> {
         let processes = watched.outside_processes().map(|process| &process.details);
         for details in processes.filter(|details| !holder.includes(details.owner.uid)) {
             let eviction = match details.evict_at {
-                Some(at) => format!(", and will be ended at {}", round.clock.format_time(at)),
+                Some(at) => format!(", and Rota will end it at {}", round.clock.format_time(at)),
                 None => String::new(),
             };
-            blockers.push(format!("{} is on GPU {index}{eviction}.", details.describe()));
+            blockers.push(format!("{} is using GPU {index}{eviction}.", details.describe()));
         }
         // A loan that began during the booking is no part of its handover.
         if let Some(job) = round.occupancy.job_on(watched.gpu)
             && !holder.includes(job.owner.uid)
             && job.run().is_some_and(|run| !run.allocation.borrowed || run.stopping.is_some())
         {
-            blockers.push(format!("{} is still leaving GPU {index}.", round.settings.privacy.name_job(job)));
+            blockers.push(format!("{} has not left GPU {index} yet.", round.settings.privacy.name_job(job)));
         }
     }
     blockers
@@ -170,11 +173,13 @@ fn warn_of_end(round: &Round, booking: &Booking, key: String) -> StoreResult<()>
     let mut lines = Vec::new();
     if !own_processes.is_empty() {
         let list = join(own_processes.iter().map(|details| details.describe()), ", ");
-        lines.push(format!("Still running there, and to be stopped by then: {list}."));
+        lines.push(format!(
+            "These processes are still running on the booked GPUs. Stop them before the booking ends: {list}."
+        ));
     }
     lines.push(match gpus().find_map(next_holder) {
-        Some(next) => format!("Next is {next}."),
-        None => format!("To ask for more time: rota bookings extend {} 1h", booking.id),
+        Some(next) => format!("The next booking is for {next}."),
+        None => format!("To ask for more time, run: rota bookings extend {} 1h", booking.id),
     });
     let recipients = own_processes.iter().map(|details| details.owner.clone()).chain([contact(booking)]);
     let subject = format!(

@@ -105,25 +105,26 @@ impl IdleState {
             return Ok(());
         }
         let facts = format!(
-            "{} stayed under {}% busy for the last {length}.",
+            "The usage of {} stayed below {}% for the last {length}.",
             model::text::gpus(&idle),
             settings.idle_below
         );
         match (self.last_warning, end_after) {
             (Some(warning), Some(after)) if warning.is_wholly_idle && warning.sent_at + after <= now => {
                 round.parts.engines.of_job(job).cancel_idle(job.id)?;
-                notify_owner(round, job, "was ended for leaving its GPUs idle", facts, None)?;
+                notify_owner(round, job, "was cancelled because its GPUs were idle", facts, None)?;
             }
             (Some(warning), _) if warning.is_wholly_idle == is_wholly_idle => return Ok(()),
             (_, Some(after)) => {
                 let end = round.clock.format_time(now + after);
-                let body = format!("{facts}\nUnless it gets to work, the job is ended at {end}.");
-                notify_owner(round, job, "holds an idle GPU", body, None)?;
+                let body =
+                    format!("{facts}\nUnless the job starts to use its GPUs, Rota will cancel it at {end}.");
+                notify_owner(round, job, "has an idle GPU", body, None)?;
             }
             (_, None) => {
-                let body = format!("{facts}\nIf it is not needed: rota cancel {}", job.label());
+                let body = format!("{facts}\nIf you don't need the job, run: rota cancel {}", job.label());
                 let once = Deduplication { key: format!("idle {}", job.submission_id()), within: WARN_EVERY };
-                notify_owner(round, job, "holds an idle GPU", body, Some(once))?;
+                notify_owner(round, job, "has an idle GPU", body, Some(once))?;
             }
         }
         self.last_warning = Some(IdleWarning { sent_at: now, is_wholly_idle });

@@ -75,17 +75,19 @@ fn warn(round: &Round, booking: &Booking, length: Span, processes: &[(u32, &GpuP
     let evidence =
         processes.iter().map(|(index, process)| format!("{} is on GPU {index}.", process.describe()));
     let remedy = match booking.holder.person() {
-        Some(_) => format!("rota bookings release {}", booking.id),
-        None => format!("end the process, so that others in {} can work", booking.holder),
+        Some(_) => format!("run `rota bookings release {}`", booking.id),
+        None => format!("end the process, so that others in {} can use the GPU", booking.holder),
     };
     let body = format!(
-        "{} of {} stayed under {}% busy for the last {length}.\n{}\nIf it is not needed: {remedy}",
+        "The usage of {} on {} stayed below {}% for the last {length}.\n{}\n\
+         If you don't need the GPU, {remedy}.",
         model::text::gpus(&gpus),
         booking.node,
         round.settings.guard.idle_below,
         join(evidence, "\n"),
     );
-    let subject = format!("{}'s login holds an idle GPU in booking {}", owner.name, booking.id);
+    let subject =
+        format!("{}'s process outside a job is leaving a GPU idle in booking {}", owner.name, booking.id);
     let once = Deduplication { key: format!("idle login {} {}", booking.id, owner.uid), within: WARN_EVERY };
     round.post(&Notice::new(round.now(), Topic::Idle, [owner.clone()], subject, body), Some(once))
 }

@@ -45,7 +45,7 @@ fn report_xids(round: &Round, samples: &Mutex<Samples>, watched: &WatchedGpu) ->
             IncidentKind::ProgramXid { number, is_shared: jobs.len() > 1 }
         };
         if jobs.is_empty() {
-            tracing::info!("GPU {name} reported XID {number} while no job had it");
+            tracing::info!("GPU {name} reported XID error {number} while no job was using it");
         }
         for job in &jobs {
             report(round, samples, job, Incident { at: xid.at, gpu: name.clone(), kind: kind.clone() })?;
@@ -121,7 +121,7 @@ fn report(round: &Round, samples: &Mutex<Samples>, job: &Job, incident: Incident
         let written = launcher::look_up_identity(&owner)
             .and_then(|owner| program.output(Some(owner), line.as_bytes(), LOG_TIMEOUT));
         if let Err(failure) = written {
-            tracing::warn!("cannot add to the log {}: {failure}", model::text::printable(&log));
+            tracing::warn!("cannot write to the job log {}: {failure}", model::text::printable(&log));
         }
     };
     if let Err(failure) = spawn_for_request("job's log", append) {

@@ -47,7 +47,7 @@ impl InteractiveJobs {
         };
         round.wake_at(at);
         if at <= round.now() && !self.near_limit.contains(&(job.id, end)) {
-            let body = format!("Save your work, or ask for more time: rota extend {} 1h", job.id);
+            let body = format!("Save your work. To ask for more time, run: rota extend {} 1h", job.id);
             let once = Deduplication::forever(format!("limit {} {}", job.id, end.0));
             notify_owner(
                 round,
@@ -88,16 +88,17 @@ impl InteractiveJobs {
             self.idle.remove(&job.id);
             return Ok(());
         }
-        let facts = format!("Nothing has run in it since {}.", round.clock.format_time(active_at));
+        let facts = format!("Nothing has run in this job since {}.", round.clock.format_time(active_at));
         match self.idle.get(&job.id) {
             Some(warned_at) if now < *warned_at + rules.end_idle_after => {}
             Some(_) => {
                 round.parts.engines.of_job(job).cancel_idle(job.id)?;
-                notify_owner(round, job, Topic::Idle, "was stopped, being idle", facts, None)?;
+                notify_owner(round, job, Topic::Idle, "was stopped because it was idle", facts, None)?;
             }
             None => {
                 let end = round.clock.format_time(now + rules.end_idle_after);
-                let body = format!("{facts}\nUnless something does, it is stopped at {end}.");
+                let body =
+                    format!("{facts}\nUnless you run something in the job, Rota will stop it at {end}.");
                 notify_owner(round, job, Topic::Idle, "is idle", body, None)?;
                 self.idle.insert(job.id, now);
             }

@@ -21,8 +21,9 @@ pub(crate) fn review(round: &Round, step: Option<ClockStep>) -> StoreResult<()> 
     };
     for (name, since) in round.parts.fleet.take_losses(round.now() - REPORT_LOSS_AFTER) {
         let body = format!(
-            "Its `rota node` has not been heard from since {}.\n\
-             Its fence goes on by the bookings that it knew then.",
+            "`rota node` on that machine has not contacted the server since {}.\n\
+             The machine's fence, which blocks logins from GPUs, still follows the bookings that it knew at \
+             that time.",
             round.clock.format_time(since)
         );
         notify(format!("{name} is unreachable"), &body, None)?;
@@ -40,6 +41,6 @@ pub(crate) fn review(round: &Round, step: Option<ClockStep>) -> StoreResult<()> 
     if step.size() < MIN_REPORTED_CLOCK_STEP {
         return Ok(());
     }
-    let body = "Running jobs keep the time that they had left.\nBookings and end dates go by the new time.";
+    let body = "Running jobs keep the time that they had left.\nBookings and end dates follow the new time.";
     notify(subject, body, None)
 }

@@ -106,6 +106,6 @@ impl Checks {
 
 fn log_failure(outcome: Result<(), Failure>) {
     if let Err(failure) = outcome {
-        tracing::warn!("the guard: {}", failure.message);
+        tracing::warn!("a check of the GPUs failed: {}", failure.message);
     }
 }

@@ -32,14 +32,14 @@ impl Shares {
                 let owner = &job.owner.name;
                 let index = watched.gpu.index;
                 let subject = format!(
-                    "{owner}'s job {} ({}) takes more than its share of GPU {index}",
+                    "{owner}'s job {} ({}) uses more than its share of GPU {index}",
                     job.label(),
                     excerpt(&job.spec.name)
                 );
                 let body = format!(
-                    "It uses {used} of the card's memory, and asked for {share}, \
-                     so the other jobs there may run out.\n\
-                     Its owner should free some, or ask for more with --gpu-share."
+                    "The job uses {used} of the GPU's memory, but asked for {share}, so the other jobs on \
+                     this GPU may run out of memory.\n\
+                     The job's owner should use less GPU memory, or ask for more with --gpu-share."
                 );
                 let notice = Notice::new(round.now(), Topic::Strays, [(&job.owner).into()], subject, body);
                 let once =

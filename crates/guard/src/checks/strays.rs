@@ -137,22 +137,26 @@ impl TrackedStray {
         let is_booked = round.occupancy.booking_on(gpu, round.now()).is_some();
         let conflict = match displaced {
             None => "which is not booked".into(),
-            Some(_) if is_booked && privacy.bookings => "in the way of a booking".into(),
-            Some(_) if !is_booked && privacy.jobs => "in the way of another job".into(),
-            Some(displaced) => format!("in the way of {displaced}"),
+            Some(_) if is_booked && privacy.bookings => "which is booked".into(),
+            Some(_) if !is_booked && privacy.jobs => "which is allocated to another job".into(),
+            Some(displaced) => format!("which is needed for {displaced}"),
         };
         let next_step = match (evict_at, displaced) {
-            (Some(at), Some(_)) => format!("It will be ended at {}.", round.clock.format_time(at)),
+            (Some(at), Some(_)) => format!("Rota will end the process at {}.", round.clock.format_time(at)),
             (Some(at), None) => format!(
-                "It will be ended at {}, unless its owner runs `rota bookings adopt`.",
+                "Rota will end the process at {}, unless its owner books the GPU by running `rota bookings \
+                 adopt`.",
                 round.clock.format_time(at)
             ),
-            (None, Some(_)) => "Its owner should stop it.".into(),
-            (None, None) => "Its owner should stop it, or book the card with `rota bookings adopt`.".into(),
+            (None, Some(_)) => "The owner of the process should stop it.".into(),
+            (None, None) => {
+                "The owner of the process should stop it, or book the GPU by running `rota bookings adopt`."
+                    .into()
+            }
         };
         let location = self.location(gpu);
-        let subject = format!("{} is on {location} without a booking", details.owner.name);
-        let body = format!("{} is on {location}, {conflict}.\n{next_step}", details.describe());
+        let subject = format!("{} is using {location} without a booking", details.owner.name);
+        let body = format!("{} is using {location}, {conflict}.\n{next_step}", details.describe());
         let once = Deduplication {
             key: format!("stray {} {} {displaced:?} {evict_at:?}", details.owner.uid, gpu.id),
             within: REPORT_EVERY,
@@ -169,12 +173,18 @@ impl TrackedStray {
             (Some(evict_at), None) if evict_at <= now => {
                 let description = stray.details.describe();
                 let location = self.location(gpu);
-                tracing::info!("evicting {} from {location}", model::text::printable(&description));
+                tracing::info!(
+                    "ending the stray process on {location}: {}",
+                    model::text::printable(&description)
+                );
                 round.end_process(gpu, &stray.process, false);
                 self.kill_at = Some(now + round.settings.site.kill_wait);
                 self.evidence.evicted = true;
-                let subject = format!("{}'s process was evicted from {location}", stray.details.owner.name);
-                let body = format!("{description} was told to end, after a warning.");
+                let subject = format!("{}'s process on {location} was ended", stray.details.owner.name);
+                let body = format!(
+                    "{description} was not allowed to use this GPU. After a warning, Rota sent it a signal \
+                     to end."
+                );
                 round.post(&notice(round, gpu, &stray.details, subject, body), None)?;
             }
             _ => {}
@@ -183,7 +193,7 @@ impl TrackedStray {
     }
 
     fn location(&self, gpu: &Gpu) -> String {
-        format!("GPU {} of {}", gpu.index, self.evidence.node)
+        format!("GPU {} on {}", gpu.index, self.evidence.node)
     }
 }
 

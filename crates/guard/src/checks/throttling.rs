@@ -30,10 +30,12 @@ impl Throttling {
                 continue;
             }
             let subject = format!("GPU {} is slowed down by {throttle}", GpuRef::from(watched.gpu).name());
-            let temperature =
-                watched.sample.temperature.map(|reading| format!(" It is at {} °C.", reading.celsius));
+            let temperature = watched
+                .sample
+                .temperature
+                .map(|reading| format!(" The GPU's temperature is {} °C.", reading.celsius));
             let body = format!(
-                "Jobs on it take longer than they should.{}\nAn administrator should {}.",
+                "Jobs on this GPU run more slowly than they should.{}\nAn administrator should {}.",
                 temperature.unwrap_or_default(),
                 throttle.remedy()
             );

@@ -100,15 +100,15 @@ impl FenceReconciler {
             failures.push(failure);
         }
         if let Err(failure) = self.raise_fence(&settings.site.node.gpus, runtime) {
-            failures.push(failure.at("there is no fence"));
+            failures.push(failure.at("the fence, which blocks logins from GPUs, is not active"));
         }
         if let Err(failure) = self.apply_caps(runtime) {
-            failures.push(failure.at("logins are not capped"));
+            failures.push(failure.at("the CPU and memory limits for logins are not active"));
         }
         if self.spec.has_slurm
             && let Err(failure) = linux::slurm::protect_shared_memory()
         {
-            failures.push(failure.at("a logout can delete a job's shared memory"));
+            failures.push(failure.at("a job's shared memory can be deleted when its user logs out"));
         }
         let shortfalls: Vec<String> = failures.iter().map(Failure::to_string).collect();
         for shortfall in &shortfalls {
@@ -187,15 +187,18 @@ impl FenceReconciler {
             return Ok(());
         }
         if !linux::user::is_root() {
-            return Err(Failure::new(Kind::Denied, "the daemon is not root"));
+            return Err(Failure::new(Kind::Denied, "the Rota daemon does not run as root"));
         }
         let contains_jobs = scope.subtree().is_some_and(|dir| {
             runtime.is_some_and(|runtime| runtime.cgroups.is_under(dir))
                 || (self.spec.has_slurm && linux::slurm::is_under(dir))
         });
         if contains_jobs {
-            return Err(Failure::new(Kind::Unsupported, "jobs are in the guard's cgroup too")
-                .hint("run the daemon outside it"));
+            return Err(Failure::new(
+                Kind::Unsupported,
+                "the cgroup that is set under [guard] also contains jobs",
+            )
+            .hint("run the Rota daemon outside that cgroup"));
         }
         caps.apply(scope)?;
         self.applied_caps = Some(caps);
@@ -261,7 +264,9 @@ fn claim_at<'a>(claims: &[&'a GpuClaim], gpu: u32, at: Time) -> Option<&'a GpuCl
 /// fence.
 pub fn lift_fence(scope: &GuardScope, with_caps: bool) -> Result<bool, Failure> {
     if !linux::user::is_root() {
-        return Err(Failure::new(Kind::Denied, "only root can lift the fence").hint("use sudo"));
+        return Err(
+            Failure::new(Kind::Denied, "only root can remove the fence").hint("run the command with sudo")
+        );
     }
     let was_up = fence::detach(scope)?;
     if with_caps {

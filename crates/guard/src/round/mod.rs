@@ -60,9 +60,9 @@ impl<'a> DriverProblem<'a> {
         match (&driver.nvml, &driver.cuda_error) {
             (NvmlState::Failing(why), _) => Some(Self {
                 node,
-                description: format!("the GPU driver {why}, so its cards can't be read"),
-                consequence: "Jobs start only on cards that no other process has open, and nobody is \
-                              evicted.\nIf nvidia-smi fails too, the machine needs a reboot.",
+                description: format!("the GPU driver {why}, so Rota can't read the GPUs"),
+                consequence: "Jobs start only on GPUs that no other process has open, and Rota does not end \
+                    stray processes.\nIf nvidia-smi also fails, reboot the machine.",
             }),
             (_, Some(why)) if node.queue != NodeQueue::Embedded => Some(Self {
                 node,
