@@ -58,15 +58,18 @@ impl Document {
             suggest(quoted(unknown).next().unwrap_or_default(), quoted(expected))
         } else if let Some(symbol) = before_comment.chars().find(|c| !c.is_ascii() && !c.is_alphanumeric()) {
             let code = symbol as u32;
-            format!("it has {symbol:?} (U+{code:04X}): retype its quotes, dashes and spaces as plain ones")
+            format!(
+                "the line contains {symbol:?} (U+{code:04X}): type its quotes, dashes and spaces again as \
+                 plain ASCII characters"
+            )
         } else if expected.is_empty() {
-            "docs/administrators/configuration.md shows every key with an example".into()
+            "see docs/administrators/configuration.md for every key, with examples".into()
         } else {
             let expected = expected
                 .replace("a nonzero u32", "u32, from 1")
                 .replace("f64", "a number without quotes, such as 1.5")
                 .replace("a map", "a table, such as { name = value }");
-            format!("it should be {}", expected.replace("u32", "a whole number without quotes"))
+            format!("the value should be {}", expected.replace("u32", "a whole number without quotes"))
         };
         self.refuse(span, problem.replace("unknown field", "unknown key"), hint)
     }
@@ -90,7 +93,7 @@ impl Document {
     pub fn plain_name(&self, given: &Spanned<String>) -> Result<String, Failure> {
         let name = given.get_ref();
         if !is_plain_name(name) {
-            return Err(self.refuse(given.span(), format!("{name:?} can't be a name"), PLAIN_NAME_HINT));
+            return Err(self.refuse(given.span(), format!("{name:?} is not a valid name"), PLAIN_NAME_HINT));
         }
         Ok(name.clone())
     }
@@ -99,8 +102,12 @@ impl Document {
     pub fn bounded(&self, given: Option<&Spanned<u32>>, default: u32, max: u32) -> Result<u32, Failure> {
         let Some(given) = given else { return Ok(default) };
         if !(1..=max).contains(given.get_ref()) {
-            let problem = format!("this must be between 1 and {max}");
-            return Err(self.refuse(given.span(), problem, format!("leave it out for {default}")));
+            let problem = format!("the value must be between 1 and {max}");
+            return Err(self.refuse(
+                given.span(),
+                problem,
+                format!("remove the key to use the default, {default}"),
+            ));
         }
         Ok(*given.get_ref())
     }
@@ -112,7 +119,7 @@ impl Document {
             Err(failure) => Err(self.refuse(
                 path.span(),
                 failure.message.replace("the configuration ", ""),
-                "it should be a file that only the daemon's user can read",
+                "give the path of a file that only the daemon's user can read",
             )),
         }
     }

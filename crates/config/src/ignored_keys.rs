@@ -20,9 +20,9 @@ const READ_BY_NODES: [&str; 7] = [
     "queue.max_processes",
 ];
 
-const USE_SACCTMGR: &str = "Slurm keeps that; set it with `rota admin` or sacctmgr";
-const USE_SLURM_CONF: &str = "Slurm decides that; set it in slurm.conf";
-const NOT_IN_SLURM: &str = "Slurm has no such thing";
+const USE_SACCTMGR: &str = "Slurm stores this setting; set it with `rota admin` or sacctmgr";
+const USE_SLURM_CONF: &str = "Slurm controls this setting; set it in slurm.conf";
+const NOT_IN_SLURM: &str = "Slurm has no such feature";
 
 /// The keys that do nothing on any Slurm, each with the reason.
 const IGNORED_BY_SLURM: [(&str, &str); 16] = [
@@ -109,7 +109,7 @@ fn find_for_slurm(document: &Document, ignored: &[(&str, &str)]) -> Vec<IgnoredK
         let is_this_key =
             |pattern: &str| pattern.split('.').count() == path.len() && agrees_with(path, pattern);
         let (_, why) = ignored.iter().find(|(pattern, _)| is_this_key(pattern))?;
-        Some(format!("with Slurm as the engine: {why}"))
+        Some(format!("when Slurm runs the queue: {why}"))
     })
 }
 

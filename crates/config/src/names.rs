@@ -49,7 +49,7 @@ impl UnknownName {
         let Failure { message, hint, .. } = self.mistake.as_ref()?;
         let problem = message.lines().next()?;
         let hint = hint.as_deref()?;
-        Some(format!("{problem}, so the name grants nothing until it is found ({hint})"))
+        Some(format!("{problem}, so Rota ignores this name until it can be looked up ({hint})"))
     }
 }
 
@@ -141,7 +141,9 @@ impl<'a> NameResolver<'a> {
         let name = typed.strip_prefix('@').unwrap_or(typed);
         let hint = match nearest(name, local.iter().map(String::as_str)) {
             Some(best) => format!("did you mean {best}?"),
-            None => "write a user's name, or @ and a group's; or is the user directory down?".into(),
+            None => "write a user name, or @ and a group name; if the name is correct, the user directory \
+                may be down"
+                .into(),
         };
         let mistake = self.document.refuse(given.span(), format!("there is no {what} called {name}"), hint);
         self.unknown.borrow_mut().push(UnknownName { name: typed.clone(), mistake: Some(mistake) });

@@ -56,7 +56,7 @@ impl BookingsConfig {
     /// may close a whole node, so there bookings are off until the site enables them.
     pub fn reason_disabled(&self, is_foreign_slurm: bool) -> Option<String> {
         let is_on = self.enabled.unwrap_or(!is_foreign_slurm);
-        let why = "bookings are switched off here; an administrator can set enabled = true under [bookings]";
+        let why = "bookings are turned off here; an administrator can set enabled = true under [bookings]";
         (!is_on).then(|| why.into())
     }
 }
@@ -123,7 +123,7 @@ fn blocks(given: &[Spanned<String>], document: &Document) -> Result<Vec<WeeklyBl
                 return Err(document.refuse(
                     text.span(),
                     problem,
-                    "a day at a block's end belongs to it whole",
+                    "a block includes the whole of its last day, so start the next block on the day after",
                 ));
             }
             all.push(block);
@@ -146,8 +146,8 @@ fn kept_gpus(
     if given.holders.get_ref().is_empty() {
         return Err(document.refuse(
             given.holders.span(),
-            "these cards are kept for nobody",
-            "name users, or groups after @",
+            "these GPUs are restricted, but the list of who may book them is empty",
+            "list user names, or group names that start with @",
         ));
     }
     let holders = names.holders(given.holders.get_ref(), accounts);
@@ -162,7 +162,7 @@ fn kept_gpus(
         (None, None) => {
             return Err(document.refuse(
                 given.holders.span(),
-                "this keeps no card",
+                "this entry does not say which GPUs are restricted",
                 "add gpus, node or both",
             ));
         }

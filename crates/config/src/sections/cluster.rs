@@ -65,8 +65,8 @@ impl ClusterConfig {
         if let Some(given) = self.address.as_ref().filter(|given| !is_host(given.get_ref())) {
             return Err(document.refuse(
                 given.span(),
-                "this is no host's name or address",
-                "write it without a port, which listen has",
+                "this is not a host name or an IP address",
+                "write it without a port; the port is set in listen",
             ));
         }
         let bound =

@@ -78,14 +78,15 @@ pub(crate) fn discovered_gpus(
     let all = || candidates.iter().chain(left_out.iter().map(|out| &out.gpu));
     for unused in config.ignore.iter().filter(|given| !all().any(|gpu| given.get_ref().matches(gpu))) {
         warnings.push(format!(
-            "{}: no GPU has this number, type, UUID or PCI address (`rota serve --check` lists them)",
+            "{}: no GPU has this number, type, UUID or PCI address (run `rota serve --check` to list the \
+             GPUs)",
             document.location(&unused.span())
         ));
     }
     let mut kept = Vec::new();
     for gpu in candidates.iter().filter(|gpu| !missing.contains(&gpu.id)).cloned() {
         if config.ignore.iter().any(|given| given.get_ref().matches(&gpu)) {
-            left_out.push(LeftOut { gpu, reason: "ignore under [node] names it" });
+            left_out.push(LeftOut { gpu, reason: "it is listed in ignore under [node]" });
         } else {
             kept.push(Gpu { index: kept.len() as u32, ..gpu });
         }
@@ -102,8 +103,12 @@ pub(crate) fn listed_gpus(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Gpu>, Failure> {
     if let Some(ignored) = config.ignore.first() {
-        let hint = "leave the card out of gpus instead";
-        return Err(document.refuse(ignored.span(), "ignore has no effect where gpus lists the cards", hint));
+        let hint = "remove the GPU from gpus instead";
+        return Err(document.refuse(
+            ignored.span(),
+            "ignore has no effect when the GPUs are listed in gpus",
+            hint,
+        ));
     }
     let mut result: Vec<Gpu> = Vec::new();
     for (index, config) in (0..).zip(listed) {
@@ -116,7 +121,8 @@ pub(crate) fn listed_gpus(
         if let Some(real) = found.gpus.iter().filter(is_of_the_vendor).find(is_same_gpu) {
             if !real.devices.is_empty() && !real.devices.contains(&device) {
                 warnings.push(format!(
-                    "{}: the card with this UUID has another device now, which is used instead",
+                    "{}: the GPU with this UUID now has a different device file, so Rota uses that file \
+                     instead",
                     document.location(&config.device.span())
                 ));
             }
@@ -124,8 +130,8 @@ pub(crate) fn listed_gpus(
             gpu = Gpu { id: gpu.id, index, kind: gpu.kind, memory, ..real.clone() };
         }
         if let Some(twin) = result.iter().find(|other| other.id == gpu.id || other.devices == gpu.devices) {
-            let problem = format!("this is the same card as GPU {}", twin.index);
-            return Err(document.refuse(config.device.span(), problem, "list each card once"));
+            let problem = format!("this is the same GPU as GPU {}", twin.index);
+            return Err(document.refuse(config.device.span(), problem, "list each GPU only once"));
         }
         result.push(gpu);
     }
@@ -144,14 +150,14 @@ fn from_config(
     let device = gpus::device_number(&path).ok_or_else(|| {
         document.refuse(
             span.clone(),
-            format!("{} is not a device", path.display()),
-            "name one such as /dev/nvidia0 or /dev/dri/renderD128",
+            format!("{} is not a device file", path.display()),
+            "give a device file such as /dev/nvidia0 or /dev/dri/renderD128",
         )
     })?;
     let number = format!("{}:{}", device.major, device.minor);
     if !path.exists() {
         warnings.push(format!(
-            "{}: {} is not there yet, and is taken to be device {number}",
+            "{}: {} does not exist yet, so Rota assumes that it is device {number}",
             document.location(&span),
             path.display()
         ));

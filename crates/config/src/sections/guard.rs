@@ -90,11 +90,11 @@ impl GuardConfig {
     pub fn scope(&self, document: &Document) -> Result<GuardScope, Failure> {
         let Some(given) = &self.cgroup else { return Ok(GuardScope::default()) };
         GuardScope::of(&document.resolve(given.get_ref())).ok_or_else(|| {
-            let problem = format!("{} is not a cgroup of version 2", given.get_ref().display());
+            let problem = format!("{} is not a cgroup v2 folder", given.get_ref().display());
             document.refuse(
                 given.span(),
                 problem,
-                "make it first, or leave this out to guard the whole machine",
+                "create the cgroup first, or remove this key to guard the whole machine",
             )
         })
     }
@@ -109,12 +109,16 @@ impl GuardConfig {
         if let Some(given) = self.idle_below.as_ref().filter(|given| !(1..=100).contains(given.get_ref())) {
             return Err(document.refuse(
                 given.span(),
-                "this is a percentage, from 1 to 100",
-                "leave it out for 5",
+                "the value must be a percentage, from 1 to 100",
+                "remove the key to use the default, 5",
             ));
         }
         if let Some(group) = self.exempt_users.iter().find(|name| name.get_ref().starts_with('@')) {
-            return Err(document.refuse(group.span(), "a group can't be exempt", "name its users"));
+            return Err(document.refuse(
+                group.span(),
+                "a group can't be exempt",
+                "list the group's users by name",
+            ));
         }
         let exempt = names.people(&self.exempt_users).members;
         // Nobody is evicted while an exempt user can't be looked up, since the process may be theirs.

@@ -52,16 +52,19 @@ impl HealthConfig {
             if !path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0) {
                 return Err(document.refuse(
                     given.span(),
-                    format!("{} is not a program", path.display()),
-                    "check the path, and `chmod +x` it",
+                    format!("{} is not an executable file", path.display()),
+                    "check the path, and run `chmod +x` on the file",
                 ));
             }
             match Script::unsafe_part(&path) {
                 None => Ok(Script { path, time_limit: or_minutes(self.script_time, 1) }),
                 Some(spot) => Err(document.refuse(
                     given.span(),
-                    format!("root would run this, and another user can change {}", spot.display()),
-                    "keep it where only root can write, such as /etc/rota",
+                    format!(
+                        "this script runs as root, but a user other than root can change {}",
+                        spot.display()
+                    ),
+                    "move the script to a folder where only root can write, such as /etc/rota",
                 )),
             }
         };

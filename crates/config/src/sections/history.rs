@@ -35,12 +35,13 @@ impl HistoryConfig {
             let refuse = |message: String, hint: &str| Err(document.refuse(given.span(), message, hint));
             match parse_length(given.get_ref()) {
                 Some(length) if length >= shortest => Ok(Some(length)),
-                Some(_) => {
-                    refuse(format!("this must be at least {shortest}"), "Rota still needs what is newer")
-                }
+                Some(_) => refuse(
+                    format!("the value must be at least {shortest}"),
+                    "Rota still needs records that are newer than that",
+                ),
                 None => refuse(
                     format!("{:?} is not a length of time", excerpt(given.get_ref())),
-                    "write one such as \"90d\" or \"2y\", or leave the key out to keep everything",
+                    "write a time such as \"90d\" or \"2y\", or remove the key to keep everything",
                 ),
             }
         };

@@ -45,7 +45,7 @@ pub(crate) fn gpu_indexes(
 ) -> Vec<u32> {
     for index in given.iter().filter(|index| *index.get_ref() as usize >= node.gpus.len()) {
         warnings.push(format!(
-            "{}: there is no GPU {} (they count from 0)",
+            "{}: there is no GPU {} (GPU numbers start at 0)",
             document.location(&index.span()),
             index.get_ref()
         ));
@@ -100,7 +100,7 @@ pub(crate) fn node(
             return Err(document.refuse(
                 cpus.span(),
                 format!("cpus must be between 1 and {MAX_CPUS}"),
-                "leave it out to use them all",
+                "remove the key to use all CPUs",
             ));
         }
         Some(cpus) => *cpus.get_ref(),
@@ -131,15 +131,16 @@ pub(crate) fn node(
         all_gpus.extend(gpus::simulated(all_gpus.len() as u32));
     }
     if all_gpus.len() > Node::MAX_GPUS {
-        let message = format!("there are {}; the limit is {}", count(all_gpus.len(), "GPU"), Node::MAX_GPUS);
-        return Err(Failure::new(Kind::Input, message).hint("list the ones to use under [node] gpus"));
+        let message =
+            format!("this machine has {}, and the limit is {}", count(all_gpus.len(), "GPU"), Node::MAX_GPUS);
+        return Err(Failure::new(Kind::Input, message).hint("list the GPUs to use in gpus under [node]"));
     }
     assign_shards(&mut all_gpus, config, document, warnings)?;
     for gpu in &all_gpus {
         if gpu.shards > 1 && gpu.uuid.as_ref().is_some_and(|uuid| found.exclusive.contains(uuid)) {
             warnings.push(format!(
-                "GPU {} has shards, but its compute mode admits only one process \
-                 (see `nvidia-smi --compute-mode`)",
+                "GPU {} has shards, but its compute mode allows only one process (see `nvidia-smi \
+                 --compute-mode`)",
                 gpu.index
             ));
         }
@@ -179,7 +180,11 @@ fn assign_shards(
     given.sort_by_key(|(which, _)| which.get_ref().parse::<u32>().is_ok());
     for (which, shards) in given {
         let shards = u8::try_from(*shards.get_ref()).map_err(|_| {
-            document.refuse(shards.span(), format!("a card has at most {} shards", u8::MAX), "use fewer")
+            document.refuse(
+                shards.span(),
+                format!("a GPU can have at most {} shards", u8::MAX),
+                "use fewer shards",
+            )
         })?;
         let is_selected =
             |gpu: &&mut Gpu| gpu.is_kind(which.get_ref()) || which.get_ref().parse() == Ok(gpu.index);

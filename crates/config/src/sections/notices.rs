@@ -167,9 +167,11 @@ impl NoticesConfig {
         };
         let authorities = self.ca_file.as_ref().map(|path| match document.read_file(path)? {
             text if text.contains("BEGIN CERTIFICATE") => Ok(text),
-            _ => {
-                Err(document.refuse(path.span(), "this file holds no certificate", "it must be in PEM form"))
-            }
+            _ => Err(document.refuse(
+                path.span(),
+                "this file contains no certificate",
+                "the certificate must be in PEM format",
+            )),
         });
         Ok(NoticeSettings {
             terminal: self.terminal.unwrap_or(true),
@@ -188,8 +190,8 @@ fn mailbox(given: &Spanned<String>, document: &Document) -> Result<Mailbox, Fail
     let refuse = |_| {
         document.refuse(
             given.span(),
-            format!("{:?} is not an e-mail address", given.get_ref()),
-            "write one like rota@example.org",
+            format!("{:?} is not an email address", given.get_ref()),
+            "write an address such as rota@example.org",
         )
     };
     given.get_ref().trim().parse().map_err(refuse)
@@ -200,8 +202,8 @@ fn mail(given: &MailConfig, document: &Document) -> Result<MailSettings, Failure
     if server.contains(['/', ' ']) || server.matches(':').count() == 1 {
         return Err(document.refuse(
             given.server.span(),
-            "this should be a host's name alone",
-            "the port has a key of its own",
+            "the value must be only a host name",
+            "set the port with the key port",
         ));
     }
     Ok(MailSettings {
@@ -240,8 +242,9 @@ fn login(given: &MailConfig, document: &Document) -> Result<Option<(String, Mail
         _ => {
             return Err(document.refuse(
                 given.server.span(),
-                "a login needs user, and either password_file or [notices.mail.oauth]",
-                "give user and one of those, or none of the three",
+                "to log in to the mail server, Rota needs user, and either password_file or \
+                 [notices.mail.oauth]",
+                "set user and one of the other two, or remove all three",
             ));
         }
     };
@@ -253,8 +256,8 @@ fn oauth(given: &OauthConfig, document: &Document) -> Result<MailOauth, Failure>
     if !token_url.parse::<ureq::http::Uri>().is_ok_and(|uri| uri.scheme_str() == Some("https")) {
         return Err(document.refuse(
             given.token_url.span(),
-            "the client's secret is sent only to an https:// address",
-            "give the token endpoint of your mail provider",
+            "token_url must start with https://, because Rota sends the client secret to it",
+            "give the token endpoint of your email provider",
         ));
     }
     let secret = |path| document.read_file(path).map(|text| Secret(text.trim().into()));
@@ -283,7 +286,7 @@ fn webhook(given: &Spanned<WebhookConfig>, position: u32, document: &Document) -
     let host = parsed
         .as_ref()
         .and_then(|uri| uri.host())
-        .ok_or_else(|| refuse("the webhook's address must begin with https:// or http://"))?;
+        .ok_or_else(|| refuse("the webhook's address must start with https:// or http://"))?;
     let topics = config.topics.clone().unwrap_or(vec![
         Topic::Announcements,
         Topic::Maintenance,

@@ -50,11 +50,11 @@ pub(crate) fn partitions(
             .find(|other| other.name == partition.name || (other.is_default && partition.is_default))
         {
             let problem =
-                if earlier.name == partition.name { "has this name too" } else { "is the default already" };
+                if earlier.name == partition.name { "has the same name" } else { "is already the default" };
             return Err(document.refuse(
                 given.name.span(),
                 format!("the earlier partition {} {problem}", earlier.name),
-                "change one of them",
+                "change one of the two partitions",
             ));
         }
         let preempts_on_same_gpus = |other: &&Partition| {
@@ -65,8 +65,12 @@ pub(crate) fn partitions(
         if let Some(earlier) = partitions.iter().find(preempts_on_same_gpus) {
             return Err(document.refuse(
                 given.name.span(),
-                format!("the earlier partition {} preempts on some of the same cards", earlier.name),
-                "a card has one owner: narrow them with gpus or gpu_types",
+                format!(
+                    "the earlier partition {} also has preempts = true on some of the same GPUs",
+                    earlier.name
+                ),
+                "only one partition can preempt on a GPU: give the partitions different GPUs with gpus or \
+                 gpu_types",
             ));
         }
         partitions.push(partition);
@@ -98,7 +102,7 @@ fn partition(
         return Err(document.refuse(
             time.span(),
             format!("default_time is longer than max_time, {max}"),
-            "shorten it",
+            "shorten default_time, or raise max_time",
         ));
     }
     node::warn_of_missing_types(&given.gpu_types, node, document, warnings);

@@ -153,22 +153,33 @@ pub(crate) fn settings(
     if let Some(claim) = given.user_claim.as_ref()
         && (!is_directory || oidc.is_none())
     {
-        let hint = "it needs users = \"directory\" here, and [portal.oidc]";
-        return Err(document.refuse(claim.span(), "no provider names the directory's users", hint));
+        let hint = "set users = \"directory\" under [people], and add [portal.oidc]";
+        return Err(document.refuse(
+            claim.span(),
+            "user_claim works only with a user directory and an OpenID provider",
+            hint,
+        ));
     }
     let ids = *user::UID_MIN..=LAST_UID;
     if let Some(first) = given.first_uid.as_ref().filter(|first| !ids.contains(first.get_ref())) {
-        let problem = format!("this must be between {} and {LAST_UID}", ids.start());
-        return Err(document.refuse(first.span(), problem, format!("leave it out for {FIRST_UID}")));
+        let problem = format!("the value must be between {} and {LAST_UID}", ids.start());
+        return Err(document.refuse(
+            first.span(),
+            problem,
+            format!("remove the key to use the default, {FIRST_UID}"),
+        ));
     }
     let first_subordinate_id = match &given.first_subordinate_id {
         Some(first) if !SUBORDINATE_IDS.contains(first.get_ref()) => {
-            let problem =
-                format!("this must be between {} and {}", SUBORDINATE_IDS.start(), SUBORDINATE_IDS.end());
+            let problem = format!(
+                "the value must be between {} and {}",
+                SUBORDINATE_IDS.start(),
+                SUBORDINATE_IDS.end()
+            );
             return Err(document.refuse(
                 first.span(),
                 problem,
-                format!("leave it out for {FIRST_SUBORDINATE_ID}"),
+                format!("remove the key to use the default, {FIRST_SUBORDINATE_ID}"),
             ));
         }
         Some(first) => *first.get_ref(),
@@ -177,8 +188,8 @@ pub(crate) fn settings(
     let path = |given: &Option<Spanned<PathBuf>>, default: &str| match given {
         Some(path) if !linux::files::is_plain_path(path.get_ref()) => Err(document.refuse(
             path.span(),
-            "this must be an absolute path, without spaces",
-            format!("such as {default}"),
+            "the value must be an absolute path, without spaces",
+            format!("write a path such as {default}"),
         )),
         given => Ok(given.as_ref().map_or(default.into(), |path| path.get_ref().clone())),
     };
@@ -243,23 +254,26 @@ impl OpksshConfig {
         let refuse = |problem, hint| Err(document.refuse(self.client_id.span(), problem, hint));
         let Some(OidcSettings { issuer, .. }) = oidc else {
             return refuse(
-                "opkssh knows people as the portal's provider does",
-                "set that under [portal.oidc]",
+                "opkssh needs the portal's OpenID provider to identify people",
+                "add [portal.oidc] to the configuration",
             );
         };
         if !is_opkssh_word(self.client_id.get_ref()) {
-            return refuse("opkssh can't read this", "a client's id has no spaces, quotes or commas");
+            return refuse(
+                "opkssh can't read this value",
+                "a client id can't contain spaces, quotes or commas",
+            );
         }
         let is_unfit = |secret: &&Spanned<String>| !is_opkssh_word(secret.get_ref());
         if let Some(secret) = self.client_secret.as_ref().filter(is_unfit) {
-            let hint = "a client's secret has no spaces, quotes or commas";
-            return Err(document.refuse(secret.span(), "opkssh can't read this", hint));
+            let hint = "a client secret can't contain spaces, quotes or commas";
+            return Err(document.refuse(secret.span(), "opkssh can't read this value", hint));
         }
         if let Some(expiry) =
             self.expiry.as_ref().filter(|expiry| !EXPIRIES.contains(&expiry.get_ref().as_str()))
         {
             let hint = format!("choose from {}", EXPIRIES.join(", "));
-            return Err(document.refuse(expiry.span(), "opkssh has no such expiry", hint));
+            return Err(document.refuse(expiry.span(), "opkssh does not support this expiry", hint));
         }
         Ok(Opkssh {
             issuer: issuer.clone(),

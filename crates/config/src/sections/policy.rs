@@ -66,7 +66,7 @@ impl TryFrom<toml::Value> for Day {
             toml::Value::Datetime(date) => date.to_string(),
             _ => String::new(),
         };
-        text.parse().map(Self).map_err(|_| "cannot use this, expected a date such as 2027-01-31")
+        text.parse().map(Self).map_err(|_| "cannot use this value, expected a date such as 2027-01-31")
     }
 }
 
@@ -82,7 +82,7 @@ impl TryFrom<toml::Value> for CountLimit {
         match (value.as_str(), value.as_integer().and_then(|count| count.try_into().ok())) {
             (Some("unlimited"), _) => Ok(Self(None)),
             (_, Some(count)) => Ok(Self(Some(count))),
-            _ => Err("cannot use this, expected a whole number without quotes, or \"unlimited\""),
+            _ => Err("cannot use this value, expected a whole number without quotes, or \"unlimited\""),
         }
     }
 }
@@ -130,7 +130,7 @@ impl Allowance {
         let days =
             Period { from: wall.midnight(first.get_ref().0, 0), until: wall.midnight(last.get_ref().0, 1) };
         if days.is_empty() {
-            return refuse("the budget ends before it begins");
+            return refuse("the budget ends before it starts");
         }
         Ok(Some(BudgetPeriod::dates(days, wall)))
     }
@@ -151,8 +151,8 @@ pub(crate) fn policy(
         weight @ 0.001..=1000.0 => Ok((kind.get_ref().clone(), (weight * 1000.0).round() as u32)),
         _ => Err(document.refuse(
             weight.span(),
-            "a weight is from 0.001 to 1000",
-            "a card without one counts as 1",
+            "a weight must be between 0.001 and 1000",
+            "a GPU type that is not listed has the weight 1",
         )),
     };
     super::node::warn_of_missing_types(gpu_weights.keys(), &site.node, document, warnings);
@@ -180,8 +180,8 @@ fn user(given: &Spanned<String>, names: &NameResolver) -> Result<String, Failure
     if given.get_ref().starts_with('@') {
         return Err(names.document.refuse(
             given.span(),
-            "this must be one user",
-            "give a group an account of its own",
+            "this must be a single user, not a group",
+            "for a group, create an account under [accounts]",
         ));
     }
     Ok(names.canonical_name(given))

@@ -68,7 +68,11 @@ fn parse_url(given: &Spanned<String>, document: &Document) -> Result<Uri, Failur
         .ok()
         .filter(|uri| matches!(uri.scheme_str(), Some("https" | "http")) && uri.host().is_some());
     uri.ok_or_else(|| {
-        document.refuse(given.span(), "this is not a web address", "write one like https://gpu.example.org")
+        document.refuse(
+            given.span(),
+            "this is not a web address",
+            "write an address such as https://gpu.example.org",
+        )
     })
 }
 
@@ -101,20 +105,22 @@ impl PortalConfig {
             if url.path() != "/" {
                 return Err(document.refuse(
                     given.span(),
-                    "the portal can't be in a folder of a site",
-                    "give it a name or a port of its own",
+                    "the portal's url can't contain a path",
+                    "give the portal its own host name or its own port",
                 ));
             }
             if !is_secure && !is_loopback(url) {
                 let location = document.location(&given.span());
-                warnings
-                    .push(format!("{location}: without https, anyone on the way can take over a session"));
+                warnings.push(format!(
+                    "{location}: without https, anyone who can read the network traffic can take over a \
+                     user's session"
+                ));
             }
         }
         if let Some(span) = self.key_that_needs_url(url.is_some(), is_secure) {
             return Err(document.refuse(
                 span,
-                "this needs the address by which people reach the portal",
+                "this key needs url, the address at which people open the portal",
                 "add url = \"https://NAME\"",
             ));
         }
@@ -158,8 +164,8 @@ impl PortalConfig {
             (Some(one), None) | (None, Some(one)) => {
                 return Err(document.refuse(
                     one.span(),
-                    "certificate and key go together",
-                    "give both, or neither behind a proxy",
+                    "certificate and key must be set together",
+                    "set both, or set neither if the portal is behind a reverse proxy",
                 ));
             }
             (None, None) => return Ok(None),
@@ -173,8 +179,9 @@ impl PortalConfig {
         if !is_pair {
             return Err(document.refuse(
                 key.span(),
-                "this is not the key of that certificate",
-                "both must be in PEM form, the key without a password, and the server's certificate first",
+                "this private key does not match the certificate",
+                "both files must be in PEM format, the key must have no password, and the server's \
+                 certificate must come first in its file",
             ));
         }
         Ok(Some((chain, secret)))
@@ -187,7 +194,7 @@ impl OidcConfig {
         if issuer.scheme_str() != Some("https") && !is_loopback(&issuer) {
             return Err(document.refuse(
                 self.issuer.span(),
-                "anyone on the way could then sign in as anyone",
+                "without https, anyone who can change the network traffic could sign in as any user",
                 "use the provider's https address",
             ));
         }

@@ -83,8 +83,8 @@ impl PricesConfig {
             if !(0.0..=MAX_PRICE).contains(price.get_ref()) {
                 return Err(document.refuse(
                     price.span(),
-                    "this can't be a price",
-                    "write a number from 0, such as 1.50",
+                    "this is not a valid price",
+                    "write a number that is 0 or more, such as 1.50",
                 ));
             }
             let name = kind.get_ref();
@@ -99,7 +99,7 @@ impl PricesConfig {
         let unpriced = Vec::from_iter(site.gpu_kinds().into_iter().filter(|kind| prices.of(kind).is_none()));
         if prices.currency.is_some() && !unpriced.is_empty() {
             warnings.push(format!(
-                "gpu_hour under [prices] has no price for {}, so those hours are left out of every cost",
+                "gpu_hour under [prices] has no price for {}, so costs don't include the hours on those GPUs",
                 join(unpriced, ", ")
             ));
         }
@@ -107,7 +107,7 @@ impl PricesConfig {
     }
 
     fn currency(&self, document: &Document) -> Result<Option<String>, Failure> {
-        const HINT: &str = "write currency = \"EUR\", or your own, under [prices]";
+        const HINT: &str = "write your currency under [prices], such as currency = \"EUR\"";
         let Some(kind) = self.gpu_hour.keys().next() else { return Ok(None) };
         let Some(given) = &self.currency else {
             return Err(document.refuse(kind.span(), "the prices have no currency", HINT));
@@ -116,7 +116,7 @@ impl PricesConfig {
         if !(1..=MAX_CURRENCY_CHARACTERS).contains(&currency.chars().count())
             || currency.contains(char::is_control)
         {
-            return Err(document.refuse(given.span(), "this can't be a currency", HINT));
+            return Err(document.refuse(given.span(), "this is not a valid currency", HINT));
         }
         Ok(Some(currency.into()))
     }
@@ -125,7 +125,7 @@ impl PricesConfig {
         match &self.kg_co2_per_kwh {
             Some(given) if !(0.0..=MAX_KG_CO2_PER_KWH).contains(given.get_ref()) => Err(document.refuse(
                 given.span(),
-                format!("the carbon factor is from 0 to {MAX_KG_CO2_PER_KWH} kg for each kWh"),
+                format!("the carbon factor must be between 0 and {MAX_KG_CO2_PER_KWH} kg per kWh"),
                 "for 350 grams, write 0.35",
             )),
             given => Ok(given.as_ref().map(|factor| *factor.get_ref())),

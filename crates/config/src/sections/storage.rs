@@ -71,8 +71,8 @@ impl StorageConfig {
             if areas.iter().any(|area| area.name == *given.name.get_ref()) {
                 return Err(document.refuse(
                     given.name.span(),
-                    "an earlier area has this name too",
-                    "give each its own",
+                    "an earlier storage area has the same name",
+                    "give each area a different name",
                 ));
             }
             areas.push(given.area(document)?);
@@ -115,8 +115,8 @@ impl AreaConfig {
                 None => {
                     return Err(document.refuse(
                         self.name.span(),
-                        format!("the area {name} has no path"),
-                        "add one like path = \"/data/{user}\"",
+                        format!("the storage area {name} has no path"),
+                        "add a path such as path = \"/data/{user}\"",
                     ));
                 }
                 Some(given) => path(given)?,
@@ -136,13 +136,13 @@ impl AreaConfig {
             (Some(given), _) if area.name == StorageAreaSpec::SCRATCH && !is_personal => Err(document
                 .refuse(
                     given.span(),
-                    "scratch must be a folder for each user",
-                    "write it like \"/scratch/{user}\"",
+                    "the scratch area must have a separate folder for each user",
+                    "write a path such as \"/scratch/{user}\"",
                 )),
             (_, Some(given)) if given.get_ref().matches('*').count() != 1 => Err(document.refuse(
                 given.span(),
-                "this needs one * for the snapshot's name",
-                "write it like \"/backup/*/home/{user}\"",
+                "the path must contain exactly one *, which stands for the snapshot's name",
+                "write a path such as \"/backup/*/home/{user}\"",
             )),
             _ => Ok(area),
         }
@@ -161,7 +161,7 @@ fn check_placeholders(
     {
         Some(unexpected) => Err(document.refuse(
             given.span(),
-            format!("{{{unexpected}}} is never filled in"),
+            format!("{{{unexpected}}} is not a placeholder that Rota knows"),
             suggest(unexpected, placeholders.iter().copied()),
         )),
         None => Ok(given.get_ref().clone()),

@@ -226,7 +226,7 @@ fn time_zone(given: Option<&Spanned<String>>, document: &Document) -> Result<(St
     let as_city = format!("/{}", name.to_lowercase());
     let hint = match known().find(|zone| zone.to_lowercase().ends_with(&as_city)).or(nearest(name, known())) {
         Some(best) => format!("did you mean {best}?"),
-        None => "write one like Europe/Zurich; the tzdata package has them".into(),
+        None => "write a time zone such as Europe/Zurich; the tzdata package must be installed".into(),
     };
     Err(document.refuse(given.span(), format!("there is no time zone called {name}"), hint))
 }
@@ -239,8 +239,8 @@ fn tmp_dir(given: Option<&Spanned<PathBuf>>, document: &Document) -> Result<Path
     } else {
         Err(document.refuse(
             given.span(),
-            format!("{} is not a folder in which only root can rename other people's files", path.display()),
-            "make it as root, with mode 1777 or 755, below folders that only root can change",
+            format!("{} must be a folder in which only root can rename other people's files", path.display()),
+            "create the folder as root, with mode 1777 or 755, inside folders that only root can change",
         ))
     }
 }

@@ -48,17 +48,17 @@ fn a_mistake_is_refused_with_its_line_and_a_suggestion() {
         ),
         ("[limits]\neach_user = { gpus = -1 }", "rota.toml:2: cannot use this"),
         ("[priority]\nshares = { root = 0 }", "a whole number without quotes, from 1"),
-        ("[health]\nprolog = \"rota.toml\"", "rota.toml:2: rota.toml is not a program"),
+        ("[health]\nprolog = \"rota.toml\"", "rota.toml:2: rota.toml is not an executable file"),
         ("[node]\nmemory = 64", "such as \"16G\""),
         ("[node]\nmemory = \"64\"", "rota.toml:2: cannot use \"64\""),
         ("[[storage.areas]]\nname = \"data\"\npath = \"/data/{usr}\"", "did you mean user?"),
         (
             "[[storage.areas]]\nname = \"scratch\"\npath = \"/scratch\"",
-            "rota.toml:3: scratch must be a folder for each user",
+            "rota.toml:3: the scratch area must have a separate folder for each user",
         ),
-        ("[people]\nfirst_subordinate_id = 1000", "rota.toml:2: this must be between"),
-        ("[people]\nfirst_uid = 5", "rota.toml:2: this must be between"),
-        ("[people.opkssh]\nclient_id = \"a\"", "set that under [portal.oidc]"),
+        ("[people]\nfirst_subordinate_id = 1000", "rota.toml:2: the value must be between"),
+        ("[people]\nfirst_uid = 5", "rota.toml:2: the value must be between"),
+        ("[people.opkssh]\nclient_id = \"a\"", "add [portal.oidc] to the configuration"),
         ("name = “lab”", "U+201C"),
         (
             "[[partitions]]\nname = \"a\"\nmax_time = \"1h\"\ndefault_time = \"2h\"",
@@ -66,7 +66,7 @@ fn a_mistake_is_refused_with_its_line_and_a_suggestion() {
         ),
         (
             "[[partitions]]\nname = \"a\"\n[[partitions]]\nname = \"a\"",
-            "rota.toml:4: the earlier partition a has this name too",
+            "rota.toml:4: the earlier partition a has the same name",
         ),
         (
             "[node]\ngpus = [{ type = \"a\", device = \"/etc/passwd\" }]",
