@@ -87,14 +87,17 @@ impl SettingsManager {
         let configured = lock(&self.configured);
         let found = self.context.store().audit_entry(id).map_err(StoreError::failure)?;
         let Some(old) = found else {
-            return Err(Failure::new(Kind::Input, format!("the log has no change with the number {id}"))
-                .hint("`rota admin log` lists them"));
+            return Err(Failure::new(
+                Kind::Input,
+                format!("the audit log has no change with the number {id}"),
+            )
+            .hint("run `rota admin log` to list the changes"));
         };
         if old.policy_override.is_none() {
             return Ok(None);
         }
         let saved = self.context.store().atomically(|store| {
-            let what = format!("withdrew ruling {id}, that {}", old.action);
+            let what = format!("withdrew policy change {id}: {}", old.action);
             store.save_audit_entry(AuditRecord { policy_override: None, ..old })?;
             store.save_audit_entry(entry(self.context.now(), by, what, why, None))
         });
@@ -189,24 +192,24 @@ fn check(policy_override: &PolicyOverride, settings: &Settings, now: Time) -> Re
         if is_plain_name(name) {
             Ok(())
         } else {
-            refuse(format!("{:?} can't be a name", excerpt(name)), PLAIN_NAME_HINT.into())
+            refuse(format!("{:?} is not a valid name", excerpt(name)), PLAIN_NAME_HINT.into())
         }
     };
     match policy_override {
         PolicyOverride::Announce(text, _) if text.trim().is_empty() || text.len() > MAX_REASON_CHARACTERS => {
             refuse(
-                format!("an announcement has from 1 to {MAX_REASON_CHARACTERS} bytes"),
-                "link to a page for more".into(),
+                format!("an announcement must be between 1 and {MAX_REASON_CHARACTERS} bytes long"),
+                "for a longer text, link to a web page".into(),
             )
         }
         _ if policy_override.until().is_some_and(|until| until <= now) => {
-            refuse("that would have ended already".into(), "give a time that is still to come".into())
+            refuse("the end time is in the past".into(), "give a time in the future".into())
         }
         PolicyOverride::SharesUntil(name, shares, _) => {
             check(&PolicyOverride::shares(name, *shares), settings, now)
         }
         PolicyOverride::Limit(limit) if limit.dates().is_some() && !is_sound_dated_budget(limit) => refuse(
-            "only an account's GPU hours can be a total between two dates".into(),
+            "only the limit on an account's GPU hours can have a start date and an end date".into(),
             "give --account, --gpu-hours, --from and a later --until, and no other limit".into(),
         ),
         PolicyOverride::Limit(limit) => match &limit.scope {
@@ -216,15 +219,16 @@ fn check(policy_override: &PolicyOverride, settings: &Settings, now: Time) -> Re
             LimitScope::Partition(name) => check_known("partition", name, site.partition_names()),
             LimitScope::Qos(name) => check_plain_name(name),
         },
-        PolicyOverride::UserShares(_, 0) | PolicyOverride::AccountShares(_, 0) => {
-            refuse("shares count from 1".into(), "a limit of 0 running jobs stops someone".into())
-        }
+        PolicyOverride::UserShares(_, 0) | PolicyOverride::AccountShares(_, 0) => refuse(
+            "the number of shares must be at least 1".into(),
+            "to stop someone's jobs from starting, set their limit of running jobs to 0".into(),
+        ),
         PolicyOverride::UserShares(name, _) => check_user(name),
         PolicyOverride::Announce(..) => Ok(()),
         PolicyOverride::AccountShares(name, _) if !site.account_names().contains(&name.as_str()) => refuse(
             format!("there is no account called {}", excerpt(name)),
             format!(
-                "`rota admin account {}` makes it; or {}",
+                "run `rota admin account {}` to create it; or {}",
                 excerpt(name),
                 suggest(name, site.account_names())
             ),
@@ -238,12 +242,17 @@ fn check(policy_override: &PolicyOverride, settings: &Settings, now: Time) -> Re
         PolicyOverride::Join { account, .. }
             if account == Account::FALLBACK && !settings.has_slurm_accounts() =>
         {
-            refuse(format!("{account} is for those who are in no account"), "choose another name".into())
+            refuse(
+                format!("the account {account} is reserved for users who are not in any other account"),
+                "choose another name".into(),
+            )
         }
         PolicyOverride::Join { account, user } => check_plain_name(account).and(check_user(user)),
-        PolicyOverride::Leave { account, user } => {
-            check_known(&format!("account of {}'s", excerpt(user)), account, site.accounts_of(user).collect())
-        }
+        PolicyOverride::Leave { account, user } if site.accounts_of(user).any(|own| own == account) => Ok(()),
+        PolicyOverride::Leave { account, user } => refuse(
+            format!("{} is not in an account called {}", excerpt(user), excerpt(account)),
+            suggest(account, site.accounts_of(user)),
+        ),
     }
 }
 

@@ -92,9 +92,11 @@ impl SettingsManager {
         let loaded =
             Settings::load_with_users(&self.source, configured.inventory.clone(), configured.users.clone())?;
         if loaded.engine != configured.engine {
-            return Err(
-                Failure::new(Kind::Input, "the engine can't change while the daemon runs").hint("restart it")
-            );
+            return Err(Failure::new(
+                Kind::Input,
+                "engine can't be changed while the Rota daemon is running",
+            )
+            .hint("restart the daemon to use the new engine"));
         }
         loaded.check_names(Some(&configured))?;
         *configured = loaded;
@@ -113,7 +115,10 @@ impl SettingsManager {
         else {
             return Ok(());
         };
-        tracing::info!("{} can be looked up now, so the configuration's names are read again", found.name);
+        tracing::info!(
+            "{} can now be looked up, so Rota looks up the names in the configuration again",
+            found.name
+        );
         let mut configured = lock(&self.configured);
         *configured = configured.with_inventory(configured.inventory.clone())?;
         self.apply(&configured)
@@ -138,8 +143,8 @@ impl SettingsManager {
         let mut configured = lock(&self.configured);
         let mut inventory = configured.inventory.clone();
         if !forget.iter().all(|id| inventory.gpus.iter().any(|gpu| gpu.id == *id)) {
-            return Err(Failure::new(Kind::Input, "that card is listed in the configuration")
-                .hint("take it out of gpus under [node]"));
+            return Err(Failure::new(Kind::Input, "that GPU is listed in the configuration")
+                .hint("remove it from gpus under [node]"));
         }
         inventory.gpus.retain(|gpu| !forget.contains(&gpu.id));
         *configured = configured.rediscover(inventory)?;

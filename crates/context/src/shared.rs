@@ -79,7 +79,7 @@ impl Context {
     pub fn audit(&self, by: &str, what: String, why: &str) {
         let entry = crate::audit::entry(self.now(), by, what, why, None);
         if let Err(error) = self.store().atomically(|store| store.save_audit_entry(entry)) {
-            tracing::warn!("cannot add to the administrators' log: {}", error.failure().message);
+            tracing::warn!("cannot write to the audit log: {}", error.failure().message);
         }
     }
 
