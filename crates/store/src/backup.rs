@@ -35,8 +35,13 @@ pub fn back_up(state: &Path, file: &Path, mut progress: impl FnMut(u64)) -> Resu
         folder.zip(state.canonicalize().ok()).is_some_and(|(folder, state)| folder.starts_with(state));
     let is_something_else = file.symlink_metadata().is_ok() && !(file.is_file() && is_database(&file));
     if is_in_state_folder || is_something_else {
-        let message = format!("{} is in the way, and is no earlier backup", file.display());
-        return Err(Failure::new(Kind::Input, message).hint("name a new file, outside the daemon's state"));
+        let message = format!(
+            "cannot write the backup to {}: the path is in the daemon's state folder, or is an existing file \
+             that is not a backup",
+            file.display()
+        );
+        return Err(Failure::new(Kind::Input, message)
+            .hint("give the path of a new file, outside the daemon's state folder"));
     }
     let partial = with_suffix(&file, &format!(".{}.partial", std::process::id()));
     let written = create_private_file(&partial).or_cannot(action)?;
@@ -52,7 +57,7 @@ pub fn back_up(state: &Path, file: &Path, mut progress: impl FnMut(u64)) -> Resu
     let finish = || {
         let summary = copied.map_err(|error| {
             if error.is_damage() {
-                unusable_store(state, error).at("no backup was made")
+                unusable_store(state, error).at("no backup was created")
             } else {
                 Failure::new(Kind::System, format!("cannot {}: {error}", action())).caused_by(error)
             }
@@ -83,7 +88,10 @@ pub fn check_backup(file: &Path) -> Result<(), Failure> {
 pub(crate) fn check_store_is_readable(state: &Path) -> Result<(), Failure> {
     let store = state.join(STORE);
     File::open(&store).map(drop).or_cannot(|| format!("read {}", store.display())).map_err(|failure| {
-        failure.hint("run this as the daemon's user, and if no daemon runs, name its folder with --state")
+        failure.hint(
+            "run this command as the daemon's user; if the daemon is not running, give its state folder with \
+             --state",
+        )
     })
 }
 
@@ -99,21 +107,21 @@ pub(crate) fn check_may_replace(file: &Path, new: &StoreSummary) -> Result<(), F
     let why = match Store::open_to_read(file).and_then(|earlier| earlier.summary()) {
         // A damaged backup may be replaced. A missing file counts as damaged.
         Err(error) if error.is_damage() => return Ok(()),
-        Err(error) => format!("it is no backup that this release can read ({error})"),
+        Err(error) => format!("it is not a backup that this release of Rota can read ({error})"),
         Ok(earlier) if earlier.site.is_some() && earlier.site != new.site => {
-            "it is a backup of another store".into()
+            "it is a backup of another site's database".into()
         }
         Ok(earlier) if earlier.jobs > new.jobs || earlier.bookings > new.bookings => {
-            "it has jobs or bookings that the store lacks".into()
+            "it contains jobs or bookings that are not in the current database".into()
         }
         Ok(earlier) if earlier.access_changed > new.access_changed => {
-            "it has changes to people's access that the store lacks".into()
+            "it contains changes to people's access that are not in the current database".into()
         }
         Ok(_) => return Ok(()),
     };
-    Err(Failure::new(Kind::Conflict, format!("{} was not replaced, since {why}", file.display())).hint(
-        "move it aside, or name a new file; \
-               if the store was lost, `rota admin restore` puts this backup back",
+    Err(Failure::new(Kind::Conflict, format!("{} was not replaced, because {why}", file.display())).hint(
+        "move that file away, or give the path of a new file; if the database was lost, run `rota admin \
+         restore` to restore this backup",
     ))
 }
 

@@ -68,9 +68,9 @@ impl Store {
     pub(crate) fn open_to_read(path: &Path) -> StoreResult<Self> {
         // SQLite would take an empty file for a new database, and delete the write-ahead log beside it.
         match path.metadata() {
-            Ok(file) if file.len() == 0 => return Err(StoreError::damage("it is empty")),
+            Ok(file) if file.len() == 0 => return Err(StoreError::damage("the file is empty")),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                return Err(StoreError::damage("it is missing").caused_by(error));
+                return Err(StoreError::damage("the file is missing").caused_by(error));
             }
             _ => {}
         }
@@ -96,9 +96,11 @@ impl Store {
         let store = Self::from_connection(Connection::open(path).map_err(|error| at(error.into()))?);
         let version = store.version().map_err(at)?;
         if version > MIGRATIONS.len() {
-            let message =
-                format!("{} is from a later release of Rota, and has been left untouched", path.display());
-            return Err(Failure::new(Kind::Unsupported, message).hint("run that release"));
+            let message = format!(
+                "the database {} is from a newer release of Rota, and was not changed",
+                path.display()
+            );
+            return Err(Failure::new(Kind::Unsupported, message).hint("run the newer release of Rota"));
         }
         store.prepare(version).map_err(at)?;
         Ok(store)

@@ -8,7 +8,7 @@ use rusqlite::ErrorCode;
 
 /// What an administrator should do about a damaged store.
 pub(crate) const RECOVERY_ADVICE: &str =
-    "stop the daemon, and put a backup back with `rota admin restore FILE`";
+    "stop the Rota daemon, and run `rota admin restore FILE` to restore a backup";
 
 /// The result of an operation on the store.
 pub type StoreResult<T> = Result<T, StoreError>;
@@ -52,9 +52,12 @@ impl StoreError {
 
     /// Turns this error into a failure for a user, with advice. The failure keeps this error as its cause.
     pub fn failure(self) -> Failure {
-        let advice =
-            if self.is_damage { RECOVERY_ADVICE } else { "check the disk that holds the daemon's state" };
-        Failure::new(Kind::System, format!("the queue's store failed: {}", self.message))
+        let advice = if self.is_damage {
+            RECOVERY_ADVICE
+        } else {
+            "check the disk that contains the daemon's state folder"
+        };
+        Failure::new(Kind::System, format!("Rota's database failed: {}", self.message))
             .hint(format!("nothing was changed; an administrator should {advice}"))
             .caused_by(self)
     }
@@ -94,7 +97,7 @@ mod tests {
     fn a_failure_keeps_the_error_from_sqlite() {
         let db = rusqlite::Connection::open_in_memory().unwrap();
         let failure = StoreError::from(db.execute("DELETE FROM jobs", []).unwrap_err()).failure();
-        assert_eq!(failure.message, "the queue's store failed: no such table: jobs");
+        assert_eq!(failure.message, "Rota's database failed: no such table: jobs");
         assert!(failure.find_source::<rusqlite::Error>().is_some());
     }
 }

@@ -49,7 +49,7 @@ impl Store {
     /// Fails if the file's first page shows that it is not a store. It reads only that page.
     pub(crate) fn check_header(&self) -> StoreResult<()> {
         match self.version()? {
-            0 => Err(StoreError::damage("it holds nothing of Rota's")),
+            0 => Err(StoreError::damage("the file contains no Rota data")),
             _ => Ok(()),
         }
     }
@@ -62,11 +62,11 @@ impl Store {
             return Err(StoreError::damage(verdict.lines().last().unwrap_or_default()));
         }
         if self.count("settings")? == 0 {
-            return Err(StoreError::damage("it holds nothing of Rota's"));
+            return Err(StoreError::damage("the file contains no Rota data"));
         }
         for (table, column) in RECORDS {
             if self.count(&format!("{table} WHERE NOT json_valid({column})"))? > 0 {
-                return Err(StoreError::damage(format!("a record in its table {table} can't be read")));
+                return Err(StoreError::damage(format!("a record in the table {table} can't be read")));
             }
         }
         Ok(())
@@ -74,7 +74,7 @@ impl Store {
 
     pub(crate) fn summary(&self) -> StoreResult<StoreSummary> {
         if self.version()? > MIGRATIONS.len() {
-            return Err(StoreError::new("it is from a later release of Rota"));
+            return Err(StoreError::new("it is from a newer release of Rota"));
         }
         Ok(StoreSummary {
             site: self.site()?,

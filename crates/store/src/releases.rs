@@ -171,6 +171,6 @@ fn a_store_from_a_later_release_is_refused_untouched() {
     let path = folder.path().join("rota.db");
     Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 999").unwrap();
     let before = fs::read(&path).unwrap();
-    assert!(Store::open(&path).err().unwrap().message.contains("later release"));
+    assert!(Store::open(&path).err().unwrap().message.contains("newer release"));
     assert_eq!(fs::read(&path).unwrap(), before);
 }

@@ -41,7 +41,7 @@ pub struct RestoreOutcome {
 pub fn restore(state: &Path, backup: Option<&Path>) -> Result<RestoreOutcome, Failure> {
     let source = backup.map(open_backup).transpose()?;
     let state = StateDir::lock(state).map_err(|failure| match failure.kind {
-        Kind::Busy => failure.hint("stop it first"),
+        Kind::Busy => failure.hint("stop the Rota daemon first"),
         _ => failure,
     })?;
     check_no_job_runs(&state)?;
@@ -57,7 +57,7 @@ pub fn restore(state: &Path, backup: Option<&Path>) -> Result<RestoreOutcome, Fa
         io::copy(&mut source, &mut file).or_cannot(action)?;
         let copy = Store::open(&new).map_err(|failure| {
             let is_later = failure.kind == Kind::Unsupported;
-            let why = if is_later { "it is from a later release of Rota" } else { "it is damaged" };
+            let why = if is_later { "it is from a newer release of Rota" } else { "it is damaged" };
             unusable(backup, why).caused_by(failure)
         })?;
         let prepared = copy.check_integrity().and_then(|()| prepare_replacement(copy, &state, Some(backup)));
@@ -67,7 +67,7 @@ pub fn restore(state: &Path, backup: Option<&Path>) -> Result<RestoreOutcome, Fa
 
     let old = store.exists().then(|| with_suffix(&store, &format!(".before-{}", machine::now().0)));
     if let Some(old) = &old {
-        fs::hard_link(&store, old).or_cannot(|| format!("keep the old store as {}", old.display()))?;
+        fs::hard_link(&store, old).or_cannot(|| format!("keep the old database as {}", old.display()))?;
     }
     // A write-ahead log that stayed here would be replayed into the new store.
     for suffix in ["-wal", "-shm"] {
@@ -83,12 +83,18 @@ pub fn restore(state: &Path, backup: Option<&Path>) -> Result<RestoreOutcome, Fa
 
 fn open_backup(file: &Path) -> Result<File, Failure> {
     let opened = File::open(file).or_cannot(|| format!("read the backup {}", file.display()))?;
-    if crate::integrity::is_database(file) { Ok(opened) } else { Err(unusable(file, "it is not a store")) }
+    if crate::integrity::is_database(file) {
+        Ok(opened)
+    } else {
+        Err(unusable(file, "it is not a Rota database"))
+    }
 }
 
 fn unusable(backup: &Path, why: &str) -> Failure {
-    Failure::new(Kind::Input, format!("cannot use the backup {}: {why}", backup.display()))
-        .hint("nothing was changed; give a file from `rota admin backup`, unpacked")
+    Failure::new(Kind::Input, format!("cannot use the backup {}: {why}", backup.display())).hint(
+        "nothing was changed; give a file that `rota admin backup` created, and unpack it first if it is \
+         compressed",
+    )
 }
 
 fn check_no_job_runs(state: &StateDir) -> Result<(), Failure> {
@@ -97,12 +103,12 @@ fn check_no_job_runs(state: &StateDir) -> Result<(), Failure> {
         0 => Ok(()),
         jobs => {
             let message = format!(
-                "{} would lose its {}",
+                "cannot restore into {}, because Rota would lose track of {}",
                 state.root().display(),
                 model::text::count(jobs, "running job")
             );
             Err(Failure::new(Kind::Busy, message)
-                .hint("wait for them, or end them with `systemctl kill 'rota-supervisors-*'`"))
+                .hint("wait for the jobs to end, or end them with `systemctl kill 'rota-supervisors-*'`"))
         }
     }
 }
@@ -153,7 +159,10 @@ fn add_safety_margin(known: LastIds, backup: Option<&Path>) -> (LastIds, Option<
     let last_ids = known.max(recovery::read_record(&note).unwrap_or_default()).plus(SAFETY_MARGIN);
     let noted = std::path::absolute(&note).and_then(|note| recovery::write_record(&note, &last_ids));
     let warning = noted.or_cannot(|| format!("write {}", note.display())).err().map(|failure| {
-        failure.hint("make a new backup soon: restoring this one on a new machine again would repeat job ids")
+        failure.hint(
+            "create a new backup soon: if you restore this backup again on a new machine, job ids will be \
+             used twice",
+        )
     });
     (last_ids, warning)
 }
@@ -171,7 +180,8 @@ fn stop_jobs(store: &Store, restored: &mut RestoreOutcome) -> StoreResult<()> {
             Some(at) => {
                 restored.ended += 1;
                 Event::Ended(
-                    Ending::new(at, Outcome::Unknown).with_cause("the store was restored from a backup"),
+                    Ending::new(at, Outcome::Unknown)
+                        .with_cause("Rota's database was restored from a backup"),
                 )
             }
             None => {

@@ -76,7 +76,9 @@ pub fn back_up_and_rotate(
 
     let mut warnings = Vec::new();
     let earlier = read_list(state).unwrap_or_else(|failure| {
-        warnings.push(failure.hint("the backups that were made until now stay until you remove them"));
+        warnings.push(failure.hint(
+            "Rota will not delete the earlier backups, so remove them yourself when you no longer need them",
+        ));
         Vec::new()
     });
     let (mut here, mut list): (Vec<_>, Vec<_>) =
@@ -91,7 +93,9 @@ pub fn back_up_and_rotate(
         let remove =
             || fs::remove_file(path).or_cannot(|| format!("remove the old backup {}", path.display()));
         let may_go = check_may_replace(path, &summary).map_err(|failure| {
-            failure.hint("it stays; move it elsewhere, or remove it if you don't need it")
+            failure.hint(
+                "Rota did not delete this file; move it to another folder, or remove it if you don't need it",
+            )
         });
         match may_go.and_then(|()| remove()) {
             Ok(()) => removed.push(path.into()),
@@ -111,8 +115,8 @@ fn lock(state: &Path) -> Result<File, Failure> {
     let path = state.join(LOCK);
     let lock = File::create(&path).or_cannot(|| format!("write {}", path.display()))?;
     lock.try_lock().map_err(|error| {
-        let message = format!("another backup of {} is being made", state.display());
-        Failure::new(Kind::Busy, message).hint("try again when it is done").caused_by(error)
+        let message = format!("another backup of {} is in progress", state.display());
+        Failure::new(Kind::Busy, message).hint("try again when that backup has finished").caused_by(error)
     })?;
     Ok(lock)
 }
@@ -128,7 +132,7 @@ fn make_folder(state: &Path, folder: &Path) -> Result<PathBuf, Failure> {
     };
     make()
         .or_cannot(|| format!("keep backups in {}", folder.display()))
-        .map_err(|failure| failure.hint(format!("with --keep, name a folder outside {}", state.display())))
+        .map_err(|failure| failure.hint(format!("with --keep, give a folder outside {}", state.display())))
 }
 
 /// Returns a path in the folder that no file has, with the date and time in its name.

@@ -95,7 +95,9 @@ impl Store {
         if eventually(|| self.scrub_write_ahead_log()) {
             Ok(())
         } else {
-            Err(StoreError::new("its write-ahead log can't be emptied while a backup or a report reads it"))
+            Err(StoreError::new(
+                "the write-ahead log can't be emptied while a backup or a report is reading it",
+            ))
         }
     }
 }

@@ -31,7 +31,8 @@ pub fn default_state(demo: bool) -> Result<PathBuf, Failure> {
     let base =
         if linux::user::is_root() { Some("/var/lib/rota".into()) } else { protocol::socket::user_state() };
     let base = base.ok_or_else(|| {
-        Failure::new(Kind::System, "there is no home folder to keep the queue in").hint("use --state")
+        Failure::new(Kind::System, "you have no home folder in which Rota can store its state")
+            .hint("choose a folder with --state")
     })?;
     Ok(if demo { base.join("demo") } else { base })
 }
@@ -64,12 +65,12 @@ pub(crate) fn unusable_store(state: &Path, error: StoreError) -> Failure {
     }
     let mut hint = format!(
         "{RECOVERY_ADVICE}\n\
-         with no backup, `rota admin restore --empty` starts afresh, with no jobs and no bookings"
+         if you have no backup, run `rota admin restore --empty` to start again with no jobs and no bookings"
     );
     if default_state(false).ok().as_deref() != Some(state) {
         hint += &format!("\nadd --state {} to either command", state.display());
     }
-    Failure::new(Kind::System, format!("the store {} is damaged: {error}", store.display()))
+    Failure::new(Kind::System, format!("the database {} is damaged: {error}", store.display()))
         .hint(hint)
         .caused_by(error)
 }
@@ -106,7 +107,7 @@ impl StateDir {
         } else {
             state.create_store()?;
         }
-        state.link_commands().or_cannot(|| format!("keep the queue in {}", path.display()))?;
+        state.link_commands().or_cannot(|| format!("use {} as the state folder", path.display()))?;
         Ok(state)
     }
 
@@ -115,7 +116,7 @@ impl StateDir {
         let new = with_suffix(&self.store(), ".new");
         remove_database(&new);
         Store::create(&new)?.close().map_err(StoreError::failure)?;
-        rename_durably(&new, &self.store()).or_cannot(|| format!("make {}", self.store().display()))
+        rename_durably(&new, &self.store()).or_cannot(|| format!("create {}", self.store().display()))
     }
 
     /// Opens one of the daemon's connections to the store. It keeps the recovery record up to date, and
@@ -127,7 +128,7 @@ impl StateDir {
 
     /// Makes the folders and takes the lock, whatever state the store is in.
     pub fn lock(path: &Path) -> Result<Self, Failure> {
-        let action = || format!("keep the queue in {}", path.display());
+        let action = || format!("use {} as the state folder", path.display());
         let elsewhere = |failure: Failure| failure.hint("choose another folder with --state");
         // Users pass through to their jobs' scripts and sockets, but can list nothing.
         let passable = if linux::user::is_root() { 0o711 } else { 0o700 };
@@ -149,9 +150,9 @@ impl StateDir {
         let lock = File::create(root.join("lock")).or_cannot(action)?;
         lock.set_permissions(Permissions::from_mode(0o600)).or_cannot(action)?;
         if !eventually(|| lock.try_lock().is_ok()) {
-            let message = format!("another daemon is using {}", root.display());
+            let message = format!("another Rota daemon is using {}", root.display());
             return Err(Failure::new(Kind::Busy, message)
-                .hint("to run a second one, give it its own --state and ROTA_SOCKET"));
+                .hint("to run a second daemon, give it its own --state and ROTA_SOCKET"));
         }
         Ok(Self { root, _lock: lock })
     }
@@ -210,7 +211,7 @@ fn ensure_own_folder(path: &Path, mode: u32) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(mode).create(path)?;
     let found = fs::symlink_metadata(path)?;
     if found.uid() != protocol::socket::own_uid().0 || !found.is_dir() {
-        return Err(io::Error::other(format!("{} is not this user's own folder", path.display())));
+        return Err(io::Error::other(format!("{} is not a folder that this user owns", path.display())));
     }
     fs::set_permissions(path, Permissions::from_mode(mode))
 }

@@ -90,7 +90,11 @@ impl Store {
                 }
                 (_, "settings") => self.erase_settings(&eraser)?,
                 (Erasing::WithTheirOwner | Erasing::NothingPersonal, _) => {}
-                (Erasing::OwnStep, name) => return Err(StoreError::new(format!("no step erases {name}"))),
+                (Erasing::OwnStep, name) => {
+                    return Err(StoreError::new(format!(
+                        "Rota does not know how to erase data from the table {name}"
+                    )));
+                }
             }
         }
         Ok(())

@@ -58,7 +58,7 @@ pub(super) static TABLES: [Table; 22] = [
     table("intents", "record", "submission", Some("submissions_to_slurm"), ByRecord(Eraser::intent)),
     table("tallies", "key", "usage total", Some("usage"), OwnStep),
     table("bookings", "record", "booking", Some("bookings"), ByRecord(Eraser::booking)),
-    table("strays", "record", "stray", Some("strays"), ByRecord(Eraser::stray)),
+    table("strays", "record", "stray process record", Some("strays"), ByRecord(Eraser::stray)),
     table("notices", "record", "notice", Some("notices"), ByRecord(Eraser::notice)),
     table("recipients", "", "recipient", None, OwnStep),
     table("outbox", "", "message", Some("deliveries"), OwnStep),

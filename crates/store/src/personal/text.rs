@@ -2,6 +2,7 @@
 //!
 //! An address or a full name means the person wherever it stands. A user name may also be an ordinary word,
 //! or the name of a job or a partition. So it counts only where the words around it show that it is a person.
+//! The lists below also have the words of earlier releases, because old records still contain them.
 
 use std::ops::Range;
 
@@ -28,11 +29,21 @@ const LEADS: [&str; 17] = [
     "signs in as ",
 ];
 /// In Rota's own sentences, a person also follows these.
-const OWN_LEADS: [&str; 7] =
-    ["suspended by ", "declined by ", "SSH key for ", "SSH keys for ", "the GPU hours of ", "ask ", "Ask "];
+const OWN_LEADS: [&str; 9] = [
+    "suspended by ",
+    "declined by ",
+    "SSH key for ",
+    "SSH keys for ",
+    "the GPU hours of ",
+    "ask ",
+    "Ask ",
+    "Next is ",
+    "The next booking is for ",
+];
 /// The verbs with which Rota says what was done to a person, each with the words that follow the person.
-const DONE_TO: [(&str, &str); 8] = [
+const DONE_TO: [(&str, &str); 9] = [
     ("granted ", " access "),
+    ("gave ", " access "),
     ("suspended ", ""),
     ("invited ", " "),
     ("made ", " an administrator"),
@@ -44,13 +55,15 @@ const DONE_TO: [(&str, &str); 8] = [
 /// What comes before a clause of Rota's, unless the clause begins the text.
 const CLAUSE_STARTS: [&str; 4] = ["\n", ": ", ", that ", "in Slurm, "];
 /// A clause of Rota's that goes on like this begins with a person. Two spaces end a cell of a table.
-const PREDICATES: [&str; 15] = [
+const PREDICATES: [&str; 17] = [
     " may have ",
     " has ",
     " is in account ",
     " is not in account ",
     " is no longer ",
     " is on ",
+    " is using ",
+    " added ",
     " no longer has ",
     " asks for ",
     " asked for ",
@@ -205,6 +218,13 @@ mod tests {
             ("User  GPU type\nada   a100\nbob   a100", "User  GPU type\nX   a100\nbob   a100"),
             ("made booking 3 for ada: GPU 0", "made booking 3 for X: GPU 0"),
             ("Answer to: ADA@lab.example.", "Answer to: X."),
+            ("gave ada access as a guest, with sponsor bob", "gave X access as a guest, with sponsor bob"),
+            ("withdrew policy change 4: ada may have 2 GPUs", "withdrew policy change 4: X may have 2 GPUs"),
+            ("ada is using GPU 0 on lab without a booking", "X is using GPU 0 on lab without a booking"),
+            ("ada added 1 SSH key for bob", "X added 1 SSH key for bob"),
+            ("removed an SSH key for ada: laptop", "removed an SSH key for X: laptop"),
+            ("Next is ada.", "Next is X."),
+            ("The next booking is for ada.", "The next booking is for X."),
         ] {
             assert_eq!(replaced("ada", text, Wording::Rotas), expected);
         }
