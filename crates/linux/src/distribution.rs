@@ -68,15 +68,18 @@ impl Distribution {
         let is_extra = |name: &&str| IN_EXTRA_REPOSITORIES.iter().any(|start| name.starts_with(start));
         let list = names.join(" ");
         match self {
-            Self::Debian => format!("`sudo apt install {list}`"),
+            Self::Debian => format!("run `sudo apt install {list}`"),
             Self::EnterpriseLinux if names.iter().any(is_extra) => {
                 format!(
-                    "`sudo dnf install {list}`, with the repositories EPEL and CRB (or PowerTools) enabled"
+                    "enable the repositories EPEL and CRB (or PowerTools), and run `sudo dnf install {list}`"
                 )
             }
-            Self::EnterpriseLinux | Self::Fedora => format!("`sudo dnf install {list}`"),
+            Self::EnterpriseLinux | Self::Fedora => format!("run `sudo dnf install {list}`"),
             Self::Other => {
-                format!("install this system's packages for what Debian calls {}", names.join(", "))
+                format!(
+                    "install your distribution's packages that match these Debian packages: {}",
+                    names.join(", ")
+                )
             }
         }
     }
@@ -104,13 +107,13 @@ mod tests {
     #[test]
     fn advice_has_the_package_manager_and_the_names_of_the_distribution() {
         let python = ["python3", "python3-venv"];
-        assert_eq!(Debian.install_advice(&python), "`sudo apt install python3 python3-venv`");
-        assert_eq!(EnterpriseLinux.install_advice(&python), "`sudo dnf install python3`");
-        assert_eq!(Fedora.install_advice(&["lmod"]), "`sudo dnf install Lmod`");
-        assert!(EnterpriseLinux.install_advice(&["lmod"]).contains("Lmod`, with the repositories EPEL"));
+        assert_eq!(Debian.install_advice(&python), "run `sudo apt install python3 python3-venv`");
+        assert_eq!(EnterpriseLinux.install_advice(&python), "run `sudo dnf install python3`");
+        assert_eq!(Fedora.install_advice(&["lmod"]), "run `sudo dnf install Lmod`");
+        assert!(EnterpriseLinux.install_advice(&["lmod"]).starts_with("enable the repositories EPEL"));
         assert_eq!(
             Other.install_advice(&["rsync"]),
-            "install this system's packages for what Debian calls rsync"
+            "install your distribution's packages that match these Debian packages: rsync"
         );
     }
 }

@@ -54,7 +54,7 @@ impl<'a> Logins<'a> {
         }
         let left = count(self.pids().len(), "program");
         Err(Failure::new(Kind::System, format!("{left} of {} did not end", self.member.name))
-            .hint("they may be waiting for a disk or a GPU; Rota tries again"))
+            .hint("the programs may be waiting for a disk or a GPU; Rota will try again"))
     }
 
     /// Returns whether all the processes ended within [`TIMEOUT`]. Calls `each_time` before each pause.

@@ -25,7 +25,7 @@ pub(crate) fn check_support() -> Result<(), Failure> {
     };
     attempt()
         .or_cannot(|| format!("give each job its own {SHARED_MEMORY}"))
-        .map_err(|failure| failure.hint("in a container, that needs CAP_SYS_ADMIN"))
+        .map_err(|failure| failure.hint("in a container, Rota needs the capability CAP_SYS_ADMIN for this"))
 }
 
 /// The proof that this process is in a job's namespaces. It holds the machine's namespaces open, for the way
@@ -49,7 +49,7 @@ impl Namespaces {
             unshare(JOB_NAMESPACES)?;
             io::Result::Ok(way_back)
         };
-        enter().or_cannot(|| "make the job's namespaces")
+        enter().or_cannot(|| "create the job's namespaces")
     }
 
     /// Covers the machine's `/dev/shm` with an empty tmpfs of this size. A site may keep Rota's own folders

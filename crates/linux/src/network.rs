@@ -26,7 +26,7 @@ pub fn isolate() -> Result<(), Failure> {
         bring_loopback_up()
     };
     isolate()
-        .or_cannot(|| "give the app a network of its own, without which anyone here could reach its port")
+        .or_cannot(|| "give the app a private network, which stops other users from connecting to its port")
 }
 
 fn bring_loopback_up() -> io::Result<()> {

@@ -73,7 +73,7 @@ impl Script {
         let how = match self.wait(variables, &output).map_err(start_failure)? {
             Some(status) if status.success() => return Ok(()),
             Some(status) => status.to_string().replace(':', ""),
-            None => format!("no end after {}", self.time_limit),
+            None => format!("timed out after {}", self.time_limit),
         };
         let length = output.metadata().map_or(0, |found| found.len());
         let mut tail = vec![0; OUTPUT_TAIL_BYTES as usize];

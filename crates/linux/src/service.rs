@@ -23,7 +23,7 @@ pub fn allow_many_files() {
 /// Listens on the Unix socket at `path`. It replaces the socket of a dead service, but not that of a live
 /// one.
 pub fn listen(path: &Path) -> Result<UnixListener, Failure> {
-    let action = || format!("listen at {}", path.display());
+    let action = || format!("listen on {}", path.display());
     let with_hint =
         |failure: Failure| failure.hint(format!("set {} to another path", socket::SOCKET_VARIABLE));
     if let Some(folder) = path.parent() {
@@ -33,7 +33,7 @@ pub fn listen(path: &Path) -> Result<UnixListener, Failure> {
         let is_dead =
             || socket::connect(path).is_err_and(|error| error.kind() != ErrorKind::PermissionDenied);
         if !eventually(is_dead) {
-            let message = format!("another daemon is listening at {}", path.display());
+            let message = format!("another Rota daemon is listening on {}", path.display());
             return Err(with_hint(Failure::new(Kind::Busy, message)));
         }
         let _ = fs::remove_file(path);

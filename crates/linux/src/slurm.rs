@@ -118,9 +118,12 @@ pub fn exempt_from(scope: &GuardScope) -> Result<(), Failure> {
         if *root == fenced {
             Err(Failure::new(
                 Kind::Unsupported,
-                format!("it would bind Slurm's jobs, since slurmd is in {} itself", root.display()),
+                format!(
+                    "the fence would also block Slurm's jobs, because slurmd runs directly in the cgroup {}",
+                    root.display()
+                ),
             )
-            .hint("start slurmd in a cgroup of its own, as systemd does"))
+            .hint("start slurmd in its own cgroup, as systemd does"))
         } else {
             exempt(root)
         }

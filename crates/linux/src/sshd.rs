@@ -19,13 +19,14 @@ const USER_LISTS: [&str; 4] = ["allowusers", "denyusers", "allowgroups", "denygr
 
 /// Runs `sshd -T` with these further arguments, and returns each setting's name in lower case with its value.
 pub fn settings(arguments: &[&str]) -> Result<Vec<(String, String)>, Failure> {
-    let sshd = program::find("sshd").ok_or_else(|| Failure::new(Kind::System, "there is no sshd here"))?;
+    let sshd = program::find("sshd")
+        .ok_or_else(|| Failure::new(Kind::System, "sshd is not installed on this machine"))?;
     // Where sshd is socket-activated, this folder is missing between logins, and `sshd -T` refuses to run
     // without it.
     let _ = DirBuilder::new().mode(0o755).create("/run/sshd");
     let output = Program::new(&sshd, ["-T"].iter().chain(arguments)).output(None, b"", TIMEOUT)?;
     if output.status != Some(0) {
-        let reason = excerpt(output.stderr.lines().next().unwrap_or("it did not return").trim());
+        let reason = excerpt(output.stderr.lines().next().unwrap_or("it did not finish").trim());
         return Err(Failure::new(Kind::System, format!("`sshd -T` failed: {reason}")));
     }
     // OpenSSH prints the names in lower case up to 10.3, and in mixed case from 10.4.

@@ -27,7 +27,10 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Fai
     let thread = name.to_owned();
     spawn_for_request(name, move || {
         if catch_unwind(AssertUnwindSafe(work)).is_err() {
-            tracing::error!("the thread for {thread} hit a bug, so the daemon stops; running jobs go on");
+            tracing::error!(
+                "the thread for {thread} failed because of a bug, so the daemon stops; running jobs keep \
+                 running"
+            );
             std::process::exit(EXIT_AFTER_PANIC);
         }
     })
@@ -52,7 +55,7 @@ pub fn within<T: Send + 'static>(
     let (sender, answer) = channel();
     spawn_for_request("slow work", move || drop(sender.send(work())))?;
     answer.recv_timeout(timeout.into()).unwrap_or_else(|_| {
-        Err(Failure::new(Kind::System, format!("cannot {action}: there was no answer within {timeout}")))
+        Err(Failure::new(Kind::System, format!("cannot {action}: timed out after {timeout}")))
     })
 }
 
@@ -76,7 +79,7 @@ mod tests {
     fn work_that_hangs_is_given_up() {
         let (_never_sent, blocked) = channel::<()>();
         let failure = within(Span(10), "look", move || Ok(blocked.recv())).unwrap_err();
-        assert!(failure.message.starts_with("cannot look: there was no answer"), "{failure}");
+        assert!(failure.message.starts_with("cannot look: timed out"), "{failure}");
     }
 
     /// The test runs itself again, since the thread takes its whole process down.

@@ -32,7 +32,7 @@ impl DaemonCgroups {
     pub fn prepare(instance: &str) -> Self {
         let mut home = Self::default();
         if !user::is_root() {
-            home.enforcement.shortfall = Some("the daemon is not root".into());
+            home.enforcement.shortfall = Some("the Rota daemon does not run as root".into());
             return home;
         }
         let mut problems = Vec::new();
@@ -181,8 +181,8 @@ fn create_in_v2(
         let leaf = base.child(LEAF);
         leaf.create().and_then(|()| leaf.write("cgroup.procs", anchor))?;
     } else if !residents.is_empty() {
-        let message = format!("other processes share the daemon's cgroup, {}", base.dir.display());
-        problems.push(Failure::new(Kind::System, message).hint("start it in a cgroup of its own"));
+        let message = format!("other processes are in the Rota daemon's cgroup, {}", base.dir.display());
+        problems.push(Failure::new(Kind::System, message).hint("start the daemon in its own cgroup"));
         return Ok(folder);
     }
     for controller in wanted {
@@ -212,12 +212,12 @@ fn enforcement(jobs: &Cgroup, problems: &[Failure]) -> Enforcement {
         enforcement.gpus = false;
         enforcement
             .shortfall
-            .get_or_insert_with(|| "under WSL2 all GPUs are behind one device, /dev/dxg".into());
+            .get_or_insert_with(|| "under WSL2, all GPUs share one device file, /dev/dxg".into());
     }
     if !(enforcement.gpus && enforcement.memory && enforcement.cpus && enforcement.processes) {
         enforcement
             .shortfall
-            .get_or_insert_with(|| "the kernel offers no such cgroup controller here".into());
+            .get_or_insert_with(|| "the kernel does not offer the required cgroup controller here".into());
     }
     enforcement
 }

@@ -94,7 +94,7 @@ impl CgroupFolder {
     fn create(&self) -> Result<(), Failure> {
         match fs::create_dir(&self.dir) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-            made => made.or_cannot(|| format!("make the cgroup {}", self.dir.display())),
+            made => made.or_cannot(|| format!("create the cgroup {}", self.dir.display())),
         }
     }
 }

@@ -68,7 +68,9 @@ fn ensure_unit(unit: &str, own_properties: &[&str]) -> Result<u32, Failure> {
     start.args(["--quiet", "--collect", "--unit", unit]);
     start.args(properties.iter().chain(own_properties).map(|property| format!("--property={property}")));
     run(start.args(["sleep", "infinity"]))?;
-    main_pid(unit)?.ok_or_else(|| Failure::new(Kind::System, format!("the unit {unit} ended at once")))
+    main_pid(unit)?.ok_or_else(|| {
+        Failure::new(Kind::System, format!("the systemd unit {unit} stopped right after it started"))
+    })
 }
 
 /// Adds [`REFUSE_RESTART`] to a running unit that lacks it. A unit that holds jobs outlives upgrades, so an

@@ -19,7 +19,7 @@ pub const READ_VERB: &str = "read-storage";
 pub fn make_scratch(pattern: &str, name: &str, uid: Uid, gid: Gid) -> Result<PathBuf, Failure> {
     let path = PathBuf::from(pattern.replace("{user}", name));
     let parent = path.parent().unwrap_or(Path::new("/"));
-    let action = || format!("make the scratch folder {}", path.display());
+    let action = || format!("create the scratch folder {}", path.display());
     let refuse = |why: String, hint: &str| {
         Err(Failure::new(Kind::System, format!("cannot {}: {why}", action())).hint(hint))
     };
@@ -31,10 +31,13 @@ pub fn make_scratch(pattern: &str, name: &str, uid: Uid, gid: Gid) -> Result<Pat
             Ok(path)
         }
         Ok(found) if found.uid() == uid.0 || found.uid() == 0 => Ok(path),
-        Ok(_) => refuse("it is someone else's".into(), "ask an administrator to move it away"),
+        Ok(_) => refuse(
+            "the folder exists, and belongs to another user".into(),
+            "ask an administrator to move that folder away",
+        ),
         Err(_) if !user::is_safe_for_private_folders(parent) => refuse(
-            format!("{} is missing, or others can rename what is in it", parent.display()),
-            "an administrator can make it, as root and with mode 755",
+            format!("{} is missing, or other users can rename the files in it", parent.display()),
+            "ask an administrator to create that folder as root, with mode 755",
         ),
         Err(_) => match DirBuilder::new().mode(0o700).create(&path) {
             // Another job made the folder first.

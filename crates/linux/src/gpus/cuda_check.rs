@@ -35,7 +35,7 @@ fn verdict(answer: Result<Verdict, NoAnswer>) -> Verdict {
 }
 
 fn describe(why: &NoAnswer) -> String {
-    format!("the driver {why}")
+    format!("the GPU driver {why}")
 }
 
 /// Repeats the check in the background.

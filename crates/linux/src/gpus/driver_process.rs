@@ -69,7 +69,7 @@ pub(super) enum NoAnswer {
 impl fmt::Display for NoAnswer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NotYet => f.write_str("does not answer"),
+            Self::NotYet => f.write_str("does not respond"),
             Self::Ended(status) => write!(f, "crashes the process that calls it ({status})"),
             Self::CannotStart(error) => write!(f, "can't be called ({error})"),
         }
@@ -93,7 +93,7 @@ impl<T: DeserializeOwned + Send + 'static> DriverProcess<T> {
     pub fn start_with_alert(task: &Task, hidden: &[DeviceNumber], alert: Alert) -> Result<Self, NoAnswer> {
         let start = || {
             if PROCESSES.load(Ordering::SeqCst) >= MAX_PROCESSES {
-                return Err(io::Error::other("earlier calls are still stuck in it"));
+                return Err(io::Error::other("earlier calls to the driver have not finished"));
             }
             let (ours, theirs) = UnixStream::pair()?;
             let mut wire = MessageStream::new(ours.try_clone()?);

@@ -55,8 +55,8 @@ pub fn discover() -> Discovery {
     let answer =
         DriverProcess::<Discovery>::start(&Task::Discover, &[]).and_then(|process| process.only_answer());
     let mut found = answer.unwrap_or_else(|why| {
-        let problem = Failure::new(Kind::System, format!("cannot find NVIDIA's cards: the driver {why}"))
-            .hint("see whether nvidia-smi works, then send SIGHUP to look again");
+        let problem = Failure::new(Kind::System, format!("cannot detect NVIDIA GPUs: the driver {why}"))
+            .hint("check that nvidia-smi works, and then send SIGHUP to Rota to detect the GPUs again");
         Discovery { problems: vec![problem], ..Discovery::default() }
     });
     found.gpus.extend(amd::discover(Path::new("/")));

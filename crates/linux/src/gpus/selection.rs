@@ -43,7 +43,10 @@ pub fn select_for_scheduling(found: &[Gpu], known: &[Gpu]) -> (Vec<Gpu>, Vec<Lef
             Class::BuiltIn => {
                 left_out.push(LeftOut { gpu: unnumbered(gpu), reason: "it is built into the CPU" })
             }
-            _ => left_out.push(LeftOut { gpu: unnumbered(gpu), reason: "it is a small card for monitors" }),
+            _ => left_out.push(LeftOut {
+                gpu: unnumbered(gpu),
+                reason: "it is a small GPU that is meant for monitors",
+            }),
         }
     }
     (kept, left_out)

@@ -60,7 +60,8 @@ macro_rules! call {
         match status {
             Ok(0) => Ok(()),
             Ok(status) => Err(format!("{name} failed with error {status}")),
-            Err(_) => Err(format!("the driver has no {name}, which came with version 570")),
+            Err(_) => Err(format!("the driver does not have {name}, which needs driver version 570 or \
+                newer")),
         }
     }};
 }

@@ -35,8 +35,8 @@ impl Caps {
             None if crate::machine::has_systemd() => self.write_drop_ins(),
             None if self == Self::default() => Ok(()),
             None => {
-                Err(Failure::new(Kind::Unsupported, "without systemd, logins have no cgroups of their own")
-                    .hint("set cgroup under [guard] to the one that they are in"))
+                Err(Failure::new(Kind::Unsupported, "without systemd, logins don't have their own cgroups")
+                    .hint("set cgroup under [guard] to the cgroup that contains the logins"))
             }
         }
     }
@@ -52,9 +52,9 @@ impl Caps {
                 fs::write(&path, value.as_deref().unwrap_or("max"))
                     .or_cannot(|| format!("write {}", path.display()))?;
             } else if value.is_some() {
-                let message = format!("{} has no {file}", dir.display());
+                let message = format!("the cgroup {} has no file {file}", dir.display());
                 return Err(Failure::new(Kind::Unsupported, message)
-                    .hint("its parent must enable that controller, on cgroup v2"));
+                    .hint("use cgroup v2, and enable that controller in the parent cgroup"));
             }
         }
         Ok(())

@@ -56,17 +56,18 @@ impl Fence {
     /// process.
     pub fn attach(&self, scope: &GuardScope) -> Result<(), Failure> {
         if !user::is_root() {
-            return Err(Failure::new(Kind::Denied, "the daemon is not root"));
+            return Err(Failure::new(Kind::Denied, "the Rota daemon does not run as root"));
         }
         let dir = scope.dir()?;
         let action = || format!("attach the fence to {}", dir.display());
         if bpf::attached(&dir).or_cannot(action)?.iter().any(|program| program.name != NAME) {
-            let message = format!("{} has device rules of its own", dir.display());
+            let message =
+                format!("the cgroup {} already has device rules from another program", dir.display());
             return Err(Failure::new(Kind::Busy, message)
-                .hint("set cgroup under [guard] to one below it, such as /user.slice"));
+                .hint("set cgroup under [guard] to a cgroup inside that one, such as /user.slice"));
         }
         let attached = bpf::attach(&dir, NAME, &self.program(boot_clock_origin()), AttachFlag::AllowOverride);
-        attached.or_cannot(action).map_err(|failure| failure.hint("it needs Linux 5.8 or later"))
+        attached.or_cannot(action).map_err(|failure| failure.hint("the fence needs Linux 5.8 or newer"))
     }
 
     /// Assembles the program. `origin` is the result of [`boot_clock_origin`].
@@ -136,7 +137,7 @@ pub fn detach(scope: &GuardScope) -> Result<bool, Failure> {
     if !dir.exists() {
         return Ok(false);
     }
-    bpf::detach(&dir, NAME).or_cannot(|| format!("take the fence off {}", dir.display()))
+    bpf::detach(&dir, NAME).or_cannot(|| format!("remove the fence from {}", dir.display()))
 }
 
 /// Returns the uids that count as one user: their own, and those of their rootless containers.

@@ -47,7 +47,7 @@ impl GuardScope {
     pub(crate) fn dir(&self) -> Result<PathBuf, Failure> {
         self.0.clone().or_else(cgroup::unified_root).ok_or_else(|| {
             Failure::new(Kind::Unsupported, "this machine has no cgroup v2 hierarchy")
-                .hint("boot it with systemd.unified_cgroup_hierarchy=1")
+                .hint("boot the machine with the kernel option systemd.unified_cgroup_hierarchy=1")
         })
     }
 }

@@ -65,7 +65,7 @@ pub(super) fn is_account_valid(service: &str, folder: Option<&Path>, user: &str)
         let started = match &folder {
             Some(folder) => {
                 let start = pam.get::<StartInFolder>(b"pam_start_confdir");
-                let start = start.or_cannot(|| "use this PAM, which is older than 1.4")?;
+                let start = start.or_cannot(|| "use this version of PAM, which is older than 1.4")?;
                 start(service.as_ptr(), user.as_ptr(), &conversation, folder.as_ptr(), &mut handle)
             }
             None => {

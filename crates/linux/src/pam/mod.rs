@@ -40,15 +40,18 @@ fn check_uncached(user: &str) -> Result<(), Failure> {
     match is_let_in(user) {
         Ok(true) => Ok(()),
         Ok(false) => {
-            let hint = "the account may have expired or be disabled, or the user directory may be down; \
-                        ask an administrator";
-            Err(Failure::new(Kind::NoAccess, format!("this machine's account rules refuse {user}"))
-                .hint(hint))
+            let hint = "the Unix user may have expired or be disabled, or the user directory may be down; \
+                ask an administrator";
+            Err(Failure::new(
+                Kind::NoAccess,
+                format!("this machine's login rules (PAM) refuse the user {user}"),
+            )
+            .hint(hint))
         }
         Err(failure) => {
-            let message = format!("the account of {user} can't be checked just now: {}", failure.message);
+            let message = format!("cannot check right now whether {user} may log in: {}", failure.message);
             Err(Failure::new(Kind::Busy, message)
-                .hint("try again later, and tell an administrator if it lasts"))
+                .hint("try again later, and tell an administrator if the problem continues"))
         }
     }
 }

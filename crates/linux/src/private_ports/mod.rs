@@ -94,7 +94,7 @@ impl PrivatePorts {
 
     /// Puts the key on a TCP socket of the program, and then makes the socket listen.
     fn listen(&self, paused: &PausedCall, backlog: i32) -> Result<Answer, Failure> {
-        let action = || "keep the program's port private, and so it may not listen";
+        let action = || "keep the program's port private, so the program is not allowed to listen on it";
         let socket = paused.socket().or_cannot(action)?;
         if !signature::is_tcp(socket.as_fd()) {
             return Ok(Answer::Continue);

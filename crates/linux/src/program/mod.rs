@@ -138,7 +138,7 @@ impl Program {
     /// Becomes `user` and executes the program. This runs in a [`Reexec`], and returns only on failure.
     fn exec(self, user: &Identity, streams: [OwnedFd; 3]) -> Result<(), Failure> {
         // From here on, an error message goes where the caller reads it.
-        nix::unistd::dup2_stderr(&streams[2]).or_cannot(|| "pass errors on")?;
+        nix::unistd::dup2_stderr(&streams[2]).or_cannot(|| "redirect the program's error output")?;
         user.switch_to()?;
         apply_umask_and_limits(&self.process);
         let _ = std::env::set_current_dir(&self.folder);

@@ -24,7 +24,8 @@ use crate::user::Identity;
 /// The hidden command that the copy is started with.
 pub const VERB: &str = "supervise";
 /// The action that a failure names when the copy cannot read what its parent sent.
-pub const READ_REQUEST: &str = "read an assignment from the daemon, which alone starts this command";
+pub const READ_REQUEST: &str =
+    "read instructions from the Rota daemon (only the daemon should start this command)";
 /// The variables that the copy keeps. The library path is how some machines lead to the GPU's driver.
 const INHERITED: [&str; 2] = ["TZ", "LD_LIBRARY_PATH"];
 
@@ -59,7 +60,7 @@ impl Reexec {
     }
 
     fn spawn() -> Result<Self, Failure> {
-        let action = || "start a supervisor";
+        let action = || "start a supervisor process";
         let (ours, theirs) = UnixStream::pair().or_cannot(action)?;
         // This path leads to the running binary even after an upgrade has replaced its file.
         let mut command = Command::new("/proc/self/exe");
@@ -76,7 +77,7 @@ impl Reexec {
 
     /// Sends the copy a message, with file descriptors attached.
     pub fn send(&mut self, message: &impl Serialize, descriptors: Vec<OwnedFd>) -> Result<(), Failure> {
-        self.wire.send_with(message, descriptors).or_cannot(|| "instruct a supervisor")
+        self.wire.send_with(message, descriptors).or_cannot(|| "send instructions to a supervisor process")
     }
 
     pub fn is_alive(&mut self) -> bool {

@@ -64,15 +64,15 @@ impl Identity {
                 return Self::of(person);
             }
             let UnixUser { uid, name, .. } = person;
-            let hint = "an administrator should check the user directory";
+            let hint = "ask an administrator to check the user directory";
             match User::from_uid(uid.0.into()).or_cannot(|| format!("look up {name}, uid {uid}"))? {
                 Some(user) if user.name == *name => Self::with_entry(person, Some(user)),
                 Some(other) => {
-                    let message = format!("uid {uid} was {name}'s, and now belongs to {}", other.name);
+                    let message = format!("uid {uid} was {name}'s uid, but now belongs to {}", other.name);
                     Err(Failure::new(Kind::Denied, message).hint(hint))
                 }
                 None => {
-                    let message = format!("this machine knows no user {name} with uid {uid}");
+                    let message = format!("this machine has no user {name} with uid {uid}");
                     Err(Failure::new(Kind::NotFound, message).hint(hint))
                 }
             }
@@ -95,7 +95,7 @@ impl Identity {
         unistd::setgroups(&groups)
             .and_then(|()| unistd::setresgid(gid, gid, gid))
             .and_then(|()| unistd::setresuid(uid, uid, uid))
-            .or_cannot(|| format!("become {}", self.name))
+            .or_cannot(|| format!("switch to the user {}", self.name))
     }
 }
 

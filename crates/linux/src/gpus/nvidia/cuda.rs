@@ -26,15 +26,18 @@ pub(in crate::gpus) fn start() -> Result<ManuallyDrop<Library>, String> {
         unsafe { library.get::<unsafe extern "C" fn(c_uint) -> c_int>(b"cuInit").map_err(missing)?(0) };
     let meaning = match status {
         CUDA_SUCCESS => return Ok(library),
-        CUDA_ERROR_STUB_LIBRARY => "libcuda is only the toolkit's stub; take its folder off the library path",
-        CUDA_ERROR_NO_DEVICE => "it finds no card; see whether nvidia-smi does",
+        CUDA_ERROR_STUB_LIBRARY => {
+            "the libcuda that was loaded is only the CUDA toolkit's stub; remove its folder from the library \
+             path"
+        }
+        CUDA_ERROR_NO_DEVICE => "CUDA finds no GPU; check whether nvidia-smi finds any",
         CUDA_ERROR_SYSTEM_NOT_READY => {
-            "the NVLink fabric is not ready; see `systemctl status nvidia-fabricmanager`"
+            "the NVLink fabric is not ready; run `systemctl status nvidia-fabricmanager` to see why"
         }
         CUDA_ERROR_SYSTEM_DRIVER_MISMATCH | CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE => {
-            "libcuda does not match the kernel's driver; finish the upgrade, or reboot"
+            "libcuda does not match the kernel's driver; finish the driver upgrade, or reboot"
         }
-        _ => "see `dmesg`, and try loading the module nvidia_uvm anew",
+        _ => "run `dmesg` to look for errors, and try reloading the kernel module nvidia_uvm",
     };
     Err(format!("error {status}: {meaning}"))
 }

@@ -22,7 +22,11 @@ pub(in crate::gpus) fn discover() -> Discovery {
         Err(NvmlError::LibloadingError(_)) if !Path::new("/proc/driver/nvidia").exists() => {}
         Err(error) => {
             let problem = Failure::new(Kind::System, format!("cannot start NVML: {error}"));
-            found.problems.push(problem.hint("see whether nvidia-smi works, then send SIGHUP to look again"));
+            found.problems.push(
+                problem.hint(
+                    "check that nvidia-smi works, and then send SIGHUP to Rota to detect the GPUs again",
+                ),
+            );
         }
     }
     found
@@ -31,7 +35,7 @@ pub(in crate::gpus) fn discover() -> Discovery {
 fn add_cards(found: &mut Discovery, nvml: &Nvml, count: u32) {
     let mut cards = Vec::new();
     for index in 0..count {
-        match nvml.device_by_index(index).or_cannot(|| "open it") {
+        match nvml.device_by_index(index).or_cannot(|| "open the GPU") {
             Ok(card) => cards.push((index, card)),
             Err(problem) => found.problems.push(left_out(problem, index)),
         }
@@ -64,14 +68,14 @@ fn add_cards(found: &mut Discovery, nvml: &Nvml, count: u32) {
     if cards.iter().any(|(_, card)| card.is_in_persistent_mode().is_ok_and(|is_on| !is_on)) {
         found.findings.push(Finding::note(
             "driver",
-            "persistence mode is off, so the cards take seconds to wake whenever Rota starts",
-            "`sudo systemctl enable --now nvidia-persistenced`",
+            "persistence mode is off, so the GPUs take several seconds to wake up each time Rota starts",
+            "run `sudo systemctl enable --now nvidia-persistenced`",
         ));
     }
 }
 
 fn left_out(problem: Failure, index: u32) -> Failure {
-    problem.at(format_args!("NVIDIA GPU {index} is left out"))
+    problem.at(format_args!("Rota does not use NVIDIA GPU {index}"))
 }
 
 fn is_in_mig_mode(card: &Device) -> bool {
@@ -117,8 +121,9 @@ fn describe(card: &Device, ordinal: u32) -> Result<Gpu, Failure> {
 fn describe_slices(card: &Device, parent: &Gpu) -> Result<Vec<Gpu>, Failure> {
     let slices = slices(card);
     if slices.is_empty() {
-        return Err(Failure::new(Kind::System, "it is in MIG mode but has no slices")
-            .hint("make some with `nvidia-smi mig`, then send SIGHUP to look again"));
+        return Err(Failure::new(Kind::System, "the GPU is in MIG mode, but has no slices").hint(
+            "create slices with `nvidia-smi mig`, and then send SIGHUP to Rota to detect the GPUs again",
+        ));
     }
     slices.iter().map(|slice| describe_slice(slice, parent)).collect()
 }
@@ -132,7 +137,7 @@ fn describe_slice(slice: &Device, parent: &Gpu) -> Result<Gpu, Failure> {
     let instances = instance_ids(slice).or_cannot(|| "read a MIG slice's instance ids")?;
     let capabilities = parent.devices.first().and_then(|device| capabilities(device.minor, instances));
     let capabilities = capabilities.ok_or_else(|| {
-        Failure::new(Kind::System, "the driver lists no capability devices for its MIG slices")
+        Failure::new(Kind::System, "the driver lists no capability devices for the GPU's MIG slices")
             .hint("check /proc/driver/nvidia-caps/mig-minors")
     })?;
     Ok(Gpu {
