@@ -135,7 +135,7 @@ impl NodeDescription {
         if !is_valid {
             return Err(Failure::new(
                 Kind::Input,
-                "its host name, features, cards or devices have names that can't be used",
+                "the node's host name, or the name of one of its features, GPUs or devices, is not valid",
             )
             .hint(model::text::PLAIN_NAME_HINT));
         }

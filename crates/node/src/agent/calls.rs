@@ -33,7 +33,7 @@ impl AgentState {
                 Err(error) => Err(error.to_string()),
             };
             if let Err(error) = outcome {
-                tracing::debug!("a call went unanswered: {error}");
+                tracing::debug!("cannot answer a request from the daemon: {error}");
             }
         }
     }
@@ -87,7 +87,7 @@ impl AgentState {
             NodeCall::Names => wire.send(&LocalNames::read()),
             NodeCall::Retire => {
                 let outcome = self.retire();
-                tracing::info!("this machine was retired, and its fence is lifted");
+                tracing::info!("this machine was retired, and its fence was removed");
                 // The daemon closes the link once it has the answer, so this waits until the answer has
                 // arrived.
                 let _ = wire.send(&outcome).and_then(|()| wire.fill());

@@ -46,7 +46,7 @@ impl AgentState {
         loop {
             let failure = match self.connect() {
                 Ok((stream, description)) => {
-                    tracing::info!("in touch with the daemon at {}", self.membership.token.address);
+                    tracing::info!("connected to the Rota daemon at {}", self.membership.token.address);
                     delay = FIRST_RETRY_DELAY;
                     *lock(&self.link_problem) = None;
                     changes.note_discovery();
@@ -58,7 +58,9 @@ impl AgentState {
             };
             self.disconnect();
             if lock(&self.link_problem).replace(failure.clone()).as_ref() != Some(&failure) {
-                tracing::warn!("{failure}; the fence and the jobs go on by the bookings that it knows");
+                tracing::warn!(
+                    "{failure}; this node's fence and jobs still follow the last bookings that it received"
+                );
             }
             self.enforce(None);
             // The delay is partly random, so that a site's nodes don't all connect at once.
@@ -71,7 +73,7 @@ impl AgentState {
     /// which reports are sent, and the description that the daemon was given.
     fn connect(self: &Arc<Self>) -> Result<(UnixStream, NodeDescription), Failure> {
         let Membership { secret_key, token, .. } = &self.membership;
-        let action = || format!("reach the daemon at {}", token.address);
+        let action = || format!("connect to the Rota daemon at {}", token.address);
         let key = Key::read(secret_key).or_cannot(action)?;
         let (link, _) = link::dial(&token.address, &key, token.server, "").or_cannot(action)?;
         let link = Arc::new(link);
@@ -106,7 +108,9 @@ impl AgentState {
                     tracing::warn!("{failure}");
                 }
             }
-            Err(failure) => tracing::error!("the old configuration stays in force: {failure}"),
+            Err(failure) => tracing::error!(
+                "cannot reload the configuration, so the old configuration is still in use: {failure}"
+            ),
         }
     }
 
@@ -118,7 +122,7 @@ impl AgentState {
         sensor: &mut Sensor,
         changes: &mut HardwareChanges,
     ) -> Result<Infallible, Failure> {
-        let action = || "stay in touch with the daemon";
+        let action = || "stay connected to the Rota daemon";
         loop {
             let Enforced { spec, view } = self.enforce(None);
             let settings = self.settings();
@@ -138,10 +142,10 @@ impl AgentState {
                 // A new link would cut off the machine's shells and notebooks, so it is made only if needed.
                 let found = self.discover();
                 if (&found.node, &found.files) != (&described.node, &described.files) {
-                    let message = "the GPUs have changed, so this node connects again to describe them";
+                    let message = "the GPUs have changed, so this node connects again to report them";
                     return Err(Failure::new(Kind::Busy, message));
                 }
-                tracing::info!("looked for the GPUs again, and found no change");
+                tracing::info!("detected the GPUs again, and found no change");
             }
             // The daemon sends nothing unasked, so this read is a pause that ends early if the link closes.
             let pause = spec.interval.max(MIN_REPORT_INTERVAL);

@@ -43,9 +43,10 @@ pub(super) fn join(
     let key = Key::read(&secret_key).or_cannot(action)?;
     let joined = link::dial(&token.address, &key, token.server, &token.secret);
     let hint = if joined.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
-        "get a new one with `rota cluster invite NAME`"
+        "run `rota cluster invite NAME` on the server to get a new token"
     } else {
-        "see that no firewall is in the way; address under the server's [cluster] says how nodes reach it"
+        "check that no firewall blocks the connection, and that address under [cluster] in the server's \
+         configuration is an address that this machine can reach"
     };
     let (_, name) = joined.or_cannot(action).map_err(|failure| failure.hint(hint))?;
     if old_place != Some((token.server, name.clone())) {

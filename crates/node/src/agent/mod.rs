@@ -77,7 +77,7 @@ impl Agent {
     /// Starts the node. Given a token, it first joins the site that issued the token.
     pub fn start(source: ConfigSource, state: &Path, token: Option<JoinToken>) -> Result<Self, Failure> {
         check_before_joining(&source)?;
-        let signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).or_cannot(|| "catch signals")?;
+        let signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).or_cannot(|| "set up signal handlers")?;
         linux::service::allow_many_files();
         let state = StateDir::open(state)?;
         let socket = protocol::socket::from_environment().unwrap_or(protocol::socket::SYSTEM_SOCKET.into());
@@ -88,8 +88,10 @@ impl Agent {
             (Some(token), known) => join(token, known, &store)?,
             (None, Some(known)) => known,
             (None, None) => {
-                return Err(Failure::new(Kind::Input, "this machine has joined no site")
-                    .hint("`rota cluster invite NAME` on the server prints a token for `rota node join`"));
+                return Err(Failure::new(Kind::Input, "this machine has not joined a site").hint(
+                    "run `rota cluster invite NAME` on the server to get a token, and then run `rota node \
+                     join` here with that token",
+                ));
             }
         };
         let spec: EnforcementSpec =
@@ -98,7 +100,10 @@ impl Agent {
         let agent = Arc::new(AgentState {
             queue: NodeQueue::load(&state, &settings)?,
             test_job_lock: Mutex::default(),
-            link_problem: Mutex::new(Some(Failure::new(Kind::Unreachable, "it has only just started"))),
+            link_problem: Mutex::new(Some(Failure::new(
+                Kind::Unreachable,
+                "the node has just started, and has not connected yet",
+            ))),
             settings: Mutex::new(settings),
             installed_at: installed_at(&store).map_err(StoreError::failure)?,
             fence: Mutex::new(FenceReconciler::new(&store, spec).map_err(StoreError::failure)?),
@@ -167,7 +172,7 @@ impl Agent {
 /// Finds what would keep the node from running, before a token is used up.
 fn check_before_joining(source: &ConfigSource) -> Result<(), Failure> {
     if !linux::user::is_root() {
-        return Err(Failure::new(Kind::Denied, "only root can run a node").hint("use sudo"));
+        return Err(Failure::new(Kind::Denied, "only root can run a node").hint("run the command with sudo"));
     }
     Settings::load(source, Default::default()).map(drop)
 }
@@ -228,7 +233,10 @@ fn check_owner(owner: &UnixUser) -> Result<(), Failure> {
     if linux::user::able_to_log_in(&owner.name).is_some_and(|here| here.uid == owner.uid) {
         Ok(())
     } else {
-        Err(Failure::new(Kind::Denied, format!("no {} with uid {} can log in there", owner.name, owner.uid))
-            .hint("all of a site's machines need the same users, with the same ids"))
+        Err(Failure::new(
+            Kind::Denied,
+            format!("that machine has no user {} with uid {} who can log in", owner.name, owner.uid),
+        )
+        .hint("all machines of a site need the same users, with the same uids"))
     }
 }

@@ -86,7 +86,12 @@ impl AgentState {
         match last_report {
             Some(Report::Ended { ending, .. }) => job.apply(Event::Ended(ending)),
             Some(Report::NotStarted(problem)) => return Err(Failure::new(Kind::System, problem.cause)),
-            _ => return Err(Failure::new(Kind::System, "its supervisor did not report its end")),
+            _ => {
+                return Err(Failure::new(
+                    Kind::System,
+                    "the job's supervisor process did not report how the job ended",
+                ));
+            }
         }
         Ok(job)
     }
@@ -103,7 +108,10 @@ impl AgentState {
         let unbooked = node.gpus.iter().filter(|gpu| !self.queue.is_booked(gpu));
         let gpus: Vec<GpuRef> = unbooked.take(count as usize).map(GpuRef::from).collect();
         if gpus.len() < count as usize {
-            return Err(Failure::new(Kind::Busy, "one with a GPU could not start: every GPU here is booked"));
+            return Err(Failure::new(
+                Kind::Busy,
+                "a test job with a GPU could not start, because every GPU here is booked",
+            ));
         }
         let time_limit =
             if let Some(TimeRequest::Limit(limit)) = request.time { limit } else { Span::minutes(1) };

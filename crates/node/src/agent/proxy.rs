@@ -70,9 +70,9 @@ impl AgentState {
     /// Forwards a connection to the node's socket, and tells the daemon which user the kernel says has made
     /// it.
     fn forward_client(self: &Arc<Self>, stream: &UnixStream) -> Result<(), Failure> {
-        let peer = protocol::socket::peer(stream).or_cannot(|| "see who is asking")?;
+        let peer = protocol::socket::peer(stream).or_cannot(|| "identify the user who connected")?;
         let user = linux::user::person(peer.uid, peer.gid)?;
-        let stream = stream.try_clone().or_cannot(|| "pass a connection on")?;
+        let stream = stream.try_clone().or_cannot(|| "forward a connection")?;
         self.forward(Origin::User(peer.uid), &StreamHeader::Client(user), stream)
     }
 
@@ -87,8 +87,8 @@ impl AgentState {
         if connections.get(&origin).is_some_and(|count| *count >= MAX_CONNECTIONS_PER_ORIGIN)
             || connections.values().sum::<usize>() >= link::MAX_STREAMS / 2
         {
-            let message = "too many commands are connected to the daemon from this machine";
-            return Err(Failure::new(Kind::Unreachable, message).hint("wait for some to end"));
+            let message = "too many commands on this machine are connected to the Rota daemon";
+            return Err(Failure::new(Kind::Unreachable, message).hint("wait for some of the commands to end"));
         }
         let agent = self.clone();
         let on_close = move || {
@@ -96,10 +96,12 @@ impl AgentState {
         };
         if let Err(error) = self.open(opening).and_then(|daemon| link::join(daemon, stream, on_close)) {
             let membership = &self.membership;
-            let message =
-                format!("{} is cut off from the daemon at {}", membership.name, membership.token.address);
+            let message = format!(
+                "{} has lost its connection to the Rota daemon at {}",
+                membership.name, membership.token.address
+            );
             return Err(Failure::new(Kind::Unreachable, message)
-                .hint("jobs and bookings go on, and it keeps calling")
+                .hint("running jobs and bookings continue, and this machine keeps trying to connect")
                 .caused_by(error));
         }
         *connections.entry(origin).or_default() += 1;

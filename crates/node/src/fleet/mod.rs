@@ -94,10 +94,10 @@ impl Fleet {
         if self.endpoint.get().is_some() {
             return Ok(());
         }
-        let action = || format!("listen for nodes at {address}");
+        let action = || format!("listen for nodes on {address}");
         if !linux::user::is_root() {
-            return Err(Failure::new(Kind::Denied, "only a daemon that is root can have nodes")
-                .hint("take out listen under [cluster]"));
+            return Err(Failure::new(Kind::Denied, "the Rota daemon must run as root to have nodes")
+                .hint("run the daemon as root, or remove listen under [cluster]"));
         }
         let new = Key::generate().or_cannot(action)?;
         let secret = self.change_registry(|registry| {
@@ -144,12 +144,13 @@ impl Fleet {
     /// reach this machine.
     pub fn invite(&self, name: &str, host: &str, lifetime: Span) -> Result<JoinToken, Failure> {
         let &(port, server) = self.endpoint.get().ok_or_else(|| {
-            Failure::new(Kind::Unsupported, "the daemon does not listen for nodes")
-                .hint("put listen = \"0.0.0.0:8741\" under [cluster] in its configuration, and reload it")
+            Failure::new(Kind::Unsupported, "the Rota daemon does not listen for nodes").hint(
+                "add listen = \"0.0.0.0:8741\" under [cluster] in the configuration, and reload the daemon",
+            )
         })?;
         if lifetime > MAX_INVITATION_LIFETIME {
-            let message = format!("a token lasts at most {MAX_INVITATION_LIFETIME}");
-            return Err(Failure::new(Kind::Input, message).hint("give a shorter --for"));
+            let message = format!("a token can be valid for at most {MAX_INVITATION_LIFETIME}");
+            return Err(Failure::new(Kind::Input, message).hint("give a shorter time with --for"));
         }
         let secret: String = linux::random::secret()?.chars().take(32).collect();
         self.change_registry(|registry| {
@@ -275,7 +276,12 @@ impl Fleet {
     /// Sends a call that the node answers with a result, and waits for that result for as long as the link
     /// lasts.
     pub fn call<T: DeserializeOwned>(&self, node: &str, call: &NodeCall) -> Result<T, Failure> {
-        let lost = |_| Failure::new(Kind::OutcomeUnknown, format!("{node} was cut off before it answered"));
+        let lost = |_| {
+            Failure::new(
+                Kind::OutcomeUnknown,
+                format!("the connection to {node} was lost before it answered"),
+            )
+        };
         MessageStream::new(self.open(node, call)?)
             .receive::<Result<T, Failure>>()
             .map_err(lost)?
@@ -366,7 +372,9 @@ impl guard::RemoteMachines for Fleet {
             machine.guard.clone_from(&state.guard);
             if state.clock_skew > MAX_CLOCK_SKEW {
                 let skew = state.clock_skew.roughly();
-                machine.guard.shortfalls.push(format!("its clock is {skew} off, and so is its fence"));
+                machine.guard.shortfalls.push(format!(
+                    "this machine's clock is wrong by {skew}, so its fence changes at the wrong times"
+                ));
             }
             if node.has_supervised_jobs()
                 && let Some(enforcement) = &state.enforcement
@@ -379,5 +387,5 @@ impl guard::RemoteMachines for Fleet {
 
 fn unreachable(node: &str) -> Failure {
     Failure::new(Kind::Unreachable, format!("{node} is unreachable"))
-        .hint("an administrator should see that `rota node` runs there")
+        .hint("ask an administrator to check that `rota node` is running on that machine")
 }

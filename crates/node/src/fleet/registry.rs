@@ -45,7 +45,7 @@ impl NodeRegistry {
         self.name_of(key).ok_or(if secret.is_empty() {
             "this machine's key was revoked"
         } else {
-            "the token has been used, or has expired"
+            "the token has already been used, or has expired"
         })
     }
 
@@ -88,8 +88,8 @@ impl FromStr for JoinToken {
             Some(Self { address: address.into(), server: *server, secret: secret.into() })
         };
         read().ok_or_else(|| {
-            Failure::new(Kind::Input, "that is not a whole token")
-                .hint("copy all that `rota cluster invite NAME` printed")
+            Failure::new(Kind::Input, "the token is incomplete or not valid")
+                .hint("copy the whole token that `rota cluster invite NAME` printed")
         })
     }
 }
