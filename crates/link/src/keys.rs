@@ -35,7 +35,7 @@ impl Key {
     pub fn generate() -> io::Result<Vec<u8>> {
         let made = Ed25519KeyPair::generate_pkcs8(&SystemRandom::new());
         made.map(|key| key.as_ref().to_vec())
-            .map_err(|_| io::Error::other("the system gives no random numbers"))
+            .map_err(|_| io::Error::other("cannot get random numbers from the system"))
     }
 
     pub fn read(secret: &[u8]) -> io::Result<Self> {
@@ -66,7 +66,7 @@ macro_rules! verifies_signatures {
             _: &CertificateDer,
             _: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            Err(Error::General("only TLS 1.3 is spoken".into()))
+            Err(Error::General("only TLS 1.3 is supported".into()))
         }
 
         fn verify_tls13_signature(

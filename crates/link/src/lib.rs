@@ -79,11 +79,12 @@ impl Link {
         match self.opened.try_send(carried) {
             Ok(()) => Ok(ours),
             Err(TrySendError::Full(_)) => {
-                Err(io::Error::new(io::ErrorKind::ResourceBusy, "the link's other end does not answer"))
+                Err(io::Error::new(io::ErrorKind::ResourceBusy, "the other machine does not answer"))
             }
-            Err(TrySendError::Closed(_)) => {
-                Err(io::Error::new(io::ErrorKind::NotConnected, "the link has ended"))
-            }
+            Err(TrySendError::Closed(_)) => Err(io::Error::new(
+                io::ErrorKind::NotConnected,
+                "the connection to the other machine is closed",
+            )),
         }
     }
 

@@ -45,7 +45,7 @@ pub fn dial(address: &str, key: &Key, peer: Fingerprint, invitation: &str) -> io
         let mut stream = TlsConnector::from(Arc::new(config)).connect(name, connection).await.map_err(
             |error| match error.kind() {
                 ErrorKind::InvalidData => {
-                    io::Error::other("what answers there does not have the server's key")
+                    io::Error::other("the machine at that address does not have the server's key")
                 }
                 _ => error,
             },
@@ -165,7 +165,7 @@ mod tests {
         let refusal =
             |key, peer: &Key| dial(&address, key, peer.fingerprint(), "").err().unwrap().to_string();
         assert_eq!(refusal(&stranger, &server), "unknown");
-        assert_eq!(refusal(&known, &stranger), "what answers there does not have the server's key");
+        assert_eq!(refusal(&known, &stranger), "the machine at that address does not have the server's key");
 
         let (link, name) = dial(&address, &known, server.fingerprint(), "").unwrap();
         // One stream that nobody reads must not hold up another.
