@@ -30,8 +30,8 @@ pub fn run(name: &str, arguments: &[&str], input: &str) -> Result<(), Failure> {
 
 /// Does the same as [`run`], and returns the program's output.
 pub fn output(name: &str, arguments: &[&str], input: &str) -> Result<String, Failure> {
-    let path =
-        program::find(name).ok_or_else(|| Failure::new(Kind::System, format!("there is no {name} here")))?;
+    let path = program::find(name)
+        .ok_or_else(|| Failure::new(Kind::System, format!("{name} is not installed on this machine")))?;
     let mut program = Program::new(&path, arguments);
     program.process.environment.insert("PATH".into(), "/usr/sbin:/usr/bin:/sbin:/bin".into());
     let output = program.output(None, input.as_bytes(), TIMEOUT)?;
@@ -44,6 +44,6 @@ pub fn output(name: &str, arguments: &[&str], input: &str) -> Result<String, Fai
         Some(_) => {
             Err(Failure::new(Kind::System, format!("`{name} {}` failed: {first_lines}", arguments.join(" "))))
         }
-        None => Err(Failure::new(Kind::System, format!("`{name} {}` did not return", arguments.join(" ")))),
+        None => Err(Failure::new(Kind::System, format!("`{name} {}` did not finish", arguments.join(" ")))),
     }
 }

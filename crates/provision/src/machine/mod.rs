@@ -311,7 +311,7 @@ impl MachineSpec {
         if let Some(file) = listed_in
             && user::uid_named(&member.name).is_none()
         {
-            let hint = format!("if they are gone for good, delete what {} has for them", file.display());
+            let hint = format!("if this user has left permanently, delete their entry in {}", file.display());
             run.record_problem(Err(Failure::new(
                 Kind::NotFound,
                 format!("there is no user {}", member.name),

@@ -29,7 +29,7 @@ pub(super) fn ensure(spec: &MachineSpec, is_wanted: bool, run: &mut Run) -> Resu
     if user::uid_named(USER).is_none() {
         let arguments =
             ["--system", "--user-group", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin", USER];
-        run.step(format!("make the user {USER}"), || system::run("useradd", &arguments, ""))?;
+        run.step(format!("create the user {USER}"), || system::run("useradd", &arguments, ""))?;
     }
     // With two lines for one issuer, opkssh refuses every login on the machine.
     let (before, after) = text_around_part(PROVIDERS)?;
@@ -39,9 +39,10 @@ pub(super) fn ensure(spec: &MachineSpec, is_wanted: bool, run: &mut Run) -> Resu
         Some(site_client) => {
             remove_parts(run)?;
             let message = format!(
-                "{PROVIDERS} has {issuer} already, with the client {site_client}, and can have it only once"
+                "{PROVIDERS} already lists {issuer}, with the client {site_client}, and an issuer can be \
+                 listed only once"
             );
-            let hint = "take that line out, or set that client_id under [people.opkssh]";
+            let hint = "remove that line, or set client_id under [people.opkssh] to that client";
             return Err(Failure::new(Kind::Conflict, message).hint(hint));
         }
     }
@@ -56,8 +57,11 @@ pub(super) fn ensure(spec: &MachineSpec, is_wanted: bool, run: &mut Run) -> Resu
     let lines = readable.iter().map(|(member, subject)| format!("{} {subject} {issuer}\n", member.name));
     ensure_part(IDENTITIES, Some(lines.collect()), run)?;
     let Some((member, _)) = unreadable.first() else { return Ok(()) };
-    let message = format!("opkssh would misread {}'s id at the provider, so they are left out", member.name);
-    Err(Failure::new(Kind::Unsupported, message).hint("they can log in with a key"))
+    let message = format!(
+        "opkssh can't read {}'s id at the OpenID provider correctly, so this user can't log in with opkssh",
+        member.name
+    );
+    Err(Failure::new(Kind::Unsupported, message).hint("the user can log in with an SSH key instead"))
 }
 
 fn remove_parts(run: &mut Run) -> Result<(), Failure> {
@@ -81,8 +85,8 @@ fn text_around_part(file: &str) -> Result<(String, String), Failure> {
     };
     let Some((before, rest)) = text.split_once(BEGIN) else { return Ok((text, String::new())) };
     let (_, after) = rest.split_once(END).ok_or_else(|| {
-        Failure::new(Kind::Input, format!("Rota's part of {file} has no end"))
-            .hint(format!("put the line `{}` after it", END.trim_end()))
+        Failure::new(Kind::Input, format!("Rota's part of {file} has no end marker"))
+            .hint(format!("add the line `{}` after Rota's lines", END.trim_end()))
     })?;
     Ok((before.into(), after.into()))
 }

@@ -70,17 +70,17 @@ fn check_paths_are_trusted(Provisioner { rota, folder, .. }: &Provisioner) -> Re
     // In a dry run the folder may not have been made yet.
     let present = folder.ancestors().find(|path| path.exists());
     if !linux::files::is_plain_path(folder) || !present.is_some_and(trust::only_root_can_write_below) {
-        let message = format!("sshd would not trust {}", folder.display());
+        let message = format!("sshd would not trust the folder {}", folder.display());
         let hint =
-            "keep the state where only root can write, with no space in its path, such as /var/lib/rota";
+            "use a state folder where only root can write, with no space in its path, such as /var/lib/rota";
         return Err(Failure::new(Kind::Unsupported, message).hint(hint));
     }
     if !trust::only_root_can_change(rota) {
         return Err(Failure::new(
             Kind::Unsupported,
-            "PAM can't run this rota, since others than root can change it",
+            "PAM can't run this rota program, because users other than root can change it",
         )
-        .hint("install it in /usr/local/bin"));
+        .hint("install rota in /usr/local/bin"));
     }
     Ok(())
 }
@@ -112,13 +112,16 @@ fn effective() -> Result<SshdSettings, Failure> {
 /// site's settings, so a setting that was misread would be switched off.
 fn check_understood(effective: &SshdSettings, has_opkssh: bool) -> Result<(), Failure> {
     let refuse = |message: String, hint: &str| {
-        Err(Failure::new(Kind::Unsupported, format!("{message}, so Rota leaves sshd's files as they are"))
+        Err(Failure::new(Kind::Unsupported, format!("{message}, so Rota does not change sshd's files"))
             .hint(hint))
     };
     let needed = ["AuthorizedKeysFile"].into_iter().chain(has_opkssh.then_some("AuthorizedKeysCommand"));
     for name in needed {
         if !effective.contains_key(&name.to_lowercase()) {
-            return refuse(format!("`sshd -T` does not show {name}"), "this OpenSSH may need a later Rota");
+            return refuse(
+                format!("`sshd -T` does not show {name}"),
+                "this version of OpenSSH may need a newer release of Rota",
+            );
         }
     }
     // `sshd -T` leaves the quotes out, so a path with a space in it looks like two paths.
@@ -127,11 +130,11 @@ fn check_understood(effective: &SshdSettings, has_opkssh: bool) -> Result<(), Fa
             || configured.split(['"', '\'']).skip(1).step_by(2).any(|quoted| quoted.contains(' '))
     };
     if site_setting("AuthorizedKeysFile").is_some_and(has_space) {
-        return refuse("a path in AuthorizedKeysFile has a space in it".into(), "use a path without one");
+        return refuse("a path in AuthorizedKeysFile contains a space".into(), "use a path without spaces");
     }
     if effective.get("usepam").is_none_or(|value| value != "yes") {
-        let message = "sshd doesn't use PAM, and would let suspended people in with their own keys";
-        return refuse(message.into(), "set UsePAM yes");
+        let message = "sshd doesn't use PAM, and would let suspended people log in with their own keys";
+        return refuse(message.into(), "set UsePAM yes in sshd_config");
     }
     Ok(())
 }
@@ -152,9 +155,9 @@ fn check_change(before: &SshdSettings, after: &SshdSettings, keys: &str) -> Resu
     }
     Err(Failure::new(
         Kind::Unsupported,
-        "with Rota's file, sshd would no longer read all the keys that it does",
+        "with Rota's configuration file, sshd would no longer read all the keys that it reads now",
     )
-    .hint("compare `sshd -T` with what `rota people setup --dry-run` would write"))
+    .hint("compare the output of `sshd -T` with the output of `rota people setup --dry-run`"))
 }
 
 fn keys_are_unread() -> Failure {
@@ -202,7 +205,7 @@ fn ensure_drop_in(
         && let Err(refusal) = effective().and_then(|after| check(&after))
     {
         run.file(path, old.as_deref(), READABLE)?;
-        return Err(refusal.at(format_args!("the change to {DROP_IN} was taken back")));
+        return Err(refusal.at(format_args!("Rota undid its change to {DROP_IN}")));
     }
     // A run that was cut short may have written the file without the reload. So a mark records what sshd has
     // read.
@@ -210,7 +213,7 @@ fn ensure_drop_in(
     let is_unread =
         is_change || fs::read_to_string(mark).is_ok_and(|read| read != content.clone().unwrap_or_default());
     if is_unread || (content.is_some() && !mark.exists()) {
-        run.step("have sshd read its configuration".into(), || {
+        run.step("reload sshd's configuration".into(), || {
             reload().and_then(|()| fs::write(mark, content.unwrap_or_default()).or_cannot(|| "write in /run"))
         })?;
     }
@@ -267,13 +270,17 @@ fn check_effect(keys: &str, has_opkssh: bool) -> Result<(), Failure> {
         return Err(keys_are_unread());
     } else if let Some(name) = ["AuthorizedKeysFile", "AuthorizedKeysCommand"].into_iter().find(is_hidden) {
         let hint = format!(
-            "Rota's file hides its {name}; run `rota people setup --undo`, and then `rota people setup`"
+            "Rota's file overrides {name} in sshd's configuration; run `rota people setup --undo`, and then \
+             `rota people setup`"
         );
         ("sshd's configuration has changed since Rota was set up", hint)
     } else if has_opkssh && program::find("opkssh").is_none() {
-        ("opkssh is not installed", "install it, and run `rota people provision`".into())
+        ("opkssh is not installed", "install opkssh, and run `rota people provision`".into())
     } else if has_opkssh && !has("authorizedkeyscommand", "opkssh") {
-        ("sshd has another AuthorizedKeysCommand than opkssh", "it can have only one".into())
+        (
+            "sshd already has an AuthorizedKeysCommand that is not opkssh",
+            "sshd can have only one AuthorizedKeysCommand".into(),
+        )
     } else {
         return Ok(());
     };

@@ -32,7 +32,7 @@ pub(super) fn ensure(
     if with_range(file, member, first, spec)?.is_none() {
         return Ok(());
     }
-    run.step(format!("give {} a range in {}", member.name, file.display()), || {
+    run.step(format!("give {} a range of subordinate ids in {}", member.name, file.display()), || {
         let _lock = ShadowLock::take(file)?;
         // The file may have changed during the wait for the lock.
         let Some(text) = with_range(file, member, first, spec)? else { return Ok(()) };
@@ -62,7 +62,7 @@ fn with_range(
     let ids = first..=first.saturating_add(SUBORDINATE_ID_COUNT - 1);
     let file = file.display();
     let conflict = |message: String| {
-        let hint = format!("add a line for {name} with a free range to {file} on every machine");
+        let hint = format!("add a line for {name} with a free range of ids to {file} on every machine");
         Err(Failure::new(Kind::Conflict, message).hint(hint))
     };
     if let Some(other) = ranges.overlapping(ids.clone()) {
@@ -72,7 +72,7 @@ fn with_range(
     let registered_uids = spec.login_policy.grants.iter().map(|grant| grant.user.uid.0);
     if let Some(id) = LocalNames::read().ids.into_iter().chain(registered_uids).find(|id| ids.contains(id)) {
         return conflict(format!(
-            "the subordinate ids that are meant for {name} include {id}, a user's or group's own id"
+            "the subordinate ids that are meant for {name} include {id}, which is already a uid or a gid"
         ));
     }
     let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
@@ -101,7 +101,7 @@ impl ShadowLock {
                 return Ok(Self { path, _passwords: passwords });
             }
             if Instant::now() > deadline {
-                let message = format!("cannot {}: another program holds the lock", action());
+                let message = format!("cannot {}: another program has locked the file", action());
                 return Err(Failure::new(Kind::Busy, message).hint("Rota tries again every minute"));
             }
             std::thread::sleep(Duration::from_millis(100));

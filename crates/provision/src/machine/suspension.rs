@@ -92,8 +92,9 @@ fn suspend(
     // Cron is stopped before the logins end, so that it starts nothing in between.
     let mut stopped = Ok(());
     for (usual, aside) in autostart_files(name).filter(|(usual, _)| usual.is_file()) {
-        stopped =
-            stopped.and(run.step(format!("set {} aside", usual.display()), || move_file(&usual, &aside)));
+        stopped = stopped.and(
+            run.step(format!("disable {} by renaming it", usual.display()), || move_file(&usual, &aside)),
+        );
     }
     let scope = lock(&provisioner.scope).clone();
     if let Some(scope) = scope
@@ -102,9 +103,10 @@ fn suspend(
         let logins = Logins::of(member, &scope);
         let running = logins.pids().len();
         if running > 0 {
-            run.step(format!("end {} that {name} runs outside jobs", count(running, "program")), || {
-                logins.end()
-            })?;
+            run.step(
+                format!("end {} that {name} is running outside jobs", count(running, "program")),
+                || logins.end(),
+            )?;
         }
         write_mark(&decision)?;
     }
@@ -114,7 +116,7 @@ fn suspend(
 /// Puts the user's crontabs back, and removes their mark.
 fn restore(name: &str, mark: &Path, run: &mut Run) -> Result<(), Failure> {
     for (usual, aside) in autostart_files(name).filter(|(_, aside)| aside.is_file()) {
-        run.step(format!("put {} back", usual.display()), || move_file(&aside, &usual))?;
+        run.step(format!("restore {}", usual.display()), || move_file(&aside, &usual))?;
     }
     remove_mark(mark, run)
 }
@@ -138,8 +140,8 @@ fn autostart_files(name: &str) -> impl Iterator<Item = (PathBuf, PathBuf)> {
 fn move_file(from: &Path, to: &Path) -> Result<(), Failure> {
     match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).map_err(io::Error::from) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            let message = format!("cannot rename {}, since {} is there too", from.display(), to.display());
-            Err(Failure::new(Kind::Conflict, message).hint("join the two, or remove one"))
+            let message = format!("cannot rename {}, because {} also exists", from.display(), to.display());
+            Err(Failure::new(Kind::Conflict, message).hint("merge the two files, or remove one of them"))
         }
         moved => moved
             .and_then(|()| linux::files::sync_folder_of(to))

@@ -50,8 +50,9 @@ impl LocalNames {
 }
 
 fn conflict<T>(message: String) -> Result<T, Failure> {
-    Err(Failure::new(Kind::Conflict, message)
-        .hint("rename or renumber that one, and run `rota people provision`"))
+    Err(Failure::new(Kind::Conflict, message).hint(
+        "change the name or the id of the existing user or group, and then run `rota people provision`",
+    ))
 }
 
 impl UserSpec {
@@ -80,7 +81,7 @@ impl UserSpec {
             let path = PathBuf::from(pattern.replace("{user}", name));
             let make = || linux::disks::make_scratch(pattern, name, *uid, person.gid).map(drop);
             let made =
-                if path.exists() { Ok(()) } else { run.step(format!("make {}", path.display()), make) };
+                if path.exists() { Ok(()) } else { run.step(format!("create {}", path.display()), make) };
             run.record_problem(made);
         }
     }
@@ -90,12 +91,14 @@ impl UserSpec {
         let UserRef { name, uid } = &self.member;
         match (user::uid_named(name), user::name_of(*uid)) {
             _ if user::is_system(*uid) => {
-                return conflict(format!("{name}'s uid, {uid}, is one for services"));
+                return conflict(format!("{name}'s uid, {uid}, is in the range for system users"));
             }
             (Some(found), _) if found != *uid => {
-                return conflict(format!("{name} has uid {found} there, not {uid}"));
+                return conflict(format!("{name} has uid {found} on that machine, not {uid}"));
             }
-            (None, Some(other)) => return conflict(format!("{name}'s uid, {uid}, is {other}'s there")),
+            (None, Some(other)) => {
+                return conflict(format!("{name}'s uid, {uid}, belongs to {other} on that machine"));
+            }
             (None, None) if self.is_made => self.make_user(template, run)?,
             _ => {}
         }
@@ -106,13 +109,16 @@ impl UserSpec {
             }
             None => {
                 return Err(Failure::new(Kind::System, format!("there is no user {name} who can log in"))
-                    .hint("Rota did not make that user, so each machine must get them as the server does"));
+                    .hint(
+                        "Rota did not create this user, so add the user to each machine in the same way as \
+                         on the server",
+                    ));
             }
         };
         let present_groups = user::group_names(&self.member);
         for group in template.groups.iter().filter(|group| self.is_made && !present_groups.contains(group)) {
             let join = || system::run("usermod", &["--append", "--groups", group, name], "");
-            run.step(format!("put {name} in the group {group}"), join)?;
+            run.step(format!("add {name} to the group {group}"), join)?;
         }
         Ok(person)
     }
@@ -123,10 +129,14 @@ impl UserSpec {
         user_input::names::check_user(name)?;
         match (user::gid_named(name), user::group_name(Gid(uid.0))) {
             (Some(found), _) if found.0 != uid.0 => {
-                return conflict(format!("the group {name} has gid {found} there"));
+                return conflict(format!("the group {name} has gid {found} on that machine"));
             }
-            (None, Some(other)) => return conflict(format!("{name}'s gid, {uid}, is {other}'s there")),
-            (None, None) => run.step(format!("make the group {name}"), || {
+            (None, Some(other)) => {
+                return conflict(format!(
+                    "{name}'s gid, {uid}, belongs to the group {other} on that machine"
+                ));
+            }
+            (None, None) => run.step(format!("create the group {name}"), || {
                 system::run("groupadd", &["--gid", &id, name], "")
             })?,
             (Some(_), _) => {}
@@ -149,7 +159,7 @@ impl UserSpec {
             ["--key", "SUB_GID_COUNT=0"],
         ];
         let arguments = Vec::from_iter(options.into_iter().flatten().chain([name.as_str()]));
-        run.step(format!("make the user {name}, with uid {uid}"), || system::run("useradd", &arguments, ""))
+        run.step(format!("create the user {name}, with uid {uid}"), || system::run("useradd", &arguments, ""))
     }
 
     /// Makes the home if it is missing. For a user that Rota did not make, a failure to make it is only
@@ -159,17 +169,19 @@ impl UserSpec {
         let home =
             identity.as_ref().map_or(template.homes.join(&person.name), |identity| identity.home.clone());
         match home.symlink_metadata() {
-            Ok(found) if self.is_made && found.is_dir() && found.uid() != person.uid.0 => {
-                Err(Failure::new(Kind::Conflict, format!("{} is not {}'s", home.display(), person.name))
-                    .hint("move it away, and run `rota people provision`"))
-            }
+            Ok(found) if self.is_made && found.is_dir() && found.uid() != person.uid.0 => Err(Failure::new(
+                Kind::Conflict,
+                format!("the folder {} does not belong to {}", home.display(), person.name),
+            )
+            .hint("move that folder away, and then run `rota people provision`")),
             Ok(_) => Ok(()),
             Err(_) if template.leaves_homes => Ok(()),
-            Err(_) => match run.step(format!("make {}", home.display()), || make_home(identity?)) {
+            Err(_) => match run.step(format!("create {}", home.display()), || make_home(identity?)) {
                 // A directory's homes are often on a server that refuses root, or are made at the first
                 // login.
                 Err(failure) if !self.is_made => {
-                    let hint = "if the site makes homes itself, set make_homes = false under [people]";
+                    let hint = "if something else creates the home folders at this site, set make_homes = \
+                        false under [people]";
                     run.record_problem(Err(failure.hint(hint)));
                     Ok(())
                 }
@@ -185,14 +197,18 @@ fn make_home(owner: Identity) -> Result<(), Failure> {
     let home = owner.home.clone();
     let new = PathBuf::from(format!("{}.rota-new", owner.home.display()));
     let parent = home.parent().unwrap_or(Path::new("/"));
-    let action = || format!("make {}", home.display());
+    let action = || format!("create {}", home.display());
     // The parent can be missing, as `/home/DOMAIN` is before the first user of that domain.
     if !parent.exists() && parent.parent().is_some_and(user::is_safe_for_private_folders) {
         linux::files::make_folders(parent).or_cannot(action)?;
     }
     if !user::is_safe_for_private_folders(parent) {
-        let message = format!("cannot {}: {} is missing, or is not root's alone", action(), parent.display());
-        return Err(Failure::new(Kind::System, message).hint("make it as root, with mode 755"));
+        let message = format!(
+            "cannot {}: {} is missing, or users other than root can change it",
+            action(),
+            parent.display()
+        );
+        return Err(Failure::new(Kind::System, message).hint("create that folder as root, with mode 755"));
     }
     let is_usable = || {
         new.symlink_metadata().is_ok_and(|found| found.is_dir() && [0, owner.uid.0].contains(&found.uid()))
@@ -210,7 +226,7 @@ fn make_home(owner: Identity) -> Result<(), Failure> {
                 format!(
                     "cannot {}: {}",
                     action(),
-                    copied.stderr.lines().next().unwrap_or("cp did not return")
+                    copied.stderr.lines().next().unwrap_or("cp did not finish")
                 ),
             )),
             _ => fs::rename(&new, &home).or_cannot(action),

@@ -116,7 +116,7 @@ pub fn hooks(rota: &Path, scratch: Option<&str>) -> Result<[FileSpec; 3], Failur
     if !linux::trust::only_root_can_change(rota) {
         return Err(Failure::new(
             Kind::Unsupported,
-            format!("it has no {} that only root can change", rota.display()),
+            format!("{} is missing on this machine, or users other than root can change it", rota.display()),
         )
         .hint("install Rota in the same place on every machine, such as /usr/local/bin"));
     }
@@ -150,9 +150,10 @@ pub fn worker_unit() -> FileSpec {
 
 /// Returns the file for the site's own settings, unless it exists.
 pub fn local_settings() -> Option<FileSpec> {
-    let content = b"# Settings of your own, which `rota cluster apply` leaves alone. \
-        Keep them the same on every machine.\n"
-        .into();
+    let content =
+        "# Put your own settings here. `rota cluster apply` does not change this file. Keep it the same on \
+         every machine.\n"
+            .into();
     (!SlurmFile::Local.path().exists()).then_some(FileSpec { name: SlurmFile::Local, content })
 }
 

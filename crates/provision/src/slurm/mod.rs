@@ -71,7 +71,7 @@ impl SlurmSetup {
             missing.push("libpam-slurm-adopt");
         }
         if !missing.is_empty() {
-            return Err(Failure::new(Kind::Unsupported, "it lacks some of Slurm's parts")
+            return Err(Failure::new(Kind::Unsupported, "some of Slurm's packages are not installed")
                 .hint(Distribution::of_this_machine().install_advice(&missing)));
         }
         Ok(self.file_specs()?.iter().filter_map(files::FileSpec::change).collect())

@@ -81,7 +81,7 @@ impl Service {
         } else if is_stale {
             run("service", &[name, "restart"], "")?;
         }
-        let log = format!("see `journalctl -u {name}`, and /var/log/slurm");
+        let log = format!("run `journalctl -u {name}`, and look at the logs in /var/log/slurm");
         match self {
             Self::Accounting => retry(|| run("sacctmgr", &["list", "cluster"], "")),
             Self::Controller => retry(|| run("sinfo", &[], "")),
