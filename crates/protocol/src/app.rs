@@ -174,7 +174,7 @@ pub fn fetch(mut stream: impl Read + Write, path: &str, authorization: Option<&s
         _ if !response.starts_with("HTTP/") => Err(io::ErrorKind::UnexpectedEof.into()),
         _ => {
             let status = response.lines().next().unwrap_or_default();
-            Err(io::Error::new(io::ErrorKind::InvalidData, format!("it answered \"{status}\"")))
+            Err(io::Error::new(io::ErrorKind::InvalidData, format!("the app answered \"{status}\"")))
         }
     }
 }

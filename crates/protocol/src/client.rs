@@ -32,7 +32,7 @@ macro_rules! expect {
     ($reply:expr, $pattern:pat => $value:expr) => {
         match $reply? {
             $pattern => Ok($value),
-            _ => Err(Failure::new(Kind::System, "the daemon's answer does not fit the request")),
+            _ => Err(Failure::new(Kind::System, "the Rota daemon sent an unexpected answer")),
         }
     };
 }
@@ -48,7 +48,8 @@ impl Client {
             }
         }
         let message = model::text::join(failures.iter().map(|failure| &failure.message), "; ");
-        let hint = "start one with `rota serve`, or set ROTA_SOCKET to where yours listens";
+        let hint = "run `rota serve` to start the Rota daemon, or set ROTA_SOCKET to the socket of a daemon \
+            that is running";
         Err(Failure::new(Kind::Unreachable, message).hint(hint))
     }
 
@@ -57,9 +58,11 @@ impl Client {
         let wire = liveness::open(path).map_err(|error| {
             let message = match error.kind() {
                 ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
-                    format!("no daemon at {}", path.display())
+                    format!("no Rota daemon is running at {}", path.display())
                 }
-                ErrorKind::WouldBlock => format!("the daemon at {} takes no connections", path.display()),
+                ErrorKind::WouldBlock => {
+                    format!("the Rota daemon at {} is not accepting connections", path.display())
+                }
                 _ => format!("cannot use {}: {error}", path.display()),
             };
             Failure::new(Kind::Unreachable, message)
@@ -500,13 +503,14 @@ impl Client {
                 Err(Failure::new(Kind::Input, error.to_string()))
             }
             // A daemon that refuses a connection sends its reason before it hangs up.
-            Err(error) => {
-                match self.wire.receive() {
-                    Ok(Reply::Failed(failure)) => Err(failure),
-                    _ => Err(Failure::new(Kind::Unreachable, format!("the daemon hung up: {error}"))
-                        .hint("try again")),
-                }
-            }
+            Err(error) => match self.wire.receive() {
+                Ok(Reply::Failed(failure)) => Err(failure),
+                _ => Err(Failure::new(
+                    Kind::Unreachable,
+                    format!("the Rota daemon closed the connection: {error}"),
+                )
+                .hint("try again")),
+            },
         }
     }
 
@@ -525,17 +529,20 @@ impl Client {
         }
         // A late reply must not be taken for the reply to the next request.
         let _ = self.wire.stream().shutdown(std::net::Shutdown::Both);
-        let message = format!("the daemon at {} does not answer: {error}", self.path.display());
+        let message = format!("the Rota daemon at {} does not answer: {error}", self.path.display());
         Failure::new(Kind::OutcomeUnknown, message).hint(
-            "running jobs go on; an administrator can look with `systemctl status rota`, and restart it\n\
-             if you asked for a change, it may still be made: look before you try again",
+            "running jobs keep running; an administrator can check the daemon with `systemctl status rota`, \
+             and restart it\n\
+             if you asked for a change, the daemon may still make it, so check before you try again",
         )
     }
 }
 
 fn unanswered(error: io::Error) -> Failure {
-    Failure::new(Kind::OutcomeUnknown, format!("the daemon did not answer: {error}"))
-        .hint("it may have acted all the same: look with `rota jobs` or `rota bookings` before you try again")
+    Failure::new(Kind::OutcomeUnknown, format!("the Rota daemon did not answer: {error}")).hint(
+        "your command may still have worked, so run `rota jobs` or `rota bookings` to check before you try \
+         again",
+    )
 }
 
 /// A stream of the changes to one job or array. The first list holds all of its records.

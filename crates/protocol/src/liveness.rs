@@ -33,7 +33,7 @@ pub(crate) fn retry_while_alive<T>(
             result => return result,
         }
         if timeout.is_some_and(|timeout| started.elapsed() >= timeout) || !is_alive(path) {
-            let message = format!("it has been silent for {} seconds", started.elapsed().as_secs());
+            let message = format!("no reply for {} seconds", started.elapsed().as_secs());
             return Err(io::Error::new(ErrorKind::TimedOut, message));
         }
     }

@@ -46,7 +46,10 @@ pub fn open_log(path: &str) -> Result<File, Failure> {
     if file.metadata().or_cannot(action)?.is_file() {
         Ok(file)
     } else {
-        Err(Failure::new(Kind::Input, format!("{path} is not a file that keeps what is written to it")))
+        Err(Failure::new(
+            Kind::Input,
+            format!("{path} is not a regular file, so there is no saved output to read"),
+        ))
     }
 }
 
@@ -128,7 +131,7 @@ impl LogFile {
                 return Ok(piece);
             }
         }
-        let reopen = reopen.ok_or(io::Error::other("the connection to its machine broke"))?;
+        let reopen = reopen.ok_or(io::Error::other("the connection to the job's machine was lost"))?;
         let mut reopened = reopen().map_err(io::Error::other)?;
         // The new connection gets only one try.
         if let Source::Remote { reopen, .. } = &mut reopened.source {

@@ -74,5 +74,5 @@ fn call<T: DeserializeOwned>(request: &NodeRequest, timeout: Duration) -> Result
         wire.send(request)?;
         wire.receive::<Result<T, Failure>>()
     };
-    ask().or_cannot(|| "ask `rota node` on this machine")?
+    ask().or_cannot(|| "contact `rota node` on this machine")?
 }

@@ -23,7 +23,7 @@ pub const RESOURCE_LIMITS: &[(&str, Resource)] = &[
 
 /// Returns the path of this program. After an upgrade, the path leads to the new file.
 pub fn current_program() -> Result<PathBuf, Failure> {
-    std::env::current_exe().map(crate::program_path).or_cannot(|| "find this program")
+    std::env::current_exe().map(crate::program_path).or_cannot(|| "find the path of this program")
 }
 
 /// Returns this process's environment variables, except those whose names are not UTF-8.

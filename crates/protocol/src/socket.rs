@@ -95,7 +95,7 @@ pub(crate) fn connect_with_timeout(path: &Path, timeout: Duration) -> io::Result
 fn require_trusted_peer(stream: UnixStream) -> io::Result<UnixStream> {
     let uid = peer(&stream)?.uid;
     if uid != Uid::ROOT && uid != own_uid() {
-        let message = format!("it is served by uid {uid}, which is neither root nor you");
+        let message = format!("the socket belongs to a process of uid {uid}, which is neither root nor you");
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, message));
     }
     Ok(stream)

@@ -324,14 +324,16 @@ impl SupervisorClient {
     /// Connects to the supervisor at `path`, and checks that it speaks this version of the protocol.
     pub fn open(path: &Path) -> Result<Self, Failure> {
         let stream = socket::connect(path).map_err(|error| match error.kind() {
-            std::io::ErrorKind::PermissionDenied => Failure::new(Kind::Denied, "the job is someone else's"),
+            std::io::ErrorKind::PermissionDenied => {
+                Failure::new(Kind::Denied, "the job belongs to another user")
+            }
             _ => supervisor_gone(error),
         })?;
         let mut attachment = Self { wire: MessageStream::accepting_descriptors(stream) };
         match attachment.receive()? {
             Message::Greeting { protocol: PROTOCOL_VERSION } => Ok(attachment),
-            _ => Err(Failure::new(Kind::Unsupported, "the job was started by another release of Rota")
-                .hint("use the commands of that release")),
+            _ => Err(Failure::new(Kind::Unsupported, "the job was started by a different release of Rota")
+                .hint("use the commands of the release that started the job")),
         }
     }
 
@@ -356,7 +358,7 @@ impl SupervisorClient {
 
     /// Returns the next message if all of it has been read. A refusal is returned as an error.
     pub fn take(&mut self) -> Result<Option<Message>, Failure> {
-        match self.wire.take().or_cannot(|| "understand the job's supervisor")? {
+        match self.wire.take().or_cannot(|| "read a message from the job's supervisor process")? {
             Some(Message::Refused(failure)) => Err(failure),
             message => Ok(message),
         }
@@ -364,7 +366,7 @@ impl SupervisorClient {
 
     /// Returns the next file descriptor that the supervisor has sent.
     pub fn take_descriptor(&mut self) -> Result<OwnedFd, Failure> {
-        self.wire.take_descriptor().or_cannot(|| "receive a task's streams")
+        self.wire.take_descriptor().or_cannot(|| "receive a task's input and output streams")
     }
 }
 
@@ -375,5 +377,5 @@ impl AsFd for SupervisorClient {
 }
 
 fn supervisor_gone(error: std::io::Error) -> Failure {
-    Failure::new(Kind::AlreadyEnded, format!("the job's supervisor is gone: {error}"))
+    Failure::new(Kind::AlreadyEnded, format!("the supervisor process that ran the job has ended: {error}"))
 }

@@ -65,8 +65,12 @@ impl UserCommandHandle {
     pub fn start(mut client: Client, request: &impl Serialize, login: bool) -> Result<Self, Failure> {
         let request = json_line(request)?;
         client.portal(PortalRequest::RunUserCommand { login })?;
-        let mut next_stream =
-            || client.take_descriptor().map(File::from).or_cannot(|| "receive a command's streams");
+        let mut next_stream = || {
+            client
+                .take_descriptor()
+                .map(File::from)
+                .or_cannot(|| "receive a command's input and output streams")
+        };
         let mut input = next_stream()?;
         let output = next_stream()?;
         let errors = next_stream()?;
@@ -90,7 +94,7 @@ impl UserCommandHandle {
         let mut byte = [0];
         // A buffered read would take some of the content too.
         while line.len() < MAX_OUTPUT
-            && self.output.read(&mut byte).or_cannot(|| "read what a command said")? > 0
+            && self.output.read(&mut byte).or_cannot(|| "read a command's output")? > 0
             && byte != *b"\n"
         {
             line.extend(byte);
@@ -108,7 +112,7 @@ impl UserCommandHandle {
         let [output, errors] = read_both([self.output, self.errors], timeout)?;
         match self.client.reply()? {
             Reply::Portal(PortalReply::Exited(status)) => Ok(Ended { status, output, errors }),
-            _ => Err(Failure::new(Kind::System, "the daemon's answer does not fit the request")),
+            _ => Err(Failure::new(Kind::System, "the Rota daemon sent an unexpected answer")),
         }
     }
 }
@@ -145,14 +149,14 @@ fn read_both(pipes: [File; 2], timeout: Duration) -> Result<[Vec<u8>; 2], Failur
         let time_left = deadline
             .checked_duration_since(Instant::now())
             .and_then(|time_left| Timespec::try_from(time_left).ok())
-            .ok_or_else(|| Failure::new(Kind::Busy, "that is taking too long").hint("try again"))?;
+            .ok_or_else(|| Failure::new(Kind::Busy, "the command took too long").hint("try again"))?;
         let mut waits: Vec<PollFd> = open.iter().map(|(pipe, _)| PollFd::new(pipe, PollFlags::IN)).collect();
         // After a timeout or a signal no pipe is ready, and the loop checks the deadline again.
         let _ = poll(&mut waits, Some(&time_left));
         let Some(ready) = waits.iter().position(|wait| !wait.revents().is_empty()) else { continue };
         let (pipe, content) = &mut open[ready];
         let mut chunk = [0; 16 << 10];
-        let length = pipe.read(&mut chunk).or_cannot(|| "read what a command said")?;
+        let length = pipe.read(&mut chunk).or_cannot(|| "read a command's output")?;
         content.extend(&chunk[..length]);
         if length == 0 || content.len() > MAX_OUTPUT {
             open.remove(ready);

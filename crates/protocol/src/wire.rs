@@ -135,7 +135,7 @@ impl MessageStream {
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
             let mut control = SendAncillaryBuffer::new(&mut space);
             if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(&descriptors)) {
-                return Err(io::Error::other("too many descriptors for one message"));
+                return Err(io::Error::other("too many file descriptors for one message"));
             }
             let rest = [IoSlice::new(&next.bytes[next.sent..])];
             #[cfg(target_os = "linux")]
@@ -203,7 +203,7 @@ impl MessageStream {
     /// later than their message.
     pub fn take_descriptor(&mut self) -> io::Result<OwnedFd> {
         let next = self.descriptors.as_mut().and_then(VecDeque::pop_front);
-        next.ok_or_else(|| io::Error::other("a descriptor was lost on the way; too many files may be open"))
+        next.ok_or_else(|| io::Error::other("a file descriptor was not received; too many files may be open"))
     }
 }
 
