@@ -20,8 +20,9 @@ type ProxyResponse = Response<Either<Incoming, Full<Bytes>>>;
 
 /// The response to a wrong token. It is the same for an app that does not exist, so that a stranger learns
 /// nothing.
-const REFUSAL: &str = "This link opens no running app.\n\
-    If it is yours, `rota app list` shows what runs, and `rota app open` gives its link.\n";
+const REFUSAL: &str = "This link does not belong to a running app.\n\
+    If the app is yours, run `rota app list` to see your running apps, and `rota app open` to get the app's \
+    link.\n";
 
 impl Relay {
     /// Checks the request's token and forwards it. Every failure becomes a response.
@@ -55,7 +56,7 @@ impl Relay {
         forward(request, token_source, &address, &route).await.unwrap_or_else(|error| {
             text(
                 StatusCode::BAD_GATEWAY,
-                format!("The app does not answer: {error}\n`rota logs` may say why.\n"),
+                format!("The app does not answer: {error}\nRun `rota logs` to look for the cause.\n"),
             )
         })
     }
