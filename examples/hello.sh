@@ -1,5 +1,5 @@
 #!/bin/bash
-# A first job, with no GPU. Queue it with `sbatch hello.sh`; its output goes to slurm-ID.out.
+# A first job, with no GPU. Submit it with `sbatch hello.sh`; its output goes to slurm-ID.out.
 #SBATCH --job-name=hello
 #SBATCH --time=00:05:00
 #SBATCH --mem=100M

@@ -1,5 +1,6 @@
 #!/bin/bash
-# A run longer than its time limit. Before each limit it gets SIGUSR1, saves, and is requeued.
+# A job that needs longer than its time limit. Shortly before the limit, Rota sends it SIGUSR1.
+# The job saves a checkpoint and exits, and Rota puts it back in the queue.
 #SBATCH --job-name=resume
 #SBATCH --mem=100M
 #SBATCH --time=00:01:00

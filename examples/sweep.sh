@@ -1,5 +1,5 @@
 #!/bin/bash
-# A sweep over six learning rates, each on a GPU of its own, two at a time.
+# A sweep over six learning rates. Each task gets its own GPU, and two tasks run at a time.
 #SBATCH --job-name=sweep
 #SBATCH --array=0-5%2
 #SBATCH --gres=gpu:1

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The same queue in Torque's words. Queue it with `qsub torque.sh`.
+# A job script with Torque (PBS) options. Submit it with `qsub torque.sh`.
 #PBS -N torque
 #PBS -l nodes=1:ppn=2,walltime=00:10:00,mem=100mb
 #PBS -j oe

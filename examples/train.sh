@@ -1,5 +1,5 @@
 #!/bin/bash
-# One GPU for a training run. Put your own program in place of the loop.
+# A training job with one GPU. Replace the loop with your own program.
 #SBATCH --job-name=train
 #SBATCH --gres=gpu:1
 #SBATCH --cpus-per-task=2

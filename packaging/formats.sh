@@ -3,10 +3,11 @@
 declare architecture glibc maintainer packages revision rota version work
 
 SUMMARY="Share a lab's GPUs"
-DESCRIPTION='A job queue that speaks Slurm, a booking calendar that the kernel enforces,
-notebooks in one command, a portal, accounts and reports.'
-SLURM_SUMMARY='sbatch, squeue, qsub and the rest, for Rota'
-SLURM_DESCRIPTION="Rota's commands under the names of Slurm's and Torque's."
+DESCRIPTION='A job queue that accepts Slurm commands and scripts, a GPU booking calendar
+that the kernel enforces, notebooks that start with one command, a web portal,
+accounts and usage reports.'
+SLURM_SUMMARY='sbatch, squeue, qsub and related commands for Rota'
+SLURM_DESCRIPTION="Lets you use Rota with the command names of Slurm and Torque."
 
 # put MODE FOLDER FILE...
 put() { install -D -m "$1" -t "$2" "${@:3}"; }
