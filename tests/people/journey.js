@@ -45,11 +45,11 @@ async function signIn(who, name) {
 
 await step("a student signs in at the provider and asks, and a private key is not even sent", async () => {
   await signIn(dee, "s1815");
-  await sees(dee, "Mail goes to s1815@uni.example");
+  await sees(dee, "Rota will send email to s1815@uni.example");
   await dee.page.getByLabel("Your full name").fill("Dee <b>Ng</b>");
-  await dee.page.getByLabel("A user name").fill("dee");
+  await dee.page.getByLabel("Choose a user name").fill("dee");
   await dee.page.getByLabel("Account").selectOption("vision");
-  await dee.page.getByLabel("Your supervisor").fill("ada@lab.example");
+  await dee.page.getByLabel("Your sponsor").fill("ada@lab.example");
   await dee.page.getByLabel("Your public SSH key").fill(readFileSync("dee", "utf8"));
   const sent = [];
   dee.page.on("request", (request) => sent.push(request.postData() ?? ""));
@@ -94,8 +94,8 @@ await step("she logs in by SSH, runs a job, and signs in to the portal", async (
   await open(dee.page, "/account");
   await sees(dee, "dee@laptop");
   faults.push(...(await faultsOf(dee.page)));
-  await dee.page.getByLabel("What for").fill("scripts");
-  await button(dee, "Make a token").click();
+  await dee.page.getByLabel("Token name").fill("scripts");
+  await button(dee, "Create token").click();
   token = await until(() => dee.page.locator("[data-field=secret]").textContent());
   assert.equal((await portal()).user, "dee");
 });
@@ -127,16 +127,16 @@ await step("her supervisor renews with one click, and all of it works again, wit
   assert.equal(ssh("sbatch --quiet --wait -o out --wrap 'cat draft' && cat out"), "thesis");
   assert.equal((await portal()).user, "dee");
   await open(dee.page, "/people");
-  await sees(dee, "It lasts until");
+  await sees(dee, "You have access until");
 });
 
 await step("she asks for help from a job's page, after reading the message", async () => {
   await open(dee.page, `/jobs/${rota("dee", "jobs").at(-1).id}`);
   await dee.page.getByText("Ask for help").click();
-  await dee.page.getByLabel("What you expected").fill("Is this right?");
-  await button(dee, "Show the message").click();
+  await dee.page.getByLabel("What did you expect").fill("Is this right?");
+  await button(dee, "Preview message").click();
   await sees(dee, "Its log ends:");
-  await button(dee, "Send it").click();
+  await button(dee, "Send message").click();
   assert.match((await letter("cyd@lab.example", "dee asks for help")).body, /Is this right\?[^]*thesis/);
 });
 
@@ -147,9 +147,9 @@ await step("a course is imported as Excel saves it, after a preview, and a stude
     mimeType: "text/csv",
     buffer: Buffer.from(`Vorname;Name;E-Mail\r\nZoë;Müller;zoe@uni.example\r\nLi;Wei;${last}\r\n`, "latin1"),
   });
-  await cyd.page.getByLabel("A CSV file").setInputFiles(list("li.uni.example"));
+  await cyd.page.getByLabel("CSV file").setInputFiles(list("li.uni.example"));
   await sees(cyd, 'Line 3: "li.uni.example" is not an e-mail address');
-  await cyd.page.getByLabel("A CSV file").setInputFiles(list("li@uni.example"));
+  await cyd.page.getByLabel("CSV file").setInputFiles(list("li@uni.example"));
   await sees(cyd, "Li Wei (li@uni.example) is invited as a student");
   assert.equal(rota("cyd", "people").length, 1);
   await button(cyd, "Import").click();
@@ -165,10 +165,10 @@ await step("when she leaves, her keys and token go, and her files stay", async (
   const row = cyd.page.getByRole("listitem").filter({ hasText: "(dee)" });
   await row.getByText("(dee)").first().click();
   await row.getByRole("button", { name: "Remove" }).click();
-  await cyd.page.getByRole("dialog").getByLabel("Why, as they are told").fill("graduated");
-  await cyd.page.getByLabel("I mean to remove them").check();
-  await button(cyd, "Remove them for good").click();
-  await sees(cyd, "Gone");
+  await cyd.page.getByRole("dialog").getByLabel("Reason").fill("graduated");
+  await cyd.page.getByLabel("I want to remove this person").check();
+  await button(cyd, "Remove permanently").click();
+  await cyd.page.getByRole("heading", { name: "No access" }).waitFor();
   assert.match(ssh("true"), /was ended on .*: graduated/);
   assert.match((await portal()).error.message, /sign in/);
   assert.equal(readFileSync("/home/dee/draft", "utf8"), "thesis\n");

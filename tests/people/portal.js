@@ -9,7 +9,7 @@ const browser = await launch();
 const cyd = await signedIn(browser, "cyd");
 const { page, button, sees, dialog } = cyd;
 const person = (name) => rota("cyd", "people", "show", name);
-const inviteForm = page.locator("form", { has: page.getByLabel("Their address") });
+const inviteForm = page.locator("form", { has: page.getByLabel("Email address", { exact: true }) });
 
 /** Searches for a person, and opens their entry. */
 async function find(name) {
@@ -43,13 +43,13 @@ async function withoutMail() {
       const job = as("ada", "sbatch", "--parsable", "--mem=50M", "-o/dev/null", "--wrap", "sleep 600");
       await find("ada");
       await button("Suspend").click();
-      await dialog.getByLabel("Why").fill("a test");
+      await dialog.getByLabel("Reason").fill("a test");
       await page.keyboard.press("Enter");
       // A part of the old page can show the refusal a moment before the page is replaced.
-      await ada.page.getByText("doesn't answer").waitFor({ state: "detached" });
+      await ada.page.getByText("is not responding").waitFor({ state: "detached" });
       await ada.sees("suspended");
       await find("ada");
-      await button("Cancel their jobs").click();
+      await button("Cancel all jobs").click();
       await until(() => rota("cyd", "show", job).state === "CANCELLED");
     },
   );
@@ -58,9 +58,9 @@ async function withoutMail() {
     "Enter in the reason for removing them removes nobody, and the question says what is lost",
     async () => {
       await button("Remove").click();
-      await sees("Remove ada for good?");
-      await sees("Their SSH keys, tokens and roles are deleted");
-      await dialog.getByLabel("Why").fill("left");
+      await sees("Remove ada permanently?");
+      await sees("Their SSH keys, tokens and roles will be deleted");
+      await dialog.getByLabel("Reason").fill("left");
       await page.keyboard.press("Enter");
       await button("Cancel", dialog).click();
       assert.equal(person("ada").state, "suspended");
@@ -70,8 +70,8 @@ async function withoutMail() {
   );
 
   await step("inviting someone who has access changes nothing", async () => {
-    await inviteForm.getByLabel("Their address").fill("ada@lab.example");
-    await inviteForm.getByLabel("Their user name").fill("ada");
+    await inviteForm.getByLabel("Email address", { exact: true }).fill("ada@lab.example");
+    await inviteForm.getByLabel("User name").fill("ada");
     await button("Invite").click();
     await sees("has access already, so nothing was changed");
     assert.deepEqual(await terminalTalk(page), []);
@@ -81,14 +81,14 @@ async function withoutMail() {
   await step("a user gets terms, and changing only the affiliation keeps the others", async () => {
     await find("user001");
     await button("Give access").first().click();
-    await dialog.getByLabel("Until").fill("2040-06-30");
+    await dialog.getByLabel("Access until").fill("2040-06-30");
     await dialog.getByLabel("Partitions").fill("study");
     await button("Give access", dialog).click();
     await sees("user001 gets access");
     await find("user001");
     await button("Change").click();
-    await dialog.getByRole("combobox", { name: "As" }).selectOption("guest");
-    await button("Change it").click();
+    await dialog.getByRole("combobox", { name: "Affiliation" }).selectOption("guest");
+    await button("Save").click();
     await sees("now as a guest");
     const { until: end, partitions } = person("user001");
     assert.deepEqual([end.slice(0, 4), partitions], ["2040", ["study"]]);
@@ -98,8 +98,8 @@ async function withoutMail() {
   const importList = async (...lines) => {
     await open(bob.page, "/people");
     const buffer = Buffer.from(["user,email", ...lines].join("\n"));
-    await bob.page.getByLabel("A CSV file").setInputFiles({ name: "list.csv", mimeType: "text/csv", buffer });
-    await bob.page.getByLabel("Import the rest").check();
+    await bob.page.getByLabel("CSV file").setInputFiles({ name: "list.csv", mimeType: "text/csv", buffer });
+    await bob.page.getByLabel("Skip lines").check();
     await bob.button("Import").click();
   };
   await step("an import says when nobody was imported", async () => {
@@ -121,15 +121,15 @@ async function withoutMail() {
   });
 
   await step("an invitation is sent again, and whoever accepts it can sign in at once", async () => {
-    await bob.page.getByLabel("Their address").fill("li@uni.example");
+    await bob.page.getByLabel("Email address", { exact: true }).fill("li@uni.example");
     await bob.button("Invite").click();
-    await bob.sees("is invited already, so nothing was changed");
+    await bob.sees("is already invited, so nothing was changed");
     await bob.button("Invite again li@uni.example").click();
     await bob.sees("the earlier link no longer works");
     await (await follow(invitation)).getByText("has been used, or has expired").waitFor();
     const li = await follow(await bob.page.locator("[data-outcome] pre").first().textContent());
     await li.getByLabel("Your full name").fill("Li Wei");
-    await li.getByLabel("A user name").fill("liwei");
+    await li.getByLabel("Choose a user name").fill("liwei");
     await li.getByRole("button", { name: "Join" }).click();
     await li.locator("[data-outcome]").getByRole("link", { name: "Sign in" }).click();
     await li.getByRole("button").first().click();
@@ -155,7 +155,7 @@ async function withoutMail() {
 async function withStuckMail() {
   await step("mail that is stuck is shown, with its cause", async () => {
     await open(page, "/people");
-    await inviteForm.getByLabel("Their address").fill("max@uni.example");
+    await inviteForm.getByLabel("Email address", { exact: true }).fill("max@uni.example");
     await button("Invite").click();
     await page.getByRole("link", { name: "See why" }).click();
     await page

@@ -61,18 +61,18 @@ await step("a booking is dragged to another time and GPU, and resized at both en
 await step("its note is set and emptied, and it is extended and given away", async () => {
   for (const note of ["thesis", ""]) {
     await page.locator(".bar.mine").click();
-    await dialog.getByLabel("What for").fill(note);
+    await dialog.getByLabel("Note").fill(note);
     await save("ada 1 10:00-18:00");
     assert.equal(rota("ada", "bookings")[0].note, note);
   }
   await button("Extend").click();
-  await button("Extend it").click();
+  await button("Extend booking").click();
   await sees("10:00 to 19:00");
-  await button("Give away").click();
-  await dialog.getByLabel("Their user name").fill("bbo");
+  await button("Give to someone").click();
+  await dialog.getByLabel("New owner's user name").fill("bbo");
   await page.keyboard.press("Enter");
   await dialog.getByRole("alert").getByText("bob").waitFor();
-  await dialog.getByLabel("Their user name").fill("bob");
+  await dialog.getByLabel("New owner's user name").fill("bob");
   await page.keyboard.press("Enter");
   await sees("Booked for bob");
   assert.deepEqual(booked(), ["bob 1 10:00-19:00"]);
@@ -83,10 +83,10 @@ await step(
   async () => {
     rota("cyd", "book", "--gpu", "1", "--wait", `${DAY} 10:00..12:00`);
     await page.locator(".bar.theirs").click();
-    await sees("you become number 2 on the waiting list for GPU 1 (a100)");
-    await button("Book it").click();
+    await sees("You will be number 2 on the waiting list for GPU 1 (a100)");
+    await button("Book", dialog).click();
     await sees("You are number 2 on the waiting list for GPU 1 (a100)");
-    await button("Stop waiting").click();
+    await button("Leave waiting list").click();
     await until(() => booked().length === 2);
   },
 );
@@ -124,10 +124,10 @@ await step("a form that is opened for now says now, and a lost answer books only
   await button("Book").click();
   assert.equal(await dialog.getByLabel("From").inputValue(), "now");
   await page.route("/api/v1/bookings", (route) => route.fetch().then(() => route.abort()), { times: 1 });
-  await button("Book it").click();
-  await dialog.getByRole("alert").getByText("Rota doesn't answer").waitFor();
+  await button("Book", dialog).click();
+  await dialog.getByRole("alert").getByText("Rota is not responding").waitFor();
   assert.equal(booked().length, 1);
-  await button("Book it").click();
+  await button("Book", dialog).click();
   await sees("Booked for ada");
   assert.equal(booked().length, 1);
   releaseAll();
@@ -159,7 +159,7 @@ await step("each of the two hours that autumn has at two o'clock can be booked",
   for (const gpu of [0, 1]) {
     await page.mouse.click(...(await point(gpu, 2.5 + gpu, 25)));
     await sees(`You get GPU ${gpu}`);
-    await button("Book it").click();
+    await button("Book", dialog).click();
     await dialog.waitFor({ state: "hidden" });
   }
   const times = rota("ada", "bookings").map(({ from, until }) =>
@@ -183,13 +183,13 @@ await step("a weekly booking is made and called off as a whole", async () => {
   releaseAll();
   await open(page, `/calendar?view=day&from=${DAY}`);
   await page.mouse.click(...(await point(0, 8.5)));
-  await dialog.getByText("More GPUs, repeats").click();
-  await dialog.getByLabel("Weeks in all").fill("3");
+  await dialog.getByText("More GPUs, weekly repeats").click();
+  await dialog.getByLabel("Repeat weekly").fill("3");
   await sees("It repeats in the next 2 weeks");
-  await button("Book it").click();
-  await button("With later weeks").waitFor();
+  await button("Book", dialog).click();
+  await button("Cancel this and later weeks").waitFor();
   assert.equal(booked().length, 3);
-  await button("With later weeks").click();
+  await button("Cancel this and later weeks").click();
   await until(() => booked().length === 0);
 });
 

@@ -32,9 +32,9 @@ await step(
   async () => {
     await page.goto(as("ada", "rota", "portal"));
     await sees("3 of 3 GPUs free");
-    await sees("Nothing is running or waiting.");
+    await sees("No jobs are running or waiting.");
     await page.getByRole("link", { name: "ada" }).click();
-    await button("Link my account").click();
+    await button("Link my login").click();
     await atProvider(page, "s-1815");
     await sees("s-1815 at http://localhost");
     await button("Sign out").click();
@@ -44,7 +44,7 @@ await step(
     await button("Sign in with University").click();
     await atProvider(page, "s-1815");
     await page.waitForURL("/jobs?mine=true");
-    await sees("No job matches.");
+    await sees("No jobs match your search.");
   },
 );
 
@@ -73,8 +73,8 @@ await step("a drag snaps to the house's block, and books it", async () => {
   await page.goto(`/calendar?from=${day(0)}`);
   await drag(1, 0.4, 1.7);
   await sees("You get GPU 1 (a100)");
-  await page.getByRole("dialog").getByLabel("What for").fill(HOSTILE);
-  await button("Book it").click();
+  await page.getByRole("dialog").getByLabel("Note").fill(HOSTILE);
+  await button("Book", page.getByRole("dialog")).click();
   await page.locator(".bar.mine").getByText(HOSTILE).waitFor();
   assert.deepEqual(booked(), [`ada 1 ${day(0)}T00:00:00Z ${day(3)}T00:00:00Z`]);
 });
@@ -82,7 +82,7 @@ await step("a drag snaps to the house's block, and books it", async () => {
 await step("a broken rule is shown before it can be confirmed", async () => {
   await drag(2, 3.2, 3.9);
   await page.getByRole("alert").getByText("Never two slots in a row").waitFor();
-  assert.ok(await button("Book it").isDisabled());
+  assert.ok(await button("Book", page.getByRole("dialog")).isDisabled());
   await page.keyboard.press("Escape");
 });
 
@@ -97,13 +97,13 @@ await step("the keyboard alone books, and the booking can be called off", async 
   await page.keyboard.press("Enter");
   await page.locator("#booking-2").waitFor();
   assert.equal(booked()[1], `ada 2 ${day(5)}T00:00:00Z ${day(7)}T00:00:00Z`);
-  await button("Call off", page.locator("#booking-2")).click();
+  await button("Cancel booking", page.locator("#booking-2")).click();
   await page.locator("#booking-2").waitFor({ state: "detached" });
   assert.equal(booked().length, 1);
 });
 
 await step("without a public address there is no feed, and the file has the booking", async () => {
-  assert.equal(await button("Make an address").count(), 0);
+  assert.equal(await button("Create calendar link").count(), 0);
   const link = page.getByRole("link", { name: "Download my bookings" });
   const [download] = await Promise.all([page.waitForEvent("download"), link.click()]);
   assert.match(
@@ -124,7 +124,7 @@ await step("the form shows its script and its start, and the job's log grows", a
     .fill(
       `printf '10%%\\r\\033[32m<b>first</b>\\033[0m\\n'\nuntil [ -e go ]; do sleep 0.1; done\necho second\nsleep 600`,
     );
-  await sees("It would start now. It gets 1 GPU");
+  await sees("The job would start now. It gets 1 GPU");
   await page.locator("[data-field=script]").getByText("sleep 600").waitFor();
   const script = await page.locator("[data-field=script]").textContent();
   await button("Submit").click();
@@ -138,10 +138,10 @@ await step("the form shows its script and its start, and the job's log grows", a
 });
 
 await step("it is extended, cancelled and resubmitted", async () => {
-  await button("Extend").click();
+  await button("Add time").click();
   await page.locator(".facts").getByText("1h20m").waitFor();
-  await button("Cancel").click();
-  await page.getByRole("button", { name: /^Resubmit( as it was)?$/ }).click();
+  await button("Cancel job").click();
+  await page.getByRole("button", { name: /^Resubmit( unchanged)?$/ }).click();
   await page.waitForURL(`/jobs/${++job}`);
   await page.locator(".log").getByText("second").waitFor();
 });
@@ -150,7 +150,7 @@ await step("a waiting job says why, and the suggested change starts it", async (
   const waiting = as("ada", "sbatch", "--parsable", "--gres=gpu:3", "--time=1:00:00", "--wrap", "true");
   await page.goto(`/jobs/${waiting}`);
   await sees("It is number 1 in line");
-  await page.getByRole("button", { name: "Change it to 2 GPUs" }).click();
+  await page.getByRole("button", { name: "Change the job to 2 GPUs" }).click();
   await sees(`Job ${waiting} completed`);
 });
 
@@ -166,8 +166,8 @@ await step("a search narrows the list as one types, and the front page follows t
 
 await step("files go up and come down, as the user", async () => {
   await open(page, "/files");
-  await page.getByLabel("A new folder's name").fill("my data");
-  await button("Make").click();
+  await page.getByLabel("Name of the new folder").fill("my data");
+  await button("Create").click();
   await page.getByRole("link", { name: "my data" }).click();
   await sees("This folder is empty.");
   const [name, buffer] = [
@@ -193,15 +193,15 @@ await step("a deleted file comes back from a snapshot, and a cache is named", as
   await page.getByRole("link", { name: "<b>text" }).click();
   await page.waitForURL(/text/);
   await button("Restore from monday").click();
-  await sees("It is back.");
+  await sees("The earlier version is restored.");
   assert.equal(readFileSync(`${home("ada")}/my data/<b>text`, "utf8"), "draft\n");
 });
 
 await step("an environment is made, and found by a package in it", async () => {
   await open(page, "/software");
   await page.getByLabel("Name").first().fill("thesis");
-  await button("Make it").click();
-  await button("A notebook in thesis").waitFor();
+  await button("Create environment").click();
+  await button("Open notebook in thesis").waitFor();
   await page.getByRole("searchbox").fill("setuptools");
   await button("Search").click();
   await page.getByText(/^setuptools \d/).waitFor();
@@ -210,7 +210,7 @@ await step("an environment is made, and found by a package in it", async () => {
 await step("a second click on its notebook leads to the first, and takes no other GPU", async () => {
   for (let clicks = 0; clicks < 2; clicks++) {
     await open(page, "/software");
-    await button("A notebook in thesis").click();
+    await button("Open notebook in thesis").click();
     await page.waitForURL(/\/apps?\//, { waitUntil: "commit" });
   }
   await page.goto("about:blank");
@@ -259,30 +259,30 @@ await step(
     const form = (route) => on.locator(`form[data-api$="admin/${route}"]`);
     await on.goto(as("cyd", "rota", "portal"));
     await on.getByRole("link", { name: "Administration" }).click();
-    await on.getByLabel("Why GPU 2 is taken out").fill("its fan rattles");
+    await on.getByLabel("Reason for taking GPU 2 out of service").fill("its fan rattles");
     await on.keyboard.press("Enter");
     await sees("Its fan rattles", on);
     await form("limits").getByLabel("At most").fill("2");
-    await button("Set the limit", on).click();
+    await button("Set limit", on).click();
     await on.locator("#policy").getByText("Limit:").waitFor();
     await on.getByLabel("Message").fill(HOSTILE);
     await button("Announce", on).click();
-    await sees("Everyone is being told.", on);
+    await sees("The announcement is being sent to everyone.", on);
     await form("maintenance")
       .getByLabel("From")
       .fill(`${day(3)} 9:00`);
     await form("maintenance").getByLabel("Until").fill("+8h");
-    await button("Enter maintenance", on).click();
-    await on.locator("#windows").getByText("The machine").waitFor();
+    await button("Schedule maintenance", on).click();
+    await on.locator("#windows").getByText("The whole machine").waitFor();
     assert.equal(rota("bob", "admin", "policy").limits[0].most, 2);
     await button("Undo", on).last().click();
     await on.locator("#policy").getByText("There are no limits.").waitFor();
     await form("limits").getByLabel("Name").fill("bob");
     await form("limits").getByLabel("At most").fill("many");
-    await button("Set the limit", on).click();
+    await button("Set limit", on).click();
     await sees("“At most” can't be 'many': it must be a whole number.", on);
     await form("limits").getByLabel("At most").fill("1");
-    await button("Set the limit", on).click();
+    await button("Set limit", on).click();
     await on.locator("#policy").getByText("bob").waitFor();
     await page.goto("/");
     await page.locator(".banner").getByText(HOSTILE).waitFor();

@@ -12,19 +12,19 @@ const { page, button, sees, dialog, questions } = ada;
 const at = (path) => `${home("ada")}/${path}`;
 const shell = (...words) => as("ada", "sh", "-c", ...words);
 const row = (name) => page.getByRole("row").filter({ has: page.getByRole("link", { name, exact: true }) });
-const editor = page.getByLabel("The file's text");
+const editor = page.getByLabel("File contents");
 const upload = (name, text) =>
   page.locator("input[type=file]").setInputFiles({ name, mimeType: "text/plain", buffer: Buffer.from(text) });
 
 await step("a file is made and edited, and someone else's change is not overwritten", async () => {
   await open(page, "/files");
   await button("New file").click();
-  await dialog.getByLabel("Its path").fill("a & b.html");
+  await dialog.getByLabel("File name or path").fill("a & b.html");
   await page.keyboard.press("Enter");
   for (const text of ["\n", "<script>alert(1)</script>\n"]) {
     await editor.fill(text);
     await button("Save").click();
-    await sees("It is saved.");
+    await sees("The file is saved.");
     assert.equal(readFileSync(at("a & b.html"), "utf8"), text);
   }
   await open(page, page.url());
@@ -43,7 +43,7 @@ await step("editing or replacing a colleague's file leaves it theirs", async () 
   await open(page, "/files/view?path=shared.txt");
   await editor.fill("edited");
   await button("Save").click();
-  await sees("It is saved.");
+  await sees("The file is saved.");
   assert.equal(stateOfFile(), "bob users 660\nedited");
   await open(page, "/files");
   await upload("shared.txt", "uploaded");
@@ -59,7 +59,7 @@ await step("a picture is shown without its script, and a program is not shown", 
     [30, "data:"],
   );
   await open(page, "/files/view?path=program");
-  await sees("It is not text");
+  await sees("This is not a text file");
 });
 
 await step("the list notices a new folder, and a file is renamed into it but replaces nothing", async () => {
@@ -70,7 +70,7 @@ await step("the list notices a new folder, and a file is renamed into it but rep
   await dialog.getByLabel("Name", { exact: true }).fill("taken.svg");
   await dialog.getByLabel("Folder").fill("results");
   await button("Save").click();
-  await sees("is there already");
+  await sees("already exists");
   await dialog.getByLabel("Name", { exact: true }).fill("loss.svg");
   await button("Save").click();
   await row("plot.svg").waitFor({ state: "detached" });
@@ -79,11 +79,11 @@ await step("the list notices a new folder, and a file is renamed into it but rep
 
 await step("deleting a folder asks first, and says what is lost", async () => {
   await button("Delete", row("results")).click();
-  await sees("Everything in this folder is deleted with it.");
+  await sees("Everything in this folder will also be deleted.");
   await page.keyboard.press("Enter");
   assert.ok(existsSync(at("results")));
   await button("Delete", row("results")).click();
-  await button("Delete it").click();
+  await button("Delete permanently").click();
   await row("results").waitFor({ state: "detached" });
   assert.ok(!existsSync(at("results")));
 });
@@ -116,7 +116,7 @@ await step("Storage clears a cache, and leads to a folder whose sizes have the s
   shell("mkdir -p data .cache/whisper && head -c 3M /dev/urandom | tee data/set >.cache/whisper/model");
   await open(page, "/storage");
   await button("Clear Whisper's models").click();
-  await sees("It is cleared.");
+  await sees("The cache is cleared.");
   assert.ok(!existsSync(at(".cache/whisper")));
   await page.locator(".meter", { hasText: "3M" }).getByRole("link", { name: /^data/ }).click();
   await row("set").getByText("3M").waitFor();
@@ -127,17 +127,17 @@ await step("an environment is not ready while it is made, and its failure outlas
   shell("mkfifo slow.txt && echo '-r slow.txt' >requirements.txt");
   await open(page, "/software");
   await page.getByLabel("Name").first().fill("thesis");
-  await page.getByLabel("From a file").fill("requirements.txt");
-  await button("Make it").click();
+  await page.getByLabel("File that lists the packages").fill("requirements.txt");
+  await button("Create environment").click();
   await until(() => shell("rota software --json").includes("thesis"));
   await open(page, "/software");
-  await sees("thesis is being made");
+  await sees("thesis is being created");
   await sees("not ready");
-  assert.equal(await button("A notebook in thesis").count(), 0);
+  assert.equal(await button("Open notebook in thesis").count(), 0);
   shell("echo '!!!' >slow.txt");
   await sees("Invalid requirement");
   await open(page, "/software");
-  await sees("thesis could not be made");
+  await sees("thesis could not be created");
   await button("Dismiss").click();
   await until(async () => (await page.getByText("thesis").count()) === 0);
 });

@@ -24,13 +24,13 @@ async function submit(control = button("Submit")) {
 
 await step("the preview notices a missing folder or venv, and names the field that is wrong", async () => {
   await open(page, "/jobs/new?template=train");
-  await sees("it would fail: ~/.venv does not exist");
+  await sees("would fail, because ~/.venv does not exist");
   assert.equal(await page.getByText("would start now").count(), 0);
   await commands.fill("true");
   await page.getByText("Software", { exact: true }).last().click();
   for (const [name, value, words] of [
-    ["Folder", "nowhere", "nowhere"],
-    ["Venv", "missing", "missing"],
+    ["Working folder", "nowhere", "nowhere"],
+    ["Python venv", "missing", "missing"],
     ["Memory", "lots", "“Memory” can't be 'lots'"],
   ]) {
     await field(name).fill(value);
@@ -38,7 +38,7 @@ await step("the preview notices a missing folder or venv, and names the field th
     assert.deepEqual(await terminalTalk(page), []);
     await field(name).fill("");
   }
-  await sees("It would start now");
+  await sees("The job would start now");
 });
 
 let pasted;
@@ -77,7 +77,7 @@ await step(
     );
     await open(page, `/jobs/new?like=${first}`);
     await sees(/The form does not have these settings of job \d+: tasks, output\./);
-    assert.equal(await field("Array").inputValue(), "1-2,7");
+    assert.equal(await field("Array indices").inputValue(), "1-2,7");
     await commands.fill("#SBATCH --gres=gpu:a100:1\ntrue");
     await page.getByRole("combobox", { name: "GPU type" }).selectOption("");
     await field("GPUs").fill("2");
@@ -92,17 +92,17 @@ await step("a script is submitted from its folder as it is, after another job", 
   const first = batch("--hold", "--wrap", "true");
   await open(page, "/files/view?path=paper/train.sh");
   await page.getByRole("link", { name: "Submit as a job" }).click();
-  await field("Arguments").fill("'two words'");
-  await page.getByText("When it starts").click();
-  await field("After these succeed").fill(first);
-  await sees("It would wait");
+  await field("Script arguments").fill("'two words'");
+  await page.getByText("When to start").click();
+  await field("After these jobs succeed").fill(first);
+  await sees("The job would wait");
   const second = await submit();
-  await button("Run it anyway").waitFor();
+  await button("Run anyway").waitFor();
   assert.equal(as("ada", "scontrol", "write", "batch_script", second, "-"), script.trim());
   assert.deepEqual(await terminalTalk(page), []);
   await open(page, `/jobs/${first}`);
   assert.deepEqual(await terminalTalk(page), []);
-  await button("Release").click();
+  await button("Release job").click();
   await open(page, `/jobs/${second}`);
   await sees(`in ${home("ada")}/paper with two words`);
   await page.locator(".facts").getByRole("link").click();
@@ -120,7 +120,7 @@ await step("a job that ran out of memory gets the advised amount with one click"
 
 await step("a running job is restarted, and one that can save its work lets others go first", async () => {
   for (const [label, flags] of [
-    ["Restart", []],
+    ["Restart job", []],
     ["Let others go first", ["--resume"]],
   ]) {
     const program = "trap 'exit 75' USR1; echo attempt; while :; do sleep 0.1; done";
@@ -159,23 +159,23 @@ await step("a sweep shows its commands, and its page leads with counts", async (
   await field("Time limit").fill("soon");
   await sees("“Time limit” can't be 'soon'");
   await field("Time limit").fill("20m");
-  await field("Tasks at one time").fill("1");
+  await field("Maximum running tasks").fill("1");
   await sees(`sh ${home("ada")}/task 41`);
   sweep = await submit();
-  await until(async () => (await counts()) === "3 failed, 1 running, 35 waiting, 3 completed, 42 in all");
+  await until(async () => (await counts()) === "3 failed, 1 running, 35 waiting, 3 completed, 42 total");
   assert.deepEqual(await faultsOf(page), []);
 });
 
 await step("its waiting tasks are cancelled, and its failures retried, while one task runs on", async () => {
-  await button("Hold the waiting tasks").click();
-  await button("Release the waiting tasks").click();
-  await button("Hold the waiting tasks").waitFor();
-  await button("Cancel the waiting tasks").click();
-  await until(async () => (await counts()) === "3 failed, 1 running, 3 completed, 35 cancelled, 42 in all");
+  await button("Hold waiting tasks").click();
+  await button("Release waiting tasks").click();
+  await button("Hold waiting tasks").waitFor();
+  await button("Cancel waiting tasks").click();
+  await until(async () => (await counts()) === "3 failed, 1 running, 3 completed, 35 cancelled, 42 total");
   as("ada", "touch", "mended");
   await button("Resubmit 3 failed tasks").click();
   assert.equal(questions.at(-1), "Run the 3 failed tasks again?");
-  await until(async () => (await counts()) === "1 running, 6 completed, 35 cancelled, 42 in all");
+  await until(async () => (await counts()) === "1 running, 6 completed, 35 cancelled, 42 total");
 });
 
 await step("its table is filtered, sorted by a result, and downloaded", async () => {
@@ -194,7 +194,7 @@ await step("its table is filtered, sorted by a result, and downloaded", async ()
       .split("\n").length,
     43,
   );
-  await button("Cancel all").click();
+  await button("Cancel all tasks").click();
   await button("Resubmit all").waitFor();
   await page.getByRole("link", { name: "Edit as a new job" }).click();
   await sees("Each of its 42 tasks");
@@ -230,7 +230,7 @@ await step("a large array has pages, in its table and in a search for its number
 await step("an app with other resources is another app, and one with the same is the same", async () => {
   const start = async (memory) => {
     await open(page, "/apps");
-    await page.getByText("Resources and software").click();
+    await page.getByText("Resources and software", { exact: true }).click();
     await field("Memory").fill(memory);
     await page.keyboard.press("Enter");
     await button("Start files").click();
@@ -247,8 +247,8 @@ await step("an app is shared, opened by the colleague, and no longer shared", as
   const bob = await signedIn(browser, "bob");
   await open(page, "/apps");
   await button("Share").first().click();
-  await field("Their user name").fill("bob");
-  await button("Share it").click();
+  await field("Colleague's user name").fill("bob");
+  await button("Share app").click();
   await button("Stop sharing").waitFor();
   await open(bob.page, "/apps");
   await bob.button("Open ada's files").click();

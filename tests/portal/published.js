@@ -21,7 +21,7 @@ await step("a link comes by mail, survives being opened by a filter, and signs i
     await page.goto("/signin");
     await page.getByRole("textbox").fill(who);
     await page.keyboard.press("Enter");
-    await page.getByText("a link is on its way").waitFor();
+    await page.getByText("Rota is sending a link by email").waitFor();
   }
   const mail = JSON.parse(await until(() => readFileSync("mail", "utf8")));
   assert.deepEqual(mail.to, ["ada@lab.example"]);
@@ -36,13 +36,13 @@ await step("a link comes by mail, survives being opened by a filter, and signs i
 
 await step("a feed has the public address, and its label is listed", async () => {
   await open(page, "/calendar");
-  await page.getByLabel("Where you use it").fill(`Outlook ${process.env.PORT}`);
-  await page.getByRole("button", { name: "Make an address" }).click();
+  await page.getByLabel("Name of the link").fill(`Outlook ${process.env.PORT}`);
+  await page.getByRole("button", { name: "Create calendar link" }).click();
   const address = await until(() => page.locator("[data-field=secret]").textContent());
   assert.ok(address.startsWith(`${origin}/feed/`), address);
   assert.match(await page.evaluate(async (feed) => (await fetch(feed)).text(), address), /^BEGIN:VCALENDAR/);
   await open(page, "/account");
-  await page.getByText(`Calendar feed Outlook ${process.env.PORT}`).waitFor();
+  await page.getByText(`Calendar link Outlook ${process.env.PORT}`).waitFor();
 });
 
 await step("an upload arrives", async () => {

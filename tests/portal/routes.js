@@ -368,7 +368,7 @@ await step(
   "an upload that is too large, breaks off, or would replace a file leaves all as it was",
   async () => {
     const path = "/api/v1/files/content?path=private";
-    assert.match((await send(ada, "PUT", path, Buffer.from("x"))).text, /is there already/);
+    assert.match((await send(ada, "PUT", path, Buffer.from("x"))).text, /already exists/);
     assert.match(
       (await send(ada, "PUT", `${path}&replace=true`, Buffer.alloc(0), 2 << 20)).text,
       /larger than the limit of 1M/,

@@ -40,10 +40,11 @@ pub fn list_tasks(request: ListTasks) -> Result<TaskListing, Failure> {
     };
     let page = client
         .array_page(query)?
-        .ok_or_else(|| Failure::new(Kind::Input, format!("job {array} is no array")))?;
+        .ok_or_else(|| Failure::new(Kind::Input, format!("job {array} is not a job array")))?;
     if request.sort.is_some() && page.next.is_some() {
         let message = format!("only up to {} tasks can be sorted here", ArrayQuery::MAX_TASKS);
-        return Err(Failure::new(Kind::Input, message).hint("choose a state, or download the table"));
+        return Err(Failure::new(Kind::Input, message)
+            .hint("choose one state to show fewer tasks, or download the table"));
     }
     let records = client.records_of_page(&page)?;
     let record_of = |(index, submission): &(u32, JobId)| {

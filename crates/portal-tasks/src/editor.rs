@@ -64,17 +64,17 @@ pub fn read_text(request: ReadText) -> Result<FileText, Failure> {
         return Ok(FileText {
             text: None,
             version: None,
-            note: Some("It is not text, so it can't be shown.".into()),
+            note: Some("This is not a text file, so it can't be shown.".into()),
         });
     };
     let exact = String::from_utf8_lossy(&saved);
     let exact = with_line_feeds(exact.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&exact));
     let obstacle = if saved.len() > MAX_BYTES {
-        "Only the first 1M of it is shown, so it can't be edited here."
+        "This file is too large to edit here. Only the first 1M is shown."
     } else if Style::of(&saved).encode(&exact) != saved {
-        "It is not in UTF-8, or it has mixed line ends, so it can't be edited here."
+        "This file can't be edited here, because it is not in UTF-8 or has mixed line endings."
     } else if File::options().append(true).open(resolve(&request.path)).is_err() {
-        "You may read it, but not change it."
+        "You do not have permission to change this file."
     } else {
         return Ok(FileText { text: Some(exact), version: Some(version_of(&saved)), note: None });
     };
@@ -91,7 +91,7 @@ pub fn write_text(request: WriteText) -> Result<SavedText, Failure> {
     };
     let style = match &request.version {
         None if path.symlink_metadata().is_ok() => {
-            return conflict("is there already", "choose another name");
+            return conflict("already exists", "choose another name");
         }
         None => Style::default(),
         Some(version) => {

@@ -60,7 +60,7 @@ fn read_folder(path: &Path, only: Option<&str>) -> io::Result<Folder> {
 
 pub fn make_folder(request: MakeFolder) -> Result<Done, Failure> {
     let path = resolve(&format!("{}/{}", request.path.as_deref().unwrap_or("."), request.name));
-    explain(fs::create_dir(&path), "make", &path)?;
+    explain(fs::create_dir(&path), "create", &path)?;
     Ok(Done {})
 }
 
@@ -68,14 +68,16 @@ pub fn make_folder(request: MakeFolder) -> Result<Done, Failure> {
 /// the home and the folders that lead to it.
 fn entry_path(typed: &str) -> io::Result<PathBuf> {
     let path = std::path::absolute(resolve(typed))?;
-    let (folder, name) =
-        path.parent().zip(path.file_name()).ok_or_else(|| io::Error::other("name it directly"))?;
+    let (folder, name) = path
+        .parent()
+        .zip(path.file_name())
+        .ok_or_else(|| io::Error::other("the path must end with the name of a file or folder"))?;
     let folder = folder.canonicalize()?;
     let entry = folder.join(real_name(&folder, name));
     entry.symlink_metadata()?;
     let home = std::env::home_dir().unwrap_or_default();
     if home.starts_with(&entry) || home.canonicalize().is_ok_and(|real| real.starts_with(&entry)) {
-        return Err(io::Error::other("it is your home, or holds your home"));
+        return Err(io::Error::other("it is your home folder, or contains your home folder"));
     }
     Ok(entry)
 }
@@ -112,15 +114,15 @@ pub fn move_file(request: MoveFile) -> Result<Done, Failure> {
         if name.contains('/') || [".", ".."].contains(&name.as_str()) {
             return Err(Failure::new(
                 Kind::Input,
-                "a name can't have a slash in it, or be only one or two dots",
+                "a name can't contain a slash, and can't be only one or two dots",
             ));
         }
         to.set_file_name(name);
     }
     if to != from {
         if to.symlink_metadata().is_ok() {
-            return Err(Failure::new(Kind::Conflict, format!("{} is there already", to.display()))
-                .hint("choose another name, or delete that first"));
+            return Err(Failure::new(Kind::Conflict, format!("{} already exists", to.display()))
+                .hint("choose another name, or first delete the existing file or folder"));
         }
         explain(move_without_replacing(&from, &to), "move", &from)?;
     }
@@ -145,7 +147,7 @@ pub fn open_file(request: &ReadFile) -> Result<File, Failure> {
     let path = resolve(&request.path);
     let open = || {
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(&path)?;
-        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
+        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
     };
     explain(open(), "read", &path)
 }
@@ -154,7 +156,7 @@ pub fn open_file(request: &ReadFile) -> Result<File, Failure> {
 pub fn write_file(task: WriteFile) -> Result<Done, Failure> {
     let path = resolve(&task.upload.path);
     let outcome = if !task.upload.replace && path.symlink_metadata().is_ok() {
-        Err(io::Error::other("it is there already"))
+        Err(io::Error::other("it already exists"))
     } else {
         replace(&path, io::stdin(), task.size)
     };
@@ -173,7 +175,7 @@ fn replace(path: &Path, content: impl Read, size: u64) -> io::Result<()> {
             file.set_permissions(old.permissions())?;
         }
         if io::copy(&mut content.take(size), &mut file)? < size {
-            return Err(io::Error::other("the upload broke off"));
+            return Err(io::Error::other("the upload was interrupted"));
         }
         file.sync_all()?;
         if can_take_over(&file, path) {

@@ -170,13 +170,13 @@ impl Drafter {
             // This is no refusal, since the folder may be made while the job waits.
             warnings.insert(
                 0,
-                format!("As things are, it would fail: {} does not exist.", output::abbreviate_home(folder)),
+                format!("The job would fail, because {} does not exist.", output::abbreviate_home(folder)),
             );
             return Ok(String::new());
         }
         let start = match receipt.view.reason {
-            None => "It would start now.".into(),
-            Some(_) => format!("It would wait: {}.", words::detail(&receipt.view, &output::clock())),
+            None => "The job would start now.".into(),
+            Some(_) => format!("The job would wait: {}.", words::detail(&receipt.view, &output::clock())),
         };
         Ok(format!("{start} {subject} gets {}.", words::resources(&receipt.view.job)))
     }

@@ -30,7 +30,7 @@ export function keepKey(value) {
 export const noAnswer = () =>
   new Refusal({
     kind: "unreachable",
-    message: "Rota doesn't answer",
+    message: "Rota is not responding",
     hint: "check your connection, and try again",
   });
 
@@ -45,9 +45,11 @@ export function refusalOf(status, body) {
   try {
     return new Refusal(JSON.parse(body).error);
   } catch {
-    if (status === 413) return new Refusal({ message: "that is more than the site's proxy accepts" });
+    if (status === 413) return new Refusal({ message: "the request is too large for this site's web proxy" });
     // A page is refused with a page, which says why.
-    return status === 403 ? new Refusal({ kind: "denied", message: "that is not allowed" }) : noAnswer();
+    return status === 403
+      ? new Refusal({ kind: "denied", message: "this action is not allowed" })
+      : noAnswer();
   }
 }
 

@@ -55,7 +55,7 @@ function refusePrivateKey(field) {
   field.value = "";
   throw new Refusal({
     message: "THAT IS A PRIVATE KEY. Never show it to anyone. Nothing was sent",
-    hint: "give the public key: the file that ends in .pub, or in PuTTYgen the box at the top",
+    hint: "paste the public key: the file that ends in .pub, or the top box in PuTTYgen",
   });
 }
 

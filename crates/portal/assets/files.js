@@ -45,16 +45,16 @@ export function runUploads(folder) {
    */
   async function save(file, progress, signal) {
     if (file.size > Number(folder.dataset.largest))
-      throw new Refusal({ message: "it is too large", hint: "copy it with rsync or scp" });
+      throw new Refusal({ message: "the file is too large to upload", hint: "copy it with rsync or scp" });
     const path = folder.dataset.folder ?? "";
     // The page's list can't tell, since it leaves out hidden files and may be out of date.
     const { entries } = await call("GET", `/api/v1/files?${new URLSearchParams({ path, name: file.name })}`);
     const replace = entries.length > 0;
     signal.throwIfAborted();
-    if (entries[0]?.is_folder) throw new Refusal({ message: "a folder has this name already" });
+    if (entries[0]?.is_folder) throw new Refusal({ message: "a folder with this name already exists" });
     const loss = entries[0]?.is_link
-      ? "It is a link, and becomes a file of its own."
-      : "What is in it now is lost.";
+      ? "The symbolic link will be replaced with a regular file."
+      : "The current contents of the file will be lost.";
     if (replace && !confirm(`Replace ${file.name}? ${loss}`)) return;
     const query = new URLSearchParams({ path: `${path}/${file.name}`, replace: String(replace) });
     await put(file, `/api/v1/files/content?${query}`, progress, signal);
@@ -80,7 +80,7 @@ export function runUploads(folder) {
         if (isFolder)
           throw new Refusal({
             message: "a folder can't be uploaded",
-            hint: "make it here, and drop its files into it",
+            hint: "create the folder here, open it, and then drop the files",
           });
         await save(file, progress, controller.signal);
         row.remove();

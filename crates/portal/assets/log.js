@@ -66,7 +66,7 @@ export async function followLog(part) {
     const behind = log.size - log.next;
     next = behind > MAX_BYTES_BEHIND ? null : log.next;
     isOver = log.ended && behind <= 0;
-    view.dataset.empty = log.ended ? "It wrote nothing." : "No output yet.";
+    view.dataset.empty = log.ended ? "The job wrote no output." : "No output yet.";
     return behind > 0 && next !== null && log.text !== "";
   }
 

@@ -48,7 +48,8 @@ export async function finishSignIn(part) {
     error_description: reason,
   } = Object.fromEntries(new URLSearchParams(location.search));
   try {
-    if (error) throw new Refusal({ message: "the provider did not sign you in", hint: reason ?? error });
+    if (error)
+      throw new Refusal({ message: "the identity provider did not sign you in", hint: reason ?? error });
     const binding = sessionStorage.getItem(BINDING);
     const { key, url } = await call("POST", "/api/v1/session/oidc/finish", { state, code, binding });
     if (url) location.replace(url);

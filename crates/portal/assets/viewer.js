@@ -26,7 +26,7 @@ async function showPicture(part, type) {
   const { entries } = await call("GET", `/api/v1/files?${new URLSearchParams({ path: folder, name })}`);
   if (entries[0]?.bytes > MAX_PICTURE_BYTES)
     throw new Refusal({
-      message: "the picture is larger than the limit of 20M",
+      message: "the image is larger than the limit of 20M",
       hint: "download it instead",
     });
   const address = `/api/v1/files/content?${new URLSearchParams({ path })}`;
@@ -40,7 +40,7 @@ async function showPicture(part, type) {
   const picture = Object.assign(new Image(), { src: String(reader.result), alt: name, className: "picture" });
   await picture
     .decode()
-    .catch(() => Promise.reject(new Refusal({ message: "it is no picture that can be shown" })));
+    .catch(() => Promise.reject(new Refusal({ message: "this file can't be shown as an image" })));
   part.append(picture);
 }
 

@@ -35,11 +35,11 @@ async fn connect(port: u16) -> Option<TcpStream> {
 /// Passes a request on to a personal port, and returns the response from there.
 pub(crate) async fn forward(request: Request<Incoming>, port: u16) -> Response {
     let Some(stream) = connect(port).await else {
-        return plain_text(StatusCode::NOT_FOUND, "This link opens no running app.\n");
+        return plain_text(StatusCode::NOT_FOUND, "This link does not belong to a running app.\n");
     };
     match proxy::send_request(request, stream).await {
         Ok(response) => response.map(Body::new),
-        Err(_) => plain_text(StatusCode::BAD_GATEWAY, "The app does not answer.\n"),
+        Err(_) => plain_text(StatusCode::BAD_GATEWAY, "The app is not responding.\n"),
     }
 }
 
@@ -52,9 +52,9 @@ pub(crate) fn origin_of(portal: &Portal, portal_origin: &str, port: u16) -> Resu
         (_, None) if is_loopback(portal_origin) => Ok(format!("{scheme}://p{port}.localhost{suffix}")),
         (Some(domain), _) => Ok(format!("{scheme}://p{port}.{domain}{suffix}")),
         (None, Some(tls)) => Ok(format!("{scheme_and_host}:{}", open_tls_port(portal, tls, port)?)),
-        (None, None) => Err(Failure::new(Kind::Unsupported, "this site has not published its apps").hint(
-            "use `rota notebook --host` from your own computer\n\
-             an administrator can set apps_domain under [portal]",
+        (None, None) => Err(Failure::new(Kind::Unsupported, "this portal is not set up to open apps").hint(
+            "run `rota notebook --host HOST` on your own computer instead\n\
+             to let the portal open apps, an administrator can set apps_domain under [portal]",
         )),
     }
 }
@@ -79,7 +79,7 @@ fn open_tls_port(portal: &Portal, tls: &TlsAcceptor, port: u16) -> Result<u16, F
     if open.contains(&port) {
         return Ok(tls_port);
     }
-    let action = || format!("listen on port {tls_port}, for your apps");
+    let action = || format!("listen on port {tls_port} for your apps");
     let listener = std::net::TcpListener::bind((portal.address.ip(), tls_port)).or_cannot(action)?;
     listener.set_nonblocking(true).or_cannot(action)?;
     let listener = TcpListener::from_std(listener).or_cannot(action)?;

@@ -98,7 +98,7 @@ impl RequestContext {
     }
 
     fn signed_in(&self) -> Result<&SignedIn, Failure> {
-        self.signed_in.as_ref().ok_or_else(|| Failure::new(Kind::Denied, "sign in first"))
+        self.signed_in.as_ref().ok_or_else(|| Failure::new(Kind::Denied, "you need to sign in first"))
     }
 
     /// Returns the visitor, or fails if nobody has signed in.

@@ -38,7 +38,7 @@ pub(crate) fn router(portal: &Arc<Portal>) -> Router {
         router = router.route(route.path, on(method, handler));
     }
     router.fallback(|request: Request| async move {
-        let refusal = Refusal::from(Failure::new(Kind::NotFound, "there is no such page"));
+        let refusal = Refusal::from(Failure::new(Kind::NotFound, "this page does not exist"));
         refusal.into_response(request.uri().path().starts_with("/api/"))
     })
 }
@@ -99,8 +99,11 @@ async fn dispatch(
             let context = RequestContext::new(portal, source, is_direct_navigation);
             let served = tokio::task::spawn_blocking(move || serve(context, route, &head, parameters, body));
             served.await.unwrap_or_else(|_| {
-                Err(Failure::new(Kind::System, "the portal hit a bug; the daemon's log has the details")
-                    .into())
+                Err(Failure::new(
+                    Kind::System,
+                    "the portal had an internal error; the Rota daemon's log has the details",
+                )
+                .into())
             })
         }
         Err(refusal) => Err(refusal),
@@ -120,7 +123,7 @@ fn check_source(portal: &Portal, route: &Route, head: &Parts) -> Result<RequestS
         }
     };
     if route.access == Access::RateLimited && !portal.sign_in_limiter.allow(source.address) {
-        let message = "there were too many attempts to sign in; wait a minute";
+        let message = "there were too many attempts to sign in; wait a minute and try again";
         return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, Kind::Busy, message));
     }
     Ok(source.clone())
@@ -180,12 +183,12 @@ fn check_access(context: &RequestContext, access: Access) -> Result<(), Refusal>
     let visitor = match context.visitor() {
         Ok(visitor) if visitor.may_act || access == Access::Cookie => visitor,
         _ => {
-            let message = "sign in, or send a token as Authorization: Bearer";
+            let message = "you need to sign in, or send a token in the header Authorization: Bearer";
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, Kind::Denied, message));
         }
     };
     if access == Access::Administrator && !visitor.is_administrator {
-        return Err(Failure::new(Kind::Denied, "only an administrator can do that").into());
+        return Err(Failure::new(Kind::Denied, "only an administrator can do this").into());
     }
     Ok(())
 }

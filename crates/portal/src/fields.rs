@@ -37,7 +37,7 @@ impl RawFields {
             Ok(Query(fields)) => {
                 Ok(Self(fields.into_iter().map(|(name, text)| (name, RawValue::Text(text))).collect()))
             }
-            Err(_) => Err(Failure::new(Kind::Input, "the address can't be read")),
+            Err(_) => Err(Failure::new(Kind::Input, "the query string in the URL is not valid")),
         }
     }
 
@@ -91,7 +91,7 @@ pub(crate) fn parse_field<T: std::str::FromStr<Err: Display>>(name: &str, text: 
 /// Reads a whole number, or says in plain words why the text is none.
 pub(crate) fn whole_number<T: std::str::FromStr<Err = ParseIntError>>(text: &str) -> Result<T, &'static str> {
     text.trim().parse().map_err(|error: ParseIntError| match error.kind() {
-        IntErrorKind::PosOverflow => "that is too large",
+        IntErrorKind::PosOverflow => "the number is too large",
         _ => "it must be a whole number",
     })
 }
@@ -131,7 +131,7 @@ impl de::Error for FieldError {
     }
 
     fn invalid_value(_: de::Unexpected, _: &dyn de::Expected) -> Self {
-        Self::Other("that is outside the possible values".into())
+        Self::Other("the value is out of range".into())
     }
 
     fn missing_field(name: &'static str) -> Self {

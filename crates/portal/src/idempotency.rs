@@ -26,8 +26,8 @@ pub(crate) fn at_most_once(
     let request =
         context.portal.recent_requests.find_or_add(context.visitor()?.credential_id, key, fingerprint);
     if request.fingerprint != fingerprint {
-        return Err(Failure::new(Kind::Input, "this idempotency key was used for another request")
-            .hint("make a new key for each new request"));
+        return Err(Failure::new(Kind::Input, "this idempotency key was already used for another request")
+            .hint("use a new key for each new request"));
     }
     let mut kept = lock(&request.answer);
     let answer = match &*kept {
@@ -49,5 +49,5 @@ pub(crate) fn at_most_once(
 fn read_whole(response: Response) -> Result<(Parts, Bytes), Failure> {
     let (head, body) = response.into_parts();
     let read = tokio::runtime::Handle::current().block_on(axum::body::to_bytes(body, usize::MAX));
-    Ok((head, read.or_cannot(|| "keep the answer")?))
+    Ok((head, read.or_cannot(|| "store the response")?))
 }

@@ -52,7 +52,11 @@ impl OpenApiDocument {
             info: BTreeMap::from([
                 ("title", "Rota"),
                 ("version", env!("CARGO_PKG_VERSION")),
-                ("description", "Make a token on your account's page, and send it as Authorization: Bearer."),
+                (
+                    "description",
+                    "Create a token on the portal's Profile page. Send it in the header Authorization: \
+                     Bearer.",
+                ),
             ]),
             security: vec![json!({ "token": [] })],
             paths,
@@ -80,7 +84,7 @@ fn operation(route: &Route, api: &ApiDescription, schemas: &mut SchemaGenerator)
         }
     }
     if route.method != Method::GET && !route.access.is_public() {
-        let description = "Any unique text. A request that repeats it is not carried out again.";
+        let description = "Any unique text. A second request with the same key is not carried out again.";
         let schema = json!({ "type": "string", "maxLength": protocol::portal::MAX_REQUEST_KEY_BYTES });
         let name = "Idempotency-Key";
         parameters
@@ -94,7 +98,7 @@ fn operation(route: &Route, api: &ApiDescription, schemas: &mut SchemaGenerator)
         "responses": {
             "200": { "description": "Done", "content": (api.response)(schemas) },
             "default": {
-                "description": "Refused. The error has kind, message and hint",
+                "description": "The request was refused. The error contains kind, message and hint",
                 "content": Json::<ErrorResponse>::content(schemas),
             },
         },

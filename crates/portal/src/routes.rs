@@ -104,24 +104,24 @@ fn page_routes() -> Vec<Route> {
 
 fn account_routes() -> Vec<Route> {
     vec![
-        post("/api/v1/session/link", RateLimited, "Sign in with a link's token")
+        post("/api/v1/session/link", RateLimited, "Sign in with the token of a sign-in link")
             .handle(account::sign_in_by_link),
-        post("/api/v1/session/mail", RateLimited, "Have a sign-in link mailed").handle(account::mail_link),
-        post("/api/v1/session/oidc/begin", RateLimited, "Begin to sign in through the OpenID provider")
+        post("/api/v1/session/mail", RateLimited, "Send a sign-in link by email").handle(account::mail_link),
+        post("/api/v1/session/oidc/begin", RateLimited, "Start signing in through the OpenID provider")
             .handle(account::begin_oidc),
         post("/api/v1/session/oidc/finish", RateLimited, "Finish signing in through the OpenID provider")
             .handle(account::finish_oidc),
-        post("/api/v1/session/oidc/link", User, "Begin to link an identity at the OpenID provider")
+        post("/api/v1/session/oidc/link", User, "Start linking your login at the OpenID provider")
             .handle(account::begin_oidc),
         delete("/api/v1/session", User, "Revoke the session or token that this request uses")
             .handle(account::sign_out),
         get("/api/v1/me", User, "Show who you are").handle(account::current_user),
         get("/api/v1/notices", User, "List your 20 latest notices").handle(account::list_notices),
-        get("/api/v1/passes", User, "List your sessions, tokens, feeds and identities")
+        get("/api/v1/passes", User, "List your sessions, tokens, calendar feeds and linked logins")
             .handle(account::list_credentials),
-        post("/api/v1/passes", User, "Make a token, whose secret is shown only this once")
+        post("/api/v1/passes", User, "Create a token, and show its secret once")
             .handle(account::issue_credential),
-        delete("/api/v1/passes/{id}", User, "Revoke a session, token, feed or identity")
+        delete("/api/v1/passes/{id}", User, "Revoke a session, token, calendar feed or linked login")
             .handle(account::revoke_credential),
     ]
 }
@@ -129,14 +129,14 @@ fn account_routes() -> Vec<Route> {
 fn people_routes() -> Vec<Route> {
     vec![
         post("/api/v1/access", RateLimited, "Ask for access, or accept an invitation").handle(people::apply),
-        post("/api/v1/access/renewal", User, "Ask for your access to last longer")
-            .handle(people::ask_for_renewal),
+        post("/api/v1/access/renewal", User, "Ask to extend your access").handle(people::ask_for_renewal),
         get("/api/v1/keys", User, "List your public SSH keys").handle(people::list_keys),
         post("/api/v1/keys", User, "Add public SSH keys").handle(people::add_keys),
         post("/api/v1/keys/remove", User, "Remove a public SSH key").handle(people::remove_key),
-        get("/api/v1/people", User, "List the people whom you answer for").handle(people::list),
+        get("/api/v1/people", User, "List the people whose access you manage").handle(people::list),
         post("/api/v1/people", User, "Invite someone, or give a user access").handle(people::add),
-        post("/api/v1/people/decisions", User, "Decide on someone's access").handle(people::decide),
+        post("/api/v1/people/decisions", User, "Approve, change or end someone's access")
+            .handle(people::decide),
         post("/api/v1/people/import", User, "Give access to everyone on a course list")
             .handle(people::import_course),
         post("/api/v1/people/import/preview", User, "Show what importing a course list would do")
@@ -148,11 +148,11 @@ fn site_routes() -> Vec<Route> {
     vec![
         get("/api/v1/openapi.json", Anyone, "Get this description of the API").handle(describe_api),
         get("/api/v1/status", User, "Show the machines and their GPUs").handle(site::status),
-        get("/api/v1/usage", User, "Add up booked, allocated and used GPU hours").handle(site::export_usage),
-        get("/api/v1/usage/waste", User, "Rank who held GPUs without using them").handle(site::waste),
+        get("/api/v1/usage", User, "Show booked, allocated and used GPU hours").handle(site::export_usage),
+        get("/api/v1/usage/waste", User, "Show who has the most unused GPU hours").handle(site::waste),
         get("/api/v1/statements", User, "Show what accounts were charged in a month")
             .handle(site::statements),
-        get("/api/v1/budgets", User, "Show what is left of budgets").handle(site::budgets),
+        get("/api/v1/budgets", User, "Show the remaining GPU hours of budgets").handle(site::budgets),
         get("/api/v1/policy", User, "Show the accounts, shares and limits").handle(site::policy),
     ]
 }
@@ -160,58 +160,56 @@ fn site_routes() -> Vec<Route> {
 fn job_routes() -> Vec<Route> {
     vec![
         get("/api/v1/jobs", User, "List the queue, and the 50 latest jobs that ended").handle(jobs::list),
-        post("/api/v1/jobs", User, "Submit a job, in your login's environment").handle(submit::submit),
-        post("/api/v1/run", User, "Queue a command or a sweep, as `rota run` does").handle(submit::run),
-        post("/api/v1/run/preview", User, "Show a command's tasks and expected start, and queue nothing")
+        post("/api/v1/jobs", User, "Submit a job, with your login shell's environment")
+            .handle(submit::submit),
+        post("/api/v1/run", User, "Submit a command or a sweep, as `rota run` does").handle(submit::run),
+        post("/api/v1/run/preview", User, "Preview a command's tasks and expected start")
             .preview(submit::preview_run),
-        post("/api/v1/jobs/preview", User, "Show a job's script and expected start, and submit nothing")
+        post("/api/v1/jobs/preview", User, "Preview a job's script and expected start")
             .preview(submit::preview),
-        get("/api/v1/jobs/{job}", User, "Show a job, and why it waits or ended").handle(jobs::explain),
+        get("/api/v1/jobs/{job}", User, "Show a job, and why it is waiting or why it ended")
+            .handle(jobs::explain),
         get("/api/v1/jobs/{job}/report", User, "Show a job, and what it used").handle(jobs::report),
         get("/api/v1/jobs/{job}/script", User, "Show the program that a job runs").handle(jobs::script),
-        get("/api/v1/jobs/{job}/form", User, "Get the fields that submit a job like this one")
+        get("/api/v1/jobs/{job}/form", User, "Get the form fields for submitting a copy of a job")
             .handle(job_form::fields),
         get("/api/v1/jobs/{job}/tasks", User, "List one page of an array's tasks, with their results")
             .handle(jobs::list_tasks),
         get("/api/v1/jobs/{job}/log", User, "Read up to 64 kB of a job's log").handle(jobs::read_log),
         post("/api/v1/jobs/{job}/cancel", User, "Cancel a job, or stop an app").handle(job_actions::cancel),
-        post("/api/v1/jobs/{job}/hold", User, "Keep a waiting job from starting").handle(job_actions::hold),
-        post("/api/v1/jobs/{job}/requeue", User, "Stop a job, and queue it to start over")
+        post("/api/v1/jobs/{job}/hold", User, "Hold a waiting job, so that it does not start")
+            .handle(job_actions::hold),
+        post("/api/v1/jobs/{job}/requeue", User, "Stop a job, and put it back in the queue")
             .handle(job_actions::requeue),
-        post("/api/v1/jobs/{job}/yield", User, "Have a job save its work, and go to the back of the queue")
+        post("/api/v1/jobs/{job}/yield", User, "Ask a job to save its work and go to the back of the queue")
             .handle(job_actions::yield_gpus),
         post("/api/v1/jobs/{job}/unblock", User, "Let a job start without waiting for other jobs")
             .handle(job_actions::unblock),
         post("/api/v1/jobs/{job}/release", User, "Release a held job").handle(job_actions::release),
-        post("/api/v1/jobs/{job}/extend", User, "Give a job more time, if that delays nobody")
+        post("/api/v1/jobs/{job}/extend", User, "Extend a job's time limit, if this delays nobody")
             .handle(job_actions::extend),
-        post("/api/v1/jobs/{job}/hasten", User, "Make the suggested change, to start a job sooner")
+        post("/api/v1/jobs/{job}/hasten", User, "Apply the suggested change, so that a job starts sooner")
             .handle(job_actions::apply_suggestion),
-        post(
-            "/api/v1/jobs/{job}/support",
-            User,
-            "Gather a job's facts into a message for the administrators",
-        )
-        .handle(job_actions::ask_for_support),
+        post("/api/v1/jobs/{job}/support", User, "Preview or send a request for help with a job")
+            .handle(job_actions::ask_for_support),
         post("/api/v1/jobs/{job}/retry", User, "Submit an ended job again").handle(job_actions::retry),
     ]
 }
 
 fn booking_routes() -> Vec<Route> {
     vec![
-        get("/api/v1/bookings", User, "List everyone's bookings that are not over").handle(bookings::list),
-        post("/api/v1/bookings", User, "Make a booking").handle(bookings::book),
-        post("/api/v1/bookings/preview", User, "Show what a booking would get, or the rule that it breaks")
+        get("/api/v1/bookings", User, "List all current and future bookings").handle(bookings::list),
+        post("/api/v1/bookings", User, "Create a booking").handle(bookings::book),
+        post("/api/v1/bookings/preview", User, "Preview a booking, or show the booking rule that it breaks")
             .preview(bookings::preview),
         post("/api/v1/bookings/{id}/change", User, "Change a booking's times, GPUs or note")
             .handle(booking_changes::change),
-        post("/api/v1/bookings/{id}/extend", User, "Make a booking last longer")
-            .handle(booking_changes::extend),
+        post("/api/v1/bookings/{id}/extend", User, "Extend a booking").handle(booking_changes::extend),
         post("/api/v1/bookings/{id}/give", User, "Give a booking to someone else")
             .handle(booking_changes::give),
-        post("/api/v1/bookings/{id}/release", User, "End a booking, or call it off")
+        post("/api/v1/bookings/{id}/release", User, "End or cancel a booking")
             .handle(booking_changes::release),
-        post("/api/v1/bookings/{id}/reclaim", User, "Take booked GPUs back from the jobs that borrowed them")
+        post("/api/v1/bookings/{id}/reclaim", User, "Take back booked GPUs from the jobs that borrowed them")
             .handle(booking_changes::reclaim),
     ]
 }
@@ -219,53 +217,68 @@ fn booking_routes() -> Vec<Route> {
 fn app_routes() -> Vec<Route> {
     vec![
         get("/api/v1/apps", User, "List your apps, and the apps that can be started").handle(apps::list),
-        post("/api/v1/apps", User, "Queue an app, or find yours that has the same").handle(apps::start),
+        post("/api/v1/apps", User, "Start an app, or return your app with the same settings")
+            .handle(apps::start),
         post("/api/v1/apps/{job}/share", User, "Let a colleague open your app").handle(apps::share),
-        post("/api/v1/apps/{job}/unshare", User, "Withdraw that, and end the colleague's connections")
-            .handle(apps::unshare),
-        post("/api/v1/apps/{job}/link", User, "Wait up to 20 seconds for an app to answer, and get its link")
-            .handle(apps::link),
+        post(
+            "/api/v1/apps/{job}/unshare",
+            User,
+            "Stop sharing an app, and close the colleague's connections",
+        )
+        .handle(apps::unshare),
+        post(
+            "/api/v1/apps/{job}/link",
+            User,
+            "Wait up to 20 seconds for an app to be ready, and get its link",
+        )
+        .handle(apps::link),
     ]
 }
 
 fn file_routes() -> Vec<Route> {
     vec![
         get("/api/v1/files", User, "List a folder").handle(files::list_folder),
-        post("/api/v1/files/folders", User, "Make a folder").handle(files::make_folder),
+        post("/api/v1/files/folders", User, "Create a folder").handle(files::make_folder),
         post("/api/v1/files/move", User, "Move or rename a file or a folder").handle(files::move_file),
-        post("/api/v1/files/remove", User, "Delete a file, or a folder with all that is in it")
+        post("/api/v1/files/remove", User, "Delete a file, or a folder and everything in it")
             .handle(files::remove),
         get("/api/v1/files/text", User, "Read a text file").handle(files::read_text),
-        post("/api/v1/files/text", User, "Save a text file, unless it has changed meanwhile")
+        post("/api/v1/files/text", User, "Save a text file, unless it has changed since it was read")
             .handle(files::write_text),
         get("/api/v1/files/content", User, "Download a file").handle(files::download),
         put("/api/v1/files/content", User, "Upload the request's body as a file").handle(files::upload),
-        post("/api/v1/downloads", User, "Get an address that downloads a file, a log or a table once")
+        post("/api/v1/downloads", User, "Get a one-time link to download a file, a log or a table")
             .handle(files::prepare_download),
         get("/api/v1/storage", User, "Show your quotas").handle(storage::show),
         post("/api/v1/storage/clear", User, "Clear a cache").handle(storage::clear_cache),
         get("/api/v1/storage/versions", User, "List a path's versions in the snapshots")
             .handle(storage::list_versions),
-        post("/api/v1/storage/restore", User, "Copy a version back from a snapshot").handle(storage::restore),
-        get("/api/v1/mounts", User, "List your remote stores").handle(storage::list_mounts),
-        post("/api/v1/mounts", User, "Try a remote store, and give it a name").handle(storage::add_mount),
-        post("/api/v1/mounts/remove", User, "Forget a remote store").handle(storage::remove_mount),
+        post("/api/v1/storage/restore", User, "Restore a version from a snapshot").handle(storage::restore),
+        get("/api/v1/mounts", User, "List your remote storage").handle(storage::list_mounts),
+        post("/api/v1/mounts", User, "Test the connection to remote storage, and add it")
+            .handle(storage::add_mount),
+        post("/api/v1/mounts/remove", User, "Remove remote storage from your list")
+            .handle(storage::remove_mount),
     ]
 }
 
 fn software_routes() -> Vec<Route> {
     vec![
         get("/api/v1/software", User, "List the modules and environments").handle(software::list),
-        post("/api/v1/software", User, "Make an environment").handle(software::create_environment),
-        post("/api/v1/software/remove", User, "Remove an environment of yours")
+        post("/api/v1/software", User, "Create an environment").handle(software::create_environment),
+        post("/api/v1/software/remove", User, "Remove one of your environments")
             .handle(software::remove_environment),
-        get("/api/v1/software/attempts", User, "List what is being made, or could not be made")
-            .handle(software::list_attempts),
-        post("/api/v1/software/dismiss", User, "Forget that something could not be made")
+        get(
+            "/api/v1/software/attempts",
+            User,
+            "List the environments and workspaces that are being created or have failed",
+        )
+        .handle(software::list_attempts),
+        post("/api/v1/software/dismiss", User, "Dismiss the error of a failed environment or workspace")
             .handle(software::dismiss_attempt),
         get("/api/v1/workspaces", User, "List your workspaces").handle(software::list_workspaces),
-        post("/api/v1/workspaces", User, "Make a workspace").handle(software::create_workspace),
-        post("/api/v1/workspaces/stop", User, "End the shells and apps in a workspace")
+        post("/api/v1/workspaces", User, "Create a workspace").handle(software::create_workspace),
+        post("/api/v1/workspaces/stop", User, "Stop the shells and apps in a workspace")
             .handle(software::stop_workspace),
         post("/api/v1/workspaces/remove", User, "Delete a workspace").handle(software::remove_workspace),
     ]
@@ -273,21 +286,25 @@ fn software_routes() -> Vec<Route> {
 
 fn admin_routes() -> Vec<Route> {
     vec![
-        get("/api/v1/admin/log", Administrator, "List what administrators did").handle(admin::audit_log),
+        get("/api/v1/admin/log", Administrator, "List the entries of the audit log").handle(admin::audit_log),
         get("/api/v1/admin/outbox", Administrator, "List the latest deliveries of notices")
             .handle(admin::outbox),
-        get("/api/v1/admin/strays", Administrator, "List the strays of the last 30 days")
+        get("/api/v1/admin/strays", Administrator, "List the stray processes of the last 30 days")
             .handle(admin::strays),
         post("/api/v1/admin/suspend", Administrator, "Take GPUs out of service").handle(admin::suspend),
-        post("/api/v1/admin/resume", Administrator, "Put GPUs back, or end maintenance and any drain")
-            .handle(admin::resume),
+        post(
+            "/api/v1/admin/resume",
+            Administrator,
+            "Put GPUs back in service, or end maintenance and resume the queue",
+        )
+        .handle(admin::resume),
         post("/api/v1/admin/maintenance", Administrator, "Schedule maintenance")
             .handle(admin::schedule_maintenance),
-        post("/api/v1/admin/limits", Administrator, "Set a limit, or grant an exception")
+        post("/api/v1/admin/limits", Administrator, "Set a limit, or add an exception")
             .handle(admin::set_limit),
         post("/api/v1/admin/announcements", Administrator, "Show a message to everyone")
             .handle(admin::announce),
-        post("/api/v1/admin/log/{id}/undo", Administrator, "Withdraw a change").handle(admin::undo),
+        post("/api/v1/admin/log/{id}/undo", Administrator, "Undo a change").handle(admin::undo),
     ]
 }
 

@@ -117,7 +117,7 @@ async fn serve_request(
         }
         None => plain_text(
             StatusCode::MISDIRECTED_REQUEST,
-            "The portal doesn't answer to this name. An administrator can set url under [portal].\n",
+            "The portal is not set up for this host name. An administrator can set url under [portal].\n",
         ),
     };
     security::add_security_headers(response.headers_mut());

@@ -98,9 +98,8 @@ impl DownloadTickets {
         let mut tickets = lock(&self.0);
         tickets.retain(|_, ticket| ticket.issued.elapsed() < TICKET_LIFETIME);
         if tickets.len() >= MAX_TICKETS {
-            return Err(
-                Failure::new(Kind::Busy, "too many downloads are about to begin").hint("wait a minute")
-            );
+            return Err(Failure::new(Kind::Busy, "too many downloads are waiting to start")
+                .hint("wait a minute and try again"));
         }
         tickets.insert(secret.clone(), DownloadTicket { issued: Instant::now(), credential, target });
         Ok(secret)

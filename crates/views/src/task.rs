@@ -132,7 +132,7 @@ pub struct ExportTasks {
     pub job: model::JobId,
 }
 
-/// A task that lists the environments and workspaces that are being made, or that could not be made.
+/// A task that lists the environments and workspaces that are being created, or that could not be created.
 #[derive(Serialize, Deserialize)]
 pub struct ListAttempts;
 

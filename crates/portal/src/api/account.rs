@@ -13,7 +13,7 @@ use crate::security::set_cookie;
 pub(crate) const MAX_NOTICES: u32 = 20;
 
 fn unexpected_answer() -> Failure {
-    Failure::new(Kind::System, "the daemon's answer does not fit the request")
+    Failure::new(Kind::System, "the Rota daemon sent an unexpected response")
 }
 
 /// Sends the last step of signing in to the daemon. A known user gets a session, and a newcomer gets the

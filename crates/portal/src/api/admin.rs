@@ -96,7 +96,7 @@ pub(crate) fn set_limit(context: &mut RequestContext, request: SetLimit) -> Json
     } else {
         let refuse = |reason| {
             let message = format!("most can't be '{}': {reason}", model::text::excerpt(&request.most));
-            model::Failure::new(model::Kind::Input, message).hint("give a number, or write unlimited")
+            model::Failure::new(model::Kind::Input, message).hint("enter a number, or the word unlimited")
         };
         Some(whole_number(&request.most).map_err(refuse)?)
     };

@@ -48,7 +48,7 @@ pub(crate) fn link(context: &mut RequestContext, request: ByJob) -> JsonResult<P
     if !is_shared {
         let job = context.job_record(&target)?.job;
         if job.owner.uid != visitor {
-            return Err(Failure::new(Kind::Denied, format!("job {} is {}'s", job.id, job.owner.name)));
+            return Err(Failure::new(Kind::Denied, format!("job {} belongs to {}", job.id, job.owner.name)));
         }
     }
     let direct = match context.run_task(OpenApp { job: target.id }, LINK_TIMEOUT) {

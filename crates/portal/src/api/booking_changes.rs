@@ -15,7 +15,7 @@ fn find(context: &mut RequestContext, id: u32, snapshot: &SiteSnapshot) -> Resul
     let coming = context.client()?.bookings(Period::onwards(now))?;
     let found = coming.into_iter().find(|booking| booking.id.0 == id && !booking.is_over(now));
     found.ok_or_else(|| {
-        Failure::new(Kind::NoSuchBooking, format!("there is no booking {id} that is still to end"))
+        Failure::new(Kind::NoSuchBooking, format!("booking {id} does not exist, or has already ended"))
     })
 }
 

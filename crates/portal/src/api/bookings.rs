@@ -173,13 +173,13 @@ fn summarise(
         }
     } else {
         let place = place_on_waiting_list(booking, &context.client()?.bookings(booking.period)?);
-        format!("It is taken, so you become number {place} on the waiting list for")
+        format!("This time is already booked. You will be number {place} on the waiting list for")
     };
     let mut summary =
         format!("{lead} {}, {}.", describe_request(booking, cluster), wall.format_period(booking.period));
     for outage in &cluster.outages {
         if booking.gpus.iter().any(|gpu| outage.affects(&gpu.id)) {
-            summary += &format!(" Just now {outage}.");
+            summary += &format!(" At the moment, {outage}.");
         }
     }
     Ok(in_gigabytes(&summary))

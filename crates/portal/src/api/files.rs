@@ -57,8 +57,10 @@ pub(crate) fn write_text(context: &mut RequestContext, request: WriteText) -> Js
 
 /// Saves the request's body as a file. The file appears only once all of the body has arrived.
 pub(crate) fn upload(context: &mut RequestContext, request: Upload) -> JsonResult<Done> {
-    let UploadBody { mut body, length } =
-        context.upload.take().ok_or_else(|| Failure::new(Kind::Input, "an upload needs a Content-Length"))?;
+    let UploadBody { mut body, length } = context
+        .upload
+        .take()
+        .ok_or_else(|| Failure::new(Kind::Input, "an upload needs a Content-Length header"))?;
     let max_size = context.portal.setup.max_upload;
     if length > max_size.bytes() {
         return Err(Failure::new(Kind::Input, format!("the file is larger than the limit of {max_size}"))
@@ -134,7 +136,7 @@ pub(crate) fn prepare_download(
         DownloadTarget::Table(_) => 0,
     };
     if length > MAX_TICKET_FIELD {
-        return Err(Failure::new(Kind::Input, "the path or the job is too long"));
+        return Err(Failure::new(Kind::Input, "the path or the job id is too long"));
     }
     let secret = context.portal.download_tickets.issue(context.credential()?, target)?;
     Ok(Json(DownloadLink { url: format!("/download/{secret}") }))
@@ -143,8 +145,8 @@ pub(crate) fn prepare_download(
 /// Starts the download that a ticket stands for, as the visitor whom the ticket was given to.
 pub(crate) fn redeem_ticket(context: &mut RequestContext, secret: &str) -> Result<Download, Failure> {
     let ticket = context.portal.download_tickets.redeem(secret).ok_or_else(|| {
-        Failure::new(Kind::Denied, "this download's address has been used, or has expired")
-            .hint("go back, and ask for the file again")
+        Failure::new(Kind::Denied, "this download link has been used, or has expired")
+            .hint("go back, and download the file again")
     })?;
     context.authenticate(ticket.credential)?;
     match ticket.target {

@@ -81,14 +81,15 @@ pub(crate) fn apply_suggestion(context: &mut RequestContext, request: ApplySugge
     {
         return control(context, request.job.value, JobAction::Edit(vec![suggestion.edit]));
     }
-    Err(Failure::new(Kind::Conflict, "the queue has moved on, and that no longer helps")
-        .hint("look at the job again"))
+    Err(Failure::new(Kind::Conflict, "the queue has changed, so this suggestion no longer helps")
+        .hint("reload the job's page to see the current situation"))
 }
 
 pub(crate) fn retry(context: &mut RequestContext, request: RetryJob) -> JsonResult<Queued> {
     let job = context.job_record(&request.job.value)?.job;
     if job.owner.uid != context.visitor()?.uid {
-        let message = format!("job {} is {}'s, and would run as you", job.label(), job.owner.name);
+        let message =
+            format!("job {} belongs to {}, and only its owner can resubmit it", job.label(), job.owner.name);
         return Err(Failure::new(Kind::Denied, message));
     }
     context.run_task(request, TASK_TIMEOUT).map(Json)

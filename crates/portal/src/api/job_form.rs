@@ -44,17 +44,19 @@ pub(crate) fn fields(context: &mut RequestContext, request: ByJob) -> JsonResult
     let left_out = left_out(&job, &fields, &context.outline()?.wall);
     if !left_out.is_empty() {
         notes.push(format!(
-            "The form does not have these settings of job {target}: {}. \
-             A script can have them as #SBATCH lines.",
+            "The form does not have these settings of job {target}: {}. To keep them, add #SBATCH lines to \
+             the script.",
             left_out.join(", ")
         ));
     }
     if !program.export.set.is_empty() {
         let names = join(program.export.set.keys(), ", ");
-        notes.push(format!("Job {target} was given these variables, which the form does not set: {names}."));
+        notes.push(format!(
+            "Job {target} had these environment variables, which the form does not set: {names}."
+        ));
     }
     if !job.spec.dependencies.terms.is_empty() {
-        notes.push(format!("Job {target} waited for other jobs, and this one does not."));
+        notes.push(format!("Job {target} depended on other jobs. The new job does not."));
     }
     Ok(Json(JobForm { fields, notes }))
 }

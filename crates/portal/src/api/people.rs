@@ -88,9 +88,9 @@ pub(crate) fn add(context: &mut RequestContext, request: AddPerson) -> JsonResul
         if context.client()?.list_people()?.people.iter().any(|listed| is_invited(&listed.person)) {
             return Err(Failure::new(
                 Kind::Conflict,
-                format!("{email} is invited already, so nothing was changed"),
+                format!("{email} is already invited, so nothing was changed"),
             )
-            .hint("`rota people reinvite` sends a new link"));
+            .hint("run `rota people reinvite` to send a new link"));
         }
     }
     let batch = EnrolmentBatch {
@@ -147,8 +147,8 @@ fn enrol_course(
 ) -> Result<CourseImport, Failure> {
     let file = STANDARD
         .decode(require("file", request.file)?)
-        .map_err(|_| Failure::new(Kind::Input, "the file is not in base64"))?;
-    let course = user_input::course::parse(&file).map_err(|failure| failure.at("the list"))?;
+        .map_err(|_| Failure::new(Kind::Input, "the file is not encoded in base64"))?;
+    let course = user_input::course::parse(&file).map_err(|failure| failure.at("the course list"))?;
     let mut terms = parse_terms(context, request.terms)?;
     terms.affiliation.get_or_insert(Affiliation::Student);
     let batch = course.request(EnrolmentBatch {
@@ -165,7 +165,7 @@ fn enrol_course(
     let refusal = if refused.is_empty() || request.skip_problems {
         None
     } else {
-        let message = format!("nobody is imported, because of {}", count(refused.len(), "line"));
+        let message = format!("nobody is imported, because of errors in {}", count(refused.len(), "line"));
         Some(Failure::new(Kind::Input, message).hint(refused.join("\n")))
     };
     Ok(CourseImport { outcome, notes: course.notes, refusal })
@@ -200,7 +200,7 @@ pub(crate) fn import_course(
         changed => format!("Imported: {}.", people(changed)),
     };
     if let unchanged @ 1.. = outcome.lines.len().saturating_sub(outcome.changed) {
-        message += &format!(" Left as they were: {}.", people(unchanged));
+        message += &format!(" Unchanged: {}.", people(unchanged));
     }
     if !outcome.refused.is_empty() {
         message += &format!(" Refused: {}.", count(outcome.refused.len(), "line"));

@@ -36,13 +36,14 @@ pub(crate) fn preview_run(
     let previewed = request.and_then(|request| {
         // A dry run fetches the image, which must not happen while its name is being typed.
         if request.software.container.is_some() {
-            let summary = "It is checked when you submit it, since its image must be fetched first.";
+            let summary = "The job will be checked when you submit it, because its container image must be \
+                downloaded first.";
             return Ok(PreviewedJob { script: None, outcome: Ok(summary.into()), warnings: Vec::new() });
         }
         let RunAnswer::DryRun(DryRun { mut commands, tasks, summary, warnings, .. }) =
             context.run_task(RunCommand { dry_run: true, ..request }, TASK_TIMEOUT)?
         else {
-            return Err(Failure::new(model::Kind::System, "the answer to a dry run is not a dry run"));
+            return Err(Failure::new(model::Kind::System, "the dry run returned an unexpected response"));
         };
         if commands.len() > 1 && tasks as usize > commands.len() {
             commands.push(format!("and {} more", tasks as usize - commands.len()));

@@ -1,4 +1,4 @@
-//! The page of the visitor's own account, with the SSH keys and the credentials for the portal.
+//! The visitor's profile page, with the SSH keys and the credentials for the portal.
 
 use askama::Template;
 use model::{Span, WallClock};
@@ -26,7 +26,7 @@ pub(crate) fn page(context: &mut RequestContext, _: NoFields) -> PageResult {
     let snapshot = context.outline()?;
     let provider = context.client()?.portal_settings()?.provider;
     let origin = context.source.origin.clone();
-    render(AccountPage { layout: Layout::new(context, &snapshot, "Account")?, provider, origin })
+    render(AccountPage { layout: Layout::new(context, &snapshot, "Profile")?, provider, origin })
 }
 
 #[derive(Template)]
@@ -51,11 +51,11 @@ pub(crate) fn credentials_part(context: &mut RequestContext, _: NoFields) -> Pag
     let row = |credential: CredentialRecord| CredentialRow {
         id: credential.id,
         kind: match credential.kind {
-            CredentialKind::Link => "Unused link",
-            CredentialKind::Session => "Browser",
+            CredentialKind::Link => "Unused sign-in link",
+            CredentialKind::Session => "Browser session",
             CredentialKind::Token => "Token",
-            CredentialKind::Feed => "Calendar feed",
-            CredentialKind::Identity => "Linked account",
+            CredentialKind::Feed => "Calendar link",
+            CredentialKind::Identity => "Linked login",
         },
         label: credential.label,
         made: wall.format_time(credential.made),

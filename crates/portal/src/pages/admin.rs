@@ -45,8 +45,8 @@ pub(crate) fn page(context: &mut RequestContext, _: NoFields) -> PageResult {
     let snapshot = context.snapshot()?;
     let visitor = context.visitor()?;
     if !visitor.is_administrator {
-        return Err(Failure::new(Kind::Denied, "this page is for the administrators")
-            .hint("the guide says who they are"));
+        return Err(Failure::new(Kind::Denied, "only administrators can open this page")
+            .hint("the Guide page says who the administrators are"));
     }
     let SiteSnapshot { cluster, wall } = &snapshot;
     let mut windows = context.client()?.bookings(Period::onwards(wall.now))?;
@@ -103,10 +103,10 @@ fn stray_row(stray: &Stray, snapshot: &SiteSnapshot) -> [String; 6] {
     let SiteSnapshot { cluster, wall } = snapshot;
     let mut outcome = Vec::new();
     if let Some(displaced) = &stray.displaced {
-        outcome.push(format!("in the way of {displaced}"));
+        outcome.push(format!("conflicted with {displaced}"));
     }
     if stray.evicted {
-        outcome.push("evicted".into());
+        outcome.push("ended by Rota".into());
     }
     let cells = [
         stray.process.owner.name.clone(),
@@ -124,7 +124,7 @@ fn stray_row(stray: &Stray, snapshot: &SiteSnapshot) -> [String; 6] {
 }
 
 fn delivery_row(delivery: Delivery, wall: &WallClock) -> [String; 5] {
-    let next_try = delivery.due.map_or("given up".into(), |at| wall.format_time(at));
+    let next_try = delivery.due.map_or("no more attempts".into(), |at| wall.format_time(at));
     let Delivery { posted_at, route, subject, error, .. } = delivery;
     [wall.format_time(posted_at), route, subject, error.unwrap_or_default(), next_try]
         .map(|cell| printable(&cell).into_owned())

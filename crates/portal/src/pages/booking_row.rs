@@ -56,7 +56,7 @@ impl BookingRow {
         let may_change = (is_owner || visitor.is_administrator) && !is_over;
         let can_wait = !(is_holder || is_over || is_maintenance || booking.gpus.is_empty());
         let what = match (booking.is_full_maintenance(), cluster.site.has_many_nodes()) {
-            (true, false) => "The machine".into(),
+            (true, false) => "The whole machine".into(),
             (true, true) => format!("All of {}", booking.node),
             (false, _) => crate::wording::in_gigabytes(&bookings::describe_request(booking, cluster)),
         };
@@ -80,9 +80,9 @@ impl BookingRow {
             wait: can_wait.then(|| values_to_wait(booking, snapshot)),
             can_give: may_change && !is_waiting && !is_maintenance,
             ending: may_change.then_some(match (is_waiting, booking.is_active(wall.now)) {
-                (true, _) => "Stop waiting",
-                (false, true) => "Release",
-                (false, false) => "Call off",
+                (true, _) => "Leave waiting list",
+                (false, true) => "End booking",
+                (false, false) => "Cancel booking",
             }),
             repeats: booking.series.is_some(),
             can_reclaim: is_holder && state == "lent",

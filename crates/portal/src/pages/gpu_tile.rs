@@ -25,7 +25,7 @@ impl Meter {
     }
 
     fn unknown(name: &'static str) -> Self {
-        Self { name, figure: "no reading".into(), part: None }
+        Self { name, figure: "no data".into(), part: None }
     }
 }
 
@@ -93,9 +93,9 @@ fn state_and_tone(machine: &ClusterStatus, gpu: &Gpu) -> (&'static str, &'static
     } else if machine.outage(gpu).is_some() {
         ("out of service", "bad")
     } else if stray(machine, gpu).is_some() {
-        ("stray", "bad")
+        ("stray process", "bad")
     } else if job.is_some_and(|job| job.is_borrower()) {
-        ("on loan", "busy")
+        ("borrowed", "busy")
     } else if job.is_some() || outside_processes(machine, gpu).next().is_some() {
         ("in use", "busy")
     } else if booking.is_some() {
@@ -125,7 +125,7 @@ impl Occupant {
             return Self::new(Some(who), &what, Some("/jobs?state=running".into()));
         }
         if let Some(process) = outside_processes(machine, gpu).next() {
-            let what = format!("{}, outside the queue", process.program);
+            let what = format!("{}, not in a job", process.program);
             return Self::new(Some(process.owner.name.clone()), &what, None);
         }
         if let Some(outage) = machine.outage(gpu) {
@@ -136,8 +136,8 @@ impl Occupant {
                 Self::new(None, &capitalise(&booking.note), None)
             }
             Some(booking) => Self::new(Some(booking.holder.to_string()), "idle", None),
-            None if machines::is_unknown(machine) => Self::new(None, "Rota can't see who is on it", None),
-            None => Self::new(None, "Nobody is on it", None),
+            None if machines::is_unknown(machine) => Self::new(None, "Rota can't see who is using it", None),
+            None => Self::new(None, "Not in use", None),
         }
     }
 }
@@ -147,8 +147,8 @@ impl Occupant {
 fn meters(machine: &ClusterStatus, gpu: &Gpu, wall: &WallClock) -> Vec<Meter> {
     let reading = machine.guard.reading(&gpu.id);
     let busy = match reading.and_then(|reading| reading.percent) {
-        Some(busy) => Meter::new("Use", format!("{busy}%"), busy.into(), 100.0),
-        None => Meter::unknown("Use"),
+        Some(busy) => Meter::new("Utilization", format!("{busy}%"), busy.into(), 100.0),
+        None => Meter::unknown("Utilization"),
     };
     let memory = match reading.and_then(|reading| reading.memory).zip(gpu.memory) {
         Some((used, total)) => {
@@ -176,12 +176,12 @@ fn footer(machine: &ClusterStatus, gpu: &Gpu, next_booking: Option<&Booking>, wa
     if machine.occupant(gpu).is_some()
         && let Some(stray) = stray(machine, gpu)
     {
-        format!("Also {}'s {}, a stray", stray.owner.name, stray.program)
+        format!("Also a stray process: {}'s {}", stray.owner.name, stray.program)
     } else if let Some(booking) = machine.booking(gpu) {
-        format!("Held for {} until {}", booking.holder, wall.format_time(booking.period.until))
+        format!("Booked for {} until {}", booking.holder, wall.format_time(booking.period.until))
     } else if let Some(next) = next_booking {
-        format!("Next: {}, {}", next.holder, wall.format_time(next.period.from))
+        format!("Next booking: {}, {}", next.holder, wall.format_time(next.period.from))
     } else {
-        "No bookings ahead".into()
+        "No upcoming bookings".into()
     }
 }

@@ -73,7 +73,7 @@ impl Examples {
 fn gpu_type_row(site: &Site, kind: &str) -> [String; 5] {
     let gpus: Vec<&Gpu> = site.gpus().filter(|gpu| gpu.kind == kind).collect();
     let numbers = if gpus.len() > MAX_NAMED {
-        count(gpus.len(), "card")
+        count(gpus.len(), "GPU")
     } else {
         join(gpus.iter().map(|gpu| site.gpu_label(gpu)), ", ")
     };
@@ -93,7 +93,7 @@ fn area_row(area: &StorageAreaSpec) -> [String; 3] {
 
 fn partition_row(site: &Site, partition: &Partition) -> [String; 5] {
     [
-        format!("{}{}", partition.name, if partition.is_default { " (the default)" } else { "" }),
+        format!("{}{}", partition.name, if partition.is_default { " (default)" } else { "" }),
         count(site.gpus_in(partition).count(), "GPU"),
         partition.default_time.to_string(),
         partition.max_time.map_or("no limit".into(), |max| max.to_string()),
@@ -105,7 +105,7 @@ fn totals(site: &Site, machines: &[ClusterStatus]) -> String {
     let load = Load::of(machines);
     let subject = match machines {
         [only] => format!("{} has", only.site.node.name),
-        _ => format!("Its {} have", count(machines.len(), "machine")),
+        _ => format!("The {} here have", count(machines.len(), "machine")),
     };
     let gpus = count(site.gpus().count(), "GPU");
     format!("{subject} {gpus}, {} and {} of memory", count(load.cpus, "CPU"), load.memory)

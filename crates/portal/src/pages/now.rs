@@ -127,8 +127,8 @@ fn load_meters(load: &Load) -> [Meter; 2] {
     let cpus = format!("{} of {}", load.cpus_in_use, load.cpus);
     let memory = format!("{} of {}", load.memory_in_use.roughly(), load.memory);
     [
-        Meter::new("CPUs in jobs", cpus, load.cpus_in_use.into(), load.cpus.into()),
-        Meter::new("Memory in jobs", memory, load.memory_in_use.0 as f64, load.memory.0 as f64),
+        Meter::new("CPUs allocated", cpus, load.cpus_in_use.into(), load.cpus.into()),
+        Meter::new("Memory allocated", memory, load.memory_in_use.0 as f64, load.memory.0 as f64),
     ]
 }
 

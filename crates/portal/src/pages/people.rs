@@ -117,7 +117,7 @@ impl Group {
             Self::Invited => "Invited",
             Self::Suspended => "Suspended",
             Self::WithAccess => "Users",
-            Self::Gone => "Gone",
+            Self::Gone => "No access",
         }
     }
 }

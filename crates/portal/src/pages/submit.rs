@@ -42,11 +42,11 @@ const BLANK: Example = Example {
     time: "",
     resume: false,
 };
-const SCRIPT_FILE: Example = Example { key: "file", title: "A script file", source: Source::File, ..BLANK };
+const SCRIPT_FILE: Example = Example { key: "file", title: "Script file", source: Source::File, ..BLANK };
 const EXAMPLES: [Example; 5] = [
     Example {
         key: "first",
-        title: "A first job",
+        title: "First job",
         name: "hello",
         commands: "echo \"Hello from job $SLURM_JOB_ID\"\n\
             for step in 1 2 3 4 5; do\n  echo \"step $step\"\n  sleep 1\ndone",
@@ -65,10 +65,10 @@ const EXAMPLES: [Example; 5] = [
     },
     Example {
         key: "long",
-        title: "A long run",
+        title: "Long job",
         name: "long-run",
-        commands: "# It is signalled before its limit, and then requeued: \
-            save a checkpoint, and load it on starting.\n\
+        commands: "# Before the time limit, the job gets a signal and is then requeued.\n\
+            # Your program must save a checkpoint, and load it when it starts again.\n\
             source .venv/bin/activate\nexec python train.py --checkpoint last.pt",
         gpus: "1",
         time: "12h",
@@ -77,7 +77,7 @@ const EXAMPLES: [Example; 5] = [
     },
     Example {
         key: "sweep",
-        title: "A sweep",
+        title: "Parameter sweep",
         source: Source::Sweep,
         name: "sweep",
         commands: "python3 train.py --lr {lr} --seed {seed}",

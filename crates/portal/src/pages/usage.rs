@@ -75,8 +75,11 @@ impl Figures {
             totals: [
                 ("Booked", amount(total.booked)),
                 ("Allocated to jobs", amount(total.allocated)),
-                ("Really used", total.used.map_or("not measured".into(), amount)),
-                ("Mean wait", mean_wait(total).map_or("no jobs".into(), |wait| wait.roughly().to_string())),
+                ("Actually used", total.used.map_or("not measured".into(), amount)),
+                (
+                    "Average wait",
+                    mean_wait(total).map_or("no jobs".into(), |wait| wait.roughly().to_string()),
+                ),
             ],
             chart: views::chart::svg(usage, wall),
             headings: table.remove(0),

@@ -7,14 +7,14 @@ use serde::Serialize;
 
 use super::Timestamp;
 
-/// The result of signing in. It has exactly one of its two fields.
+/// The result of signing in. Exactly one of the two fields is set.
 #[derive(Serialize, JsonSchema)]
 pub struct Session {
     /// The session's key, which the browser sends as `X-Rota-Key` along with the cookie.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub key: Option<String>,
-    /// The address at which a newcomer, who gets no session, can ask for access.
+    /// The URL at which a new user can ask for access. A new user gets no session.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "String")]
     pub url: Option<String>,
@@ -23,7 +23,7 @@ pub struct Session {
 /// The first step of signing in through the OpenID provider.
 #[derive(Serialize, JsonSchema)]
 pub struct ProviderRedirect {
-    /// The address at the provider that the browser goes to.
+    /// The provider's URL, which the browser opens next.
     pub url: String,
     /// The secret that must be sent again to finish signing in.
     pub binding: String,
@@ -40,17 +40,18 @@ pub struct CurrentUser {
     pub administrator: bool,
 }
 
-/// One way in which a user can get in to the portal, without its secret.
+/// A link, session, token, feed or linked login that gives a user access to the portal. The secret is left
+/// out.
 #[derive(Serialize, JsonSchema)]
 pub struct Credential {
-    /// The id by which the credential can be revoked.
+    /// The id to use for revoking the credential.
     pub id: u32,
     /// The kind is `link`, `session`, `token`, `feed` or `identity`.
     #[schemars(with = "String")]
     pub kind: CredentialKind,
-    /// The label says what the credential is for.
+    /// A text that says what the credential is for.
     pub label: String,
-    /// The time at which the credential was made.
+    /// The time at which the credential was created.
     pub made: Timestamp,
     /// The time at which the credential expires. It is null if the credential never does.
     pub expires: Option<Timestamp>,
@@ -68,26 +69,26 @@ impl From<&CredentialRecord> for Credential {
     }
 }
 
-/// A token or a calendar feed that has just been made.
+/// A token or a calendar feed that has just been created.
 #[derive(Serialize, JsonSchema)]
 pub struct NewCredential {
     #[serde(flatten)]
     pub credential: Credential,
-    /// The token, or the feed's address. It is never shown again.
+    /// The token, or the feed's URL. It is never shown again.
     pub secret: String,
 }
 
 /// A link that signs someone in to the portal.
 #[derive(Serialize, JsonSchema)]
 pub struct SignInLink {
-    /// The address to open. It works once, within ten minutes.
+    /// The URL to open. It works once, and expires after ten minutes.
     pub url: String,
 }
 
 /// A message from Rota to a person.
 #[derive(Serialize, JsonSchema)]
 pub struct Notice {
-    /// The time at which the notice was made.
+    /// The time at which the notice was created.
     pub at: Timestamp,
     /// The topic, such as `bookings`, `maintenance`, `health`, `strays` or `storage`.
     #[schemars(with = "String")]

@@ -15,11 +15,11 @@ pub struct Statement {
     pub account: String,
     /// The month, such as `2027-01`.
     pub month: String,
-    /// This is true once the month is over.
+    /// This is true after the month has ended.
     pub is_final: bool,
     /// The currency of the costs. It is null if there are no prices.
     pub currency: Option<String>,
-    /// These sentences say what the statement leaves out.
+    /// Sentences that say what the statement does not include.
     pub remarks: Vec<String>,
     /// There is a line for each user and each type of GPU.
     pub lines: Vec<StatementLine>,
@@ -53,15 +53,16 @@ pub struct StatementLine {
     pub user: Option<String>,
     /// The type of GPU. It is null in the total.
     pub r#type: Option<String>,
-    /// The GPU hours that are paid for.
+    /// The GPU hours that are charged.
     pub charged_gpu_hours: f64,
-    /// The part of those hours that was booked.
+    /// The part of the charged hours that was booked.
     pub booked_gpu_hours: f64,
     /// The price of the charged hours, rounded to hundredths. This is null if they have no price.
     pub cost: Option<f64>,
-    /// The energy that the GPUs took. This is null if it was never read.
+    /// The energy that the GPUs used, in kWh. This is null if it was never measured.
     pub gpu_kwh: Option<f64>,
-    /// The carbon dioxide from that energy, in kg. This is null unless the site gives a factor.
+    /// The carbon dioxide from that energy, in kg. This is null unless the site has configured an emission
+    /// factor.
     pub co2_kg: Option<f64>,
 }
 
@@ -79,14 +80,14 @@ impl StatementLine {
     }
 }
 
-/// What is left of one budget in one of its periods.
+/// The state of one budget in one period.
 #[derive(Serialize, JsonSchema)]
 pub struct Budget {
-    /// The limit on GPU hours that the budget is.
+    /// The limit on GPU hours that defines the budget.
     pub limit: Limit,
-    /// The user whose hours are counted. It is null if the budget is an account's.
+    /// The user whose hours are counted. It is null if the budget belongs to an account.
     pub user: Option<String>,
-    /// The time at which the period begins.
+    /// The time at which the period starts.
     pub from: Option<Timestamp>,
     /// The time at which the period ends.
     pub until: Option<Timestamp>,
@@ -112,14 +113,15 @@ impl From<&Balance> for Budget {
     }
 }
 
-/// Who held GPUs without using them in a period. Only time in which a GPU was read counts.
+/// The GPU hours that were allocated or booked in a period, but not used. Time without a GPU measurement is
+/// not counted.
 #[derive(Serialize, JsonSchema)]
 pub struct WasteReport {
-    /// The time at which the period begins.
+    /// The time at which the period starts.
     pub from: Option<Timestamp>,
     /// The time at which the period ends.
     pub until: Option<Timestamp>,
-    /// There is a row for each person or group, the one with the most unused hours first.
+    /// There is a row for each person or group. The row with the most unused hours is first.
     pub rows: Vec<WasteRow>,
 }
 
@@ -130,18 +132,18 @@ impl WasteReport {
     }
 }
 
-/// What one person or group held without using it.
+/// The unused GPU hours of one person or group.
 #[derive(Serialize, JsonSchema)]
 pub struct WasteRow {
     /// The user, or `@` and a group for the group's bookings.
     pub user: String,
-    /// The GPU hours that were held.
+    /// The GPU hours that were allocated or booked.
     pub held_gpu_hours: f64,
-    /// The part of those hours in which the GPUs were not busy.
+    /// The part of the allocated or booked hours in which the GPUs were idle.
     pub unused_gpu_hours: f64,
-    /// The unused hours that jobs held outside bookings.
+    /// The unused hours of jobs outside bookings.
     pub unused_in_jobs_gpu_hours: f64,
-    /// The unused hours that bookings held.
+    /// The unused hours of bookings.
     pub unused_in_bookings_gpu_hours: f64,
     /// The jobs and bookings with the most unused hours, up to three.
     pub evidence: Vec<WasteEvidence>,
@@ -169,11 +171,11 @@ pub struct WasteEvidence {
     pub id: String,
     /// The job's name, or the booking's note.
     pub name: String,
-    /// The time at which the job or the booking began.
+    /// The time at which the job or the booking started.
     pub began_at: Option<Timestamp>,
-    /// The GPU hours that it held in the period.
+    /// The GPU hours that were allocated to the job, or booked, in the period.
     pub held_gpu_hours: f64,
-    /// The part of those hours in which the GPUs were not busy.
+    /// The part of the allocated or booked hours in which the GPUs were idle.
     pub unused_gpu_hours: f64,
 }
 

@@ -8,22 +8,22 @@ use serde::Serialize;
 
 use super::{Process, Timestamp};
 
-/// The scheduling policy that is in force.
+/// The current scheduling policy.
 #[derive(Serialize, JsonSchema)]
 pub struct Policy {
     /// The order in which jobs start is `fair` or `submission`.
     #[schemars(with = "String")]
     pub order: QueueOrder,
-    /// The time after which past use counts half, in seconds.
+    /// The time after which past usage counts half as much, in seconds.
     pub half_life_seconds: u64,
     /// The period over which GPU hours are limited is a `day`, `week`, `month`, `quarter` or `year`.
     #[schemars(with = "String")]
     pub hours_per: Cycle,
     /// The site's accounts.
     pub accounts: Vec<Account>,
-    /// The shares of the users who do not have the usual one share, by user name.
+    /// The shares of each user who does not have the default of one share, by user name.
     pub user_shares: BTreeMap<String, u32>,
-    /// The limits and exceptions that are in force.
+    /// The current limits and exceptions.
     pub limits: Vec<Limit>,
 }
 
@@ -46,18 +46,18 @@ impl Policy {
     }
 }
 
-/// A group of users whose use is counted together.
+/// A group of users whose jobs are charged together, as in Slurm.
 #[derive(Serialize, JsonSchema)]
 pub struct Account {
     /// The account's name.
     pub name: String,
-    /// The account's shares, which are its weight against the other accounts.
+    /// The account's shares, which are its weight compared with the other accounts.
     pub shares: u32,
     /// The names of the account's users.
     pub users: Vec<String>,
 }
 
-/// A limit on what someone may have, or an exception from one.
+/// A limit on what someone may use, or an exception to a limit.
 #[derive(Serialize, JsonSchema)]
 pub struct Limit {
     /// The limit applies to `each_user`, or to one `user`, `account`, `partition` or `qos`.
@@ -67,9 +67,9 @@ pub struct Limit {
     /// The limit is on `gpus`, `running` jobs, `queued` jobs, `gpu_hours`, or one job's `time` in seconds.
     #[schemars(with = "String")]
     pub on: LimitMetric,
-    /// The most that is allowed. It is null if the limit is lifted.
+    /// The maximum that is allowed. It is null if there is no limit.
     pub most: Option<u32>,
-    /// The time at which a budget between two dates begins.
+    /// The time at which a budget between two dates starts.
     pub from: Option<Timestamp>,
     /// The time at which an exception, or a budget between two dates, ends.
     pub until: Option<Timestamp>,
@@ -101,17 +101,17 @@ impl From<&model::Limit> for Limit {
 /// One thing that an administrator did.
 #[derive(Serialize, JsonSchema)]
 pub struct AuditEntry {
-    /// The entry's id, by which the change can be undone.
+    /// The entry's id, which is needed to undo the change.
     pub id: u32,
     /// The time at which the change was made.
     pub at: Timestamp,
     /// The name of the administrator who made the change.
     pub by: String,
-    /// This says what was changed.
+    /// A text that says what was changed.
     pub what: String,
     /// The reason that the administrator gave, which may be empty.
     pub reason: String,
-    /// This is true while the change is in force and can be undone.
+    /// This is true while the change is in effect and can be undone.
     pub stands: bool,
 }
 
@@ -137,22 +137,22 @@ pub struct GuardedProcess {
     pub gpu: u32,
     /// The process as it is now.
     pub process: Process,
-    /// This says in plain words what the mode `fence` does to the process.
+    /// A text that says what the mode `fence` does to the process.
     pub under_fence: &'static str,
-    /// This says in plain words what the mode `evict` does to the process.
+    /// A text that says what the mode `evict` does to the process.
     pub under_evict: &'static str,
 }
 
-/// The record of a process that was on a GPU without a right to it.
+/// The record of a stray process: a process outside any job, on a GPU that its user may not use.
 #[derive(Serialize, JsonSchema)]
 pub struct Stray {
     /// The machine that the process ran on.
     pub node: String,
     /// The number of the GPU that the process had open.
     pub gpu: u32,
-    /// The process, with the most GPU memory that it was seen to hold.
+    /// The process, with the highest GPU memory use that was seen.
     pub process: Process,
-    /// This says whose booking or job the process was in the way of.
+    /// A text that says whose booking or job the process conflicted with.
     pub displaced: Option<String>,
     /// The time at which the process was first seen.
     pub first_seen: Timestamp,
@@ -179,33 +179,33 @@ impl From<&model::Stray> for Stray {
 /// The delivery of one notice to one destination.
 #[derive(Serialize, JsonSchema)]
 pub struct Delivery {
-    /// The destination, which is a mail address, a webhook or someone's terminals.
+    /// The destination, which is an email address, a webhook or a user's terminals.
     pub route: String,
     /// The notice's subject.
     pub subject: String,
-    /// The time at which the notice was made.
+    /// The time at which the notice was created.
     pub posted: Timestamp,
     /// The state is `sent`, `waiting` or `given up`.
     pub state: &'static str,
-    /// The number of times that the delivery was tried.
+    /// The number of delivery attempts.
     pub tries: u32,
-    /// The time of the next try.
+    /// The time of the next attempt.
     pub next_try: Option<Timestamp>,
-    /// The reason why the last try failed.
+    /// The reason why the last attempt failed.
     pub error: Option<String>,
 }
 
 /// The result of one of the checks of `rota doctor`.
 #[derive(Serialize, JsonSchema)]
 pub struct Finding {
-    /// The subject names what was checked.
+    /// The thing that was checked.
     pub subject: String,
     /// The grade is `ok`, `note` or `problem`.
     #[schemars(with = "String")]
     pub grade: Severity,
-    /// This says what was found.
+    /// A text that says what was found.
     pub words: String,
-    /// This says how to repair what is wrong.
+    /// A text that says how to fix the problem.
     pub mend: Option<String>,
 }
 
@@ -220,12 +220,12 @@ impl From<&model::Finding> for Finding {
     }
 }
 
-/// The changes that setting Slurm up would make.
+/// The changes that setting up Slurm would make.
 #[derive(Serialize, JsonSchema)]
 pub struct SetupPlan {
     /// The files that would be written.
     pub files: Vec<FileChange>,
-    /// The steps that would be taken besides writing files.
+    /// The other steps that would be taken.
     pub steps: Vec<String>,
     /// The things that would work differently afterwards.
     pub differences: Vec<String>,
@@ -240,7 +240,7 @@ pub struct FileChange {
     pub node: String,
     /// The file's path.
     pub path: String,
-    /// The change, as `diff -u` shows it. It is null for a file that holds a secret.
+    /// The change, as `diff -u` shows it. It is null for a file that contains a secret.
     pub diff: Option<String>,
 }
 

@@ -12,11 +12,11 @@ pub struct AppList {
     pub yours: Vec<Job>,
     /// The apps that can be started.
     pub available: Vec<AvailableApp>,
-    /// The apps that the user has shared, and those that others have shared with the user.
+    /// The apps that the user has shared, and the apps that other people have shared with the user.
     pub shares: Vec<AppShare>,
 }
 
-/// An app that its owner has opened to a colleague.
+/// An app that its owner has shared with a colleague.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AppShare {
     /// The id of the app's job.
@@ -38,9 +38,9 @@ impl From<protocol::app::AppShare> for AppShare {
 /// An app that can be started.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AvailableApp {
-    /// The name that `rota app start` takes.
+    /// The name to give to `rota app start`.
     pub name: String,
-    /// The description says in one line what the app is.
+    /// A one-line description of the app.
     pub description: String,
 }
 
@@ -51,11 +51,11 @@ pub struct AppLink {
     pub job: u32,
     /// The app's name.
     pub app: String,
-    /// The address to open, with the app's token in it.
+    /// The URL to open, which contains the app's token.
     pub url: String,
-    /// The host that the address names.
+    /// The host name in the URL.
     pub host: String,
-    /// The port that the address names.
+    /// The port in the URL.
     pub port: u16,
 }
 
@@ -68,10 +68,10 @@ impl AppLink {
     }
 }
 
-/// The link that opens an app through the portal, once the app answers.
+/// The link that opens an app through the portal, when the app is ready.
 #[derive(Serialize, JsonSchema)]
 pub struct PortalAppLink {
-    /// The address to open. It is null if the app has ended, or does not answer yet.
+    /// The URL to open. It is null if the app has ended, or is not ready yet.
     pub url: Option<String>,
     /// This is true if the app has ended, so that asking again will not help.
     pub ended: bool,

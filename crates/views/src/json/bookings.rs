@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{AssignedGpu, Error, Timestamp};
 use crate::bookings;
 
-/// GPUs, CPUs and memory that are promised to a holder for a span of time.
+/// GPUs, CPUs and memory that are reserved for the booking's owner for a period.
 #[derive(Serialize, JsonSchema)]
 pub struct Booking {
     /// The booking's id.
@@ -16,17 +16,17 @@ pub struct Booking {
     pub reservation: String,
     /// The id that all the bookings of one repeating series share.
     pub series: Option<u32>,
-    /// The holder, who is a user, a group or the maintenance.
+    /// The booking's owner, which is a user, a group, or maintenance.
     pub holder: String,
     /// The names of the users who may use the booking.
     pub users: Vec<String>,
-    /// The account that pays for the booking. It is null for maintenance.
+    /// The account that is charged for the booking. It is null for maintenance.
     pub account: Option<String>,
     /// The name of the user who made the booking.
     pub made_by: String,
     /// The state is `waiting`, `booked`, `active`, `lent`, `over` or `withdrawn`.
     pub state: &'static str,
-    /// The time at which the booking begins.
+    /// The time at which the booking starts.
     pub from: Option<Timestamp>,
     /// The time at which the booking ends.
     pub until: Option<Timestamp>,
@@ -38,11 +38,12 @@ pub struct Booking {
     pub cpus: u32,
     /// The main memory that is booked, in MiB.
     pub memory_mib: u64,
-    /// This says whom the kernel keeps off the booked resources.
+    /// A text that says whose processes the kernel prevents from using the booked resources.
     pub enforced: BookingEnforcement,
-    /// This says what Slurm reserves for the booking. It is null on a machine that Slurm does not run.
+    /// A text that says what Slurm reserves for the booking. It is null on a machine that Slurm does not
+    /// manage.
     pub guarantee: Option<BookingGuarantee>,
-    /// The holder's note on what the booking is for.
+    /// The owner's note, which says what the booking is for.
     pub note: String,
 }
 
@@ -76,22 +77,22 @@ impl Booking {
     }
 }
 
-/// The kinds of process that the kernel keeps off a booking's resources.
+/// The kinds of process that the kernel prevents from using a booking's resources.
 #[derive(Serialize, JsonSchema)]
 pub struct BookingEnforcement {
     /// This is true if other people's jobs cannot use the resources.
     pub jobs: bool,
-    /// This is true if other people's logins cannot use the resources.
+    /// This is true if other people cannot use the resources from an SSH login.
     pub logins: bool,
 }
 
-/// The reservation that Slurm holds for a booking.
+/// The Slurm reservation for a booking.
 #[derive(Serialize, JsonSchema)]
 pub struct BookingGuarantee {
     /// The kind of reservation is `gpus`, `licences` or `whole_node`.
     #[schemars(with = "String")]
     pub means: ReservationMode,
-    /// This says in plain words what is reserved.
+    /// A text that says what is reserved.
     pub words: String,
     /// The reason why Slurm reserves less than this kind of reservation usually does.
     pub flaw: Option<String>,
@@ -100,29 +101,29 @@ pub struct BookingGuarantee {
 /// The result that a request for a booking would have.
 #[derive(Serialize, JsonSchema)]
 pub struct BookingPreview {
-    /// The summary says what would be booked, and for when.
+    /// A text that says what would be booked, and for when.
     pub summary: Option<String>,
     /// The reason why the booking would be refused.
     pub refusal: Option<Error>,
-    /// The similar requests that would not be refused.
+    /// Similar requests that would be accepted.
     pub alternatives: Vec<BookingAlternative>,
 }
 
-/// A request that could be sent in place of one that is refused.
+/// A request that could be sent instead of a refused request.
 #[derive(Serialize, JsonSchema)]
 pub struct BookingAlternative {
-    /// The label says in plain words what it gets.
+    /// A text that says what this request would book.
     pub label: String,
     /// The fields of the request that must change, with their new values.
     pub fields: std::collections::BTreeMap<&'static str, String>,
 }
 
-/// A booking that has just been made or changed.
+/// A booking that has just been created or changed.
 #[derive(Serialize, JsonSchema)]
 pub struct BookingOutcome {
     #[serde(flatten)]
     pub booking: Booking,
-    /// The message says who has what and when, or the booking's place on the waiting list.
+    /// A text that says who has booked what and when, or gives the booking's position on the waiting list.
     pub message: String,
 }
 
@@ -134,7 +135,7 @@ pub struct ImportedEvent {
     /// The result is `booked`, `would book`, `there already`, `clashes`, `breaks a rule`, `refused` or
     /// `unreadable`.
     pub result: &'static str,
-    /// The detail says what was booked, or why nothing was.
+    /// A text that says what was booked, or why nothing was.
     pub detail: String,
     /// The booking that was made, or that would be made.
     pub booking: Option<Booking>,

@@ -37,9 +37,9 @@ pub struct Error {
     /// The kind of failure, such as `input`, `denied`, `not_found`, `clash` or `busy`.
     #[schemars(with = "String")]
     pub kind: Kind,
-    /// The message says what failed.
+    /// A text that says what failed.
     pub message: String,
-    /// The hint has one line for each thing to try.
+    /// Suggestions for what to try, one on each line.
     pub hint: Option<String>,
 }
 
@@ -49,19 +49,19 @@ impl From<Failure> for Error {
     }
 }
 
-/// The body of every answer of the API whose status is 400 or more.
+/// The body of every API response whose status is 400 or higher.
 #[derive(Serialize, JsonSchema)]
 pub struct ErrorResponse {
-    /// The error says why the request was refused.
+    /// The reason why the request was refused.
     pub error: Error,
 }
 
-/// The empty object that answers a request which succeeded and has nothing to return.
+/// The empty object that is the response to a successful request with nothing to return.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Done {}
 
-/// The record that a request changed, or an empty object if the request changed none.
+/// The record that a request changed, or an empty object if the request changed no record.
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]

@@ -9,16 +9,17 @@ use serde_json::Value;
 
 use super::{Job, Queued, Timestamp};
 
-/// One job, with all that is needed to run it again.
+/// One job, with everything that is needed to run it again.
 #[derive(Serialize, JsonSchema)]
 pub struct JobDetails {
     #[serde(flatten)]
     pub job: Job,
     /// The version of the code, if the job was submitted with `rota run` from a git repository.
     pub git: Option<GitVersion>,
-    /// Every attempt at this job in order, including requeues and retries, and this one.
+    /// All attempts at this job in order, including requeues, retries and this attempt.
     pub attempts: Vec<Job>,
-    /// The object that the job wrote to `ROTA_RESULT`. A number that JSON lacks is text, such as `"NaN"`.
+    /// The object that the job wrote to `ROTA_RESULT`. A number that JSON cannot represent is a string, such
+    /// as `"NaN"`.
     pub result: Option<BTreeMap<String, Value>>,
     /// The last lines of the job's log.
     pub last_lines: Vec<String>,
@@ -27,7 +28,7 @@ pub struct JobDetails {
 /// The version of the code that a job was submitted from.
 #[derive(Serialize, JsonSchema)]
 pub struct GitVersion {
-    /// The commit's whole hash.
+    /// The commit's full hash.
     pub commit: String,
     /// The branch that was checked out.
     pub branch: Option<String>,
@@ -41,7 +42,7 @@ impl From<&GitState> for GitVersion {
     }
 }
 
-/// An array or a sweep, with the latest try of each of its tasks.
+/// An array or a sweep, with the latest attempt of each of its tasks.
 #[derive(Serialize, JsonSchema)]
 pub struct ArrayTable {
     /// The id under which the array was first submitted.
@@ -61,7 +62,7 @@ pub struct ArrayTable {
 /// One page of an array's tasks.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TaskPage {
-    /// The number of all the array's tasks that are `waiting`, `running`, `completed`, `failed` and
+    /// The number of tasks in the whole array that are `waiting`, `running`, `completed`, `failed` and
     /// `cancelled`.
     pub counts: BTreeMap<String, u32>,
     /// The tasks, in the order of their indices or of `sort`.
@@ -70,23 +71,23 @@ pub struct TaskPage {
     pub next: Option<u32>,
 }
 
-/// The values with which the portal's form submits a job like an earlier one.
+/// The values that fill in the portal's form, to submit a copy of an earlier job.
 #[derive(Serialize, JsonSchema)]
 pub struct JobForm {
-    /// The fields of `/api/v1/run` if the job is a sweep, and otherwise those of `/api/v1/jobs`.
+    /// The fields of `/api/v1/run` if the job is a sweep, and otherwise the fields of `/api/v1/jobs`.
     pub fields: BTreeMap<&'static str, String>,
-    /// The notes name what the earlier job had, and the form can't hold.
+    /// Notes about the settings of the earlier job that the form does not support.
     pub notes: Vec<String>,
 }
 
-/// The latest try of one task of an array.
+/// The latest attempt of one task of an array.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ArrayTask {
     /// The task's index.
     pub index: u32,
-    /// The label by which commands name this try, such as `12_3`.
+    /// The label that commands use for this attempt, such as `12_3`.
     pub label: String,
-    /// The task's parameters, by their names.
+    /// The task's parameters, by name.
     pub parameters: BTreeMap<String, String>,
     /// The task's state in Slurm's words, such as `PENDING`, `RUNNING` or `COMPLETED`.
     pub state: String,
@@ -100,16 +101,16 @@ pub struct ArrayTask {
     pub last_line: Option<String>,
 }
 
-/// What a command would queue.
+/// The job that a command would submit.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DryRun {
     /// The job's name.
     pub name: String,
-    /// The number of tasks, which is 1 for a job that is no array.
+    /// The number of tasks, which is 1 for a job that is not an array.
     pub tasks: u32,
     /// The command line of each task, up to the first 100.
     pub commands: Vec<String>,
-    /// The folder that the job would run in, or that its snapshot would be taken of.
+    /// The folder that the job would run in, or that would be copied for its snapshot.
     pub work_dir: String,
     /// The partition that the job would be in.
     pub partition: String,
@@ -117,43 +118,43 @@ pub struct DryRun {
     pub gpus: u32,
     /// The number of CPUs that each task would get.
     pub cpus: u32,
-    /// The main memory that each task would get, in MiB. It is 0 if that is left to Slurm.
+    /// The main memory that each task would get, in MiB. It is 0 if Slurm decides the amount.
     pub memory_mib: u64,
     /// The time limit of each task, in seconds.
     pub time_limit_seconds: u64,
-    /// This is true if the job would start at once.
+    /// This is true if the job would start immediately.
     pub starts_now: bool,
     /// The time by which a job that has to wait is expected to start.
     pub expected_start: Option<Timestamp>,
-    /// The summary says when the job would start, and what it would get.
+    /// A text that says when the job would start, and what it would get.
     pub summary: String,
-    /// The warnings about things that look wrong, but would not stop the job.
+    /// Warnings about possible problems that would not prevent the job from being submitted.
     pub warnings: Vec<String>,
 }
 
-/// The answer to a request to run a command.
+/// The response to a request to run a command.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
 pub enum RunAnswer {
     /// The job is in the queue.
     Queued(Queued),
-    /// Nothing was queued, because the request was for a dry run.
+    /// Nothing was submitted, because the request was for a dry run.
     DryRun(DryRun),
 }
 
-/// A copy of a project's code that `--snapshot` has made.
+/// A copy of a project's code that `--snapshot` has created.
 #[derive(Serialize, JsonSchema)]
 pub struct CodeSnapshot {
-    /// The name by which it is removed.
+    /// The name to use for removing the copy.
     pub name: String,
     /// The folder of the copy.
     pub path: String,
     /// The project that was copied.
     pub project: Option<String>,
-    /// The time at which the copy was made.
+    /// The time at which the copy was created.
     pub made: Timestamp,
-    /// The space that the copy takes, in bytes.
+    /// The disk space that the copy uses, in bytes.
     pub bytes: u64,
     /// The number of files that jobs have written in the copy.
     pub new_files: u64,

@@ -12,12 +12,12 @@ use crate::report::Report;
 use crate::why::{ExplainedJob, edit_syntax};
 use crate::words;
 
-/// A job, one task of an array, or all the tasks of an array that still wait.
+/// A job, one task of an array, or all the waiting tasks of an array.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Job {
-    /// The job's id. Each task of an array gets an id of its own when it starts.
+    /// The job's id. Each task of an array gets its own id when it starts.
     pub id: u32,
-    /// The label by which commands name the job, such as `12` or `12_3`.
+    /// The label that commands use for the job, such as `12` or `12_3`.
     pub label: String,
     /// The name that the owner gave the job.
     pub name: String,
@@ -33,15 +33,17 @@ pub struct Job {
     pub reservation: Option<String>,
     /// The job's state in Slurm's words, such as `PENDING`, `RUNNING` or `COMPLETED`.
     pub state: String,
-    /// The reason why the job waits, in Slurm's words, such as `Resources`.
+    /// The reason why the job is waiting, in Slurm's words, such as `Resources`.
     pub reason: Option<String>,
-    /// The detail says in plain words why the job waits, until when it runs, or how it ended.
+    /// A text that says why the job is waiting, until when it can run, or how it ended.
     pub detail: String,
     /// The array that the job is a part of.
     pub array: Option<JobArray>,
-    /// The parameters of a sweep's task, by their names. Only the job's owner and administrators get them.
+    /// The parameters of a sweep's task, by name. Only the job's owner and administrators can see the
+    /// parameters.
     pub parameters: BTreeMap<String, String>,
-    /// The job's command line. Only `rota jobs` and `rota show` fill it in, for the owner and administrators.
+    /// The job's command line. Only `rota jobs` and `rota show` include it, and only for the job's owner and
+    /// administrators.
     pub command: Option<String>,
     /// The number of CPUs that the job gets.
     pub cpus: u32,
@@ -55,13 +57,14 @@ pub struct Job {
     pub nodes: Vec<String>,
     /// The GPUs that the job was given. The list is empty until the job starts.
     pub cards: Vec<AssignedGpu>,
-    /// This is true if the job runs on loan, on a GPU that someone else has booked.
+    /// This is true if the job has borrowed a GPU that someone else has booked.
     pub borrowed: bool,
     /// This is true if the job has started in the express lane.
     pub express: bool,
-    /// The pause that the job is in.
+    /// The current pause, if the job is paused.
     pub pause: Option<JobPause>,
-    /// The time for which the latest attempt's clock has stood still, in seconds.
+    /// The time for which the latest attempt has been paused, in seconds. It does not count towards the time
+    /// limit.
     pub paused_seconds: f64,
     /// The job's time limit, in seconds.
     pub time_limit_seconds: u64,
@@ -79,11 +82,11 @@ pub struct Job {
     pub restarts: u32,
     /// The job's exit status, as a shell reports it.
     pub exit_status: Option<u8>,
-    /// The most main memory that an ended job used at one time, in bytes.
+    /// The peak main memory that an ended job used, in bytes.
     pub peak_memory_bytes: Option<u64>,
     /// The CPU time that an ended job used, in seconds.
     pub cpu_seconds: Option<f64>,
-    /// The flags that name the job's modules, environment, container and mounts.
+    /// The options that name the job's modules, environment, container and mounts.
     pub software: Vec<String>,
     /// The folder that the job runs in.
     pub work_dir: String,
@@ -94,15 +97,15 @@ pub struct Job {
 /// A pause of a running job.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct JobPause {
-    /// The way in which the job is paused: `freeze`, `swap`, `save` or `suspend`.
+    /// The method by which the job is paused: `freeze`, `swap`, `save` or `suspend`.
     pub method: String,
-    /// The time at which the pause began.
+    /// The time at which the pause started.
     pub since: Timestamp,
-    /// The latest time at which the job goes on.
+    /// The latest time at which the job will continue.
     pub until: Timestamp,
-    /// The id of the short job that the pause is for.
+    /// The id of the short job for which this job is paused.
     pub for_job: Option<u32>,
-    /// The user name of that job's owner.
+    /// The user name of the short job's owner.
     pub for_user: Option<String>,
 }
 
@@ -176,14 +179,14 @@ impl Job {
     }
 }
 
-/// The part that a job has in an array.
+/// The array that a job belongs to, and the job's tasks in that array.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct JobArray {
     /// The id of the array as a whole.
     pub id: u32,
-    /// The indices of the tasks that this record stands for, such as `3` or `4-9`.
+    /// The indices of the tasks that this record describes, such as `3` or `4-9`.
     pub tasks: String,
-    /// The most tasks that may run at one time.
+    /// The maximum number of tasks that may run at the same time.
     pub throttle: Option<u32>,
 }
 
@@ -192,7 +195,7 @@ pub struct JobArray {
 pub struct AssignedGpu {
     /// The GPU's number on its machine.
     pub index: u32,
-    /// The id that stays with the GPU across reboots, which is usually its UUID.
+    /// The GPU's id, which does not change after a reboot. It is usually the UUID.
     pub id: String,
     /// The GPU's type, such as `a100`.
     pub r#type: String,
@@ -204,7 +207,7 @@ impl From<&GpuRef> for AssignedGpu {
     }
 }
 
-/// A job that is in the queue as the result of a request.
+/// A job that a request has put in the queue.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Queued {
     /// The job's id.
@@ -219,16 +222,16 @@ impl From<&JobView> for Queued {
     }
 }
 
-/// A job, with the explanation of why it waits or why it ended.
+/// A job, with the explanation of why it is waiting or why it ended.
 #[derive(Serialize, JsonSchema)]
 pub struct JobExplanation {
     #[serde(flatten)]
     pub job: Job,
-    /// The explanation, in whole sentences.
+    /// The explanation, in complete sentences.
     pub lines: Vec<String>,
     /// The change that would start a waiting job sooner.
     pub suggestion: Option<Suggestion>,
-    /// The command to type next, if there is something to do.
+    /// The command to run next, if there is something to do.
     pub command: Option<String>,
 }
 
@@ -257,7 +260,7 @@ pub struct Suggestion {
     pub option: String,
     /// The time by which the changed job would start.
     pub starts: Option<Timestamp>,
-    /// This is true if the changed job would start at once.
+    /// This is true if the changed job would start immediately.
     pub now: bool,
 }
 
@@ -266,13 +269,14 @@ pub struct Suggestion {
 pub struct JobReport {
     #[serde(flatten)]
     pub job: Job,
-    /// The totals of what the job has used so far.
+    /// The totals of what the job has used until now.
     pub used: ResourcesUsed,
     /// The job's use over time.
     pub samples: Samples,
-    /// The options to use next time: flags for a job of `rota run`, and else options of `sbatch`.
+    /// The options to use next time. They are options of `rota run` for a job from `rota run`, and otherwise
+    /// options of `sbatch`.
     pub directives: Vec<String>,
-    /// The advice that no directive can express, in whole sentences.
+    /// Other advice, in complete sentences.
     pub remarks: Vec<String>,
 }
 
@@ -306,11 +310,11 @@ pub struct ResourcesUsed {
     pub seconds: f64,
     /// The CPU time that the job has used, in seconds. It is estimated from samples until the job ends.
     pub cpu_seconds: Option<f64>,
-    /// The most main memory that the job used at one time, in MiB.
+    /// The peak main memory that the job used, in MiB.
     pub memory_mib: Option<u64>,
     /// The percentage of the time in which the job's GPUs were busy, on average.
     pub gpu_percent: Option<f32>,
-    /// The most memory that the job used on one GPU, in MiB.
+    /// The peak memory that the job used on one GPU, in MiB.
     pub gpu_memory_mib: Option<f32>,
     /// The energy that the job's GPUs used, in joules.
     pub gpu_joules: Option<f64>,
@@ -334,9 +338,9 @@ pub struct Sample {
     pub memory_mib: Option<f32>,
     /// The percentage of the time in which the job's GPUs were busy, on average.
     pub gpu_percent: Option<f32>,
-    /// The memory in use on the job's fullest GPU, in MiB.
+    /// The memory in use on the job's GPU with the highest memory use, in MiB.
     pub gpu_memory_mib: Option<f32>,
-    /// The power that the job's GPUs drew, in watts.
+    /// The power that the job's GPUs used, in watts.
     pub watts: Option<f32>,
 }
 
@@ -357,20 +361,20 @@ impl From<&ProfilePoint> for Sample {
 pub struct ScriptCheck {
     /// The rows of the table that `rota check` prints, with `_` for each space in a row's name.
     pub reading: BTreeMap<String, String>,
-    /// The warnings about things that look wrong, but would not stop the job.
+    /// Warnings about possible problems that would not prevent the job from being submitted.
     pub warnings: Vec<String>,
     /// The reason why the job would be refused.
     pub refusal: Option<String>,
 }
 
-/// The result that submitting a job would have.
+/// What would happen if a job were submitted.
 #[derive(Serialize, JsonSchema)]
 pub struct JobPreview {
-    /// The script that would be submitted. It is null if the fields do not make a script.
+    /// The script that would be submitted. It is null if no script can be built from the fields.
     pub script: Option<String>,
-    /// The summary says when the job would start, and what it would get.
+    /// A text that says when the job would start, and what it would get.
     pub summary: Option<String>,
-    /// The warnings about things that look wrong, but would not stop the job.
+    /// Warnings about possible problems that would not prevent the job from being submitted.
     pub warnings: Vec<String>,
     /// The reason why the job would be refused.
     pub refusal: Option<Error>,
@@ -381,16 +385,16 @@ pub struct JobPreview {
 pub struct JobScript {
     /// The job's batch script. It is null if the job runs a plain command.
     pub script: Option<String>,
-    /// The script's arguments, or else the command and its arguments.
+    /// The script's arguments. For a job without a script, this is the command and its arguments.
     pub arguments: Vec<String>,
 }
 
-/// A piece of a job's log.
+/// A part of a job's log.
 #[derive(Serialize, JsonSchema)]
 pub struct LogChunk {
-    /// The text of the piece.
+    /// The text of this part.
     pub text: String,
-    /// The offset in the log at which the piece begins, in bytes.
+    /// The offset in the log at which this part starts, in bytes.
     pub from: u64,
     /// The offset to ask for next.
     pub next: Option<u64>,
@@ -403,7 +407,7 @@ pub struct LogChunk {
 /// A message that asks the administrators for help with a job.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SupportMessage {
-    /// The text of the message, with secrets masked.
+    /// The text of the message, with secrets hidden.
     pub text: String,
     /// This is true if the message was sent, and false if it is only shown.
     pub sent: bool,

@@ -11,24 +11,24 @@ use crate::people;
 /// A person, and the access that the person has or asks for.
 #[derive(Serialize, JsonSchema)]
 pub struct Person {
-    /// The person's user name. It is null until an invited person has chosen one.
+    /// The person's user name. It is null until an invited person has chosen a user name.
     pub user: Option<String>,
-    /// The person's Unix id, once there is a user.
+    /// The person's Unix id, after the Unix user has been created.
     pub uid: Option<u32>,
     /// The person's full name.
     pub name: Option<String>,
-    /// The person's e-mail address.
+    /// The person's email address.
     pub email: Option<String>,
     /// The state is `invited`, `unconfirmed`, `unapproved`, `declined`, `preparing`, `active`, `expired`,
-    /// `suspended` or `left`. Someone with no grant of access has `user`.
+    /// `suspended` or `left`. A Unix user who was never given access through Rota has the state `user`.
     pub state: &'static str,
-    /// The detail says why the person is in that state, or what the person waits for.
+    /// A text that says why the person is in this state, or what the person is waiting for.
     pub detail: Option<String>,
     /// The affiliation is `employee`, `student` or `guest`.
     pub affiliation: Option<&'static str>,
     /// The accounts that the person belongs to.
     pub accounts: Vec<String>,
-    /// The supervisor or host who answers for the person.
+    /// The person's sponsor: their supervisor, or the person who invited them.
     pub sponsor: Option<String>,
     /// The only machines that the person may use. An empty list allows all.
     pub machines: Vec<String>,
@@ -70,7 +70,7 @@ impl Person {
 /// The result of a request or a decision about people's access.
 #[derive(Serialize, JsonSchema)]
 pub struct AccessOutcome {
-    /// This is false after a dry run, or if a problem kept everything from being done.
+    /// This is false after a dry run, or if nothing was done because of a problem.
     pub done: bool,
     /// The number of people who were added or changed, or who would be.
     pub changed: usize,
@@ -80,7 +80,7 @@ pub struct AccessOutcome {
     pub refused: Vec<String>,
     /// The changes that were made on the machines, or that would be made.
     pub steps: Vec<ProvisioningStep>,
-    /// The problems that machines had. What failed there is tried again.
+    /// The problems that occurred on the machines. Rota tries the failed changes again.
     pub problems: Vec<String>,
 }
 
@@ -107,9 +107,9 @@ impl From<&ChangeOutcome> for AccessOutcome {
 pub struct ProvisioningStep {
     /// The machine that is changed.
     pub machine: String,
-    /// This says what is changed.
+    /// A text that says what is changed.
     pub what: String,
-    /// The change as `diff -u` shows it, if the file is not Rota's own.
+    /// The change as `diff -u` shows it, if the file does not belong to Rota.
     pub lines: Option<String>,
 }
 
@@ -118,11 +118,11 @@ pub struct ProvisioningStep {
 pub struct CourseOutcome {
     #[serde(flatten)]
     pub outcome: AccessOutcome,
-    /// The message says how many people were imported, and how many were not.
+    /// A text that says how many people were imported, and how many were not.
     pub message: String,
 }
 
-/// The result that importing a course list would have.
+/// What would happen if a course list were imported.
 #[derive(Serialize, JsonSchema)]
 pub struct CoursePreview {
     /// The summary has a line for each person in the list. It is empty if no file was sent.
@@ -161,7 +161,7 @@ impl SshKey {
     }
 }
 
-/// The news that a user is shown on logging in.
+/// The information that a user sees after logging in.
 #[derive(Serialize, JsonSchema)]
 pub struct LoginMessage {
     /// The site's name.
@@ -176,15 +176,15 @@ pub struct LoginMessage {
     pub running: u32,
     /// The number of the user's jobs that are waiting.
     pub waiting: u32,
-    /// The budgets that the user draws on.
+    /// The budgets that apply to the user.
     pub budgets: Vec<super::Budget>,
-    /// The user's part of each storage area.
+    /// The user's usage of each storage area.
     pub storage: Vec<StorageArea>,
     /// The user's own access.
     pub access: Option<Person>,
     /// The reason why the user has no access.
     pub refusal: Option<Error>,
-    /// The number of people who wait for a decision from the user.
+    /// The number of people who are waiting for a decision from the user.
     pub requests: usize,
 }
 

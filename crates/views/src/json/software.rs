@@ -21,24 +21,24 @@ pub struct Environment {
     pub name: String,
     /// The folder that the environment is in.
     pub path: String,
-    /// This is true if the environment is the user's own, so that the user can remove it.
+    /// This is true if the user owns the environment, and so can remove it.
     pub yours: bool,
-    /// This is false while the environment is being made, and if making it was interrupted.
+    /// This is false while the environment is being created, and if creating it was interrupted.
     pub ready: bool,
     /// The environment's packages whose names match the search. The list is empty without a search.
     pub packages: Vec<String>,
 }
 
-/// An attempt to make an environment or a workspace, which is under way or has failed.
+/// An attempt to create an environment or a workspace, which is still running or has failed.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {
     /// The name of the environment or the workspace.
     pub name: String,
-    /// The reason why the attempt failed. It is null while the attempt is under way.
+    /// The reason why the attempt failed. It is null while the attempt is still running.
     pub error: Option<String>,
 }
 
-/// An environment that has just been made.
+/// An environment that has just been created.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct NewEnvironment {
     /// The kind is `conda` or `venv`.
@@ -51,7 +51,7 @@ pub struct NewEnvironment {
     pub kernel: Option<String>,
 }
 
-/// A user's own lasting container.
+/// A user's own persistent container.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Workspace {
     /// The workspace's name.
@@ -60,25 +60,25 @@ pub struct Workspace {
     pub state: String,
     /// The ids of the waiting and running jobs that use the workspace.
     pub jobs: Vec<u32>,
-    /// The image that the workspace was made from.
+    /// The image that the workspace was created from.
     pub image: String,
-    /// The folder that holds the workspace's files.
+    /// The folder that contains the workspace's files.
     pub path: String,
 }
 
-/// A remote store that a user's jobs can mount.
+/// Remote storage that a user's jobs can mount.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Mount {
-    /// The name that `--mount` takes.
+    /// The name to give to `--mount`.
     pub name: String,
-    /// The store's address, in the form `USER@HOST:FOLDER`.
+    /// The remote storage's address, in the form `USER@HOST:FOLDER`.
     pub address: String,
-    /// The store's SSH port, if it is not the one that `ssh` would choose.
+    /// The remote storage's SSH port, if it differs from the default of `ssh`.
     pub port: Option<u16>,
-    /// The path of the private key, if it is not the one that `ssh` would choose.
+    /// The path of the private key, if it differs from the default of `ssh`.
     pub key: Option<String>,
-    /// This is true if jobs cannot change the store.
+    /// This is true if jobs cannot change the files in the remote storage.
     pub read_only: bool,
-    /// The name of the variable that tells a job where the store is mounted.
+    /// The name of the environment variable that tells a job where the remote storage is mounted.
     pub variable: String,
 }

@@ -14,23 +14,24 @@ pub struct Status {
     pub cluster: String,
     /// The version of Rota that the daemon runs.
     pub version: String,
-    /// The name of the outside scheduler, such as Slurm. It is null where Rota runs the queue itself.
+    /// The name of the external scheduler, such as Slurm. It is null if Rota runs the queue itself.
     pub scheduler: Option<String>,
-    /// This is set while the outside scheduler does not answer, so that the rest may be out of date.
+    /// This is set while the external scheduler is not responding, so that the other fields may be out of
+    /// date.
     pub stale: Option<Staleness>,
-    /// The name of the machine that the daemon runs on.
+    /// The name of the server, which is the machine that the daemon runs on.
     pub node: String,
     /// The machines that are shown.
     pub nodes: Vec<Machine>,
     /// The GPUs of the machines that are shown.
     pub gpus: Vec<GpuStatus>,
-    /// The CPUs of the machines that are shown, added up.
+    /// The total CPUs of the machines that are shown.
     pub cpus: Capacity,
-    /// The main memory of the machines that are shown, added up, in MiB.
+    /// The total main memory of the machines that are shown, in MiB.
     pub memory_mib: Capacity,
-    /// The guard on the daemon's machine.
+    /// The guard on the server.
     pub guard: Guard,
-    /// The confinement of jobs on the daemon's machine.
+    /// The limits that are enforced for jobs on the server.
     pub enforced: Confinement,
     /// The number of jobs that are running.
     pub running: usize,
@@ -78,9 +79,9 @@ impl Status {
 /// The reason why the state of the site may be out of date.
 #[derive(Serialize, JsonSchema)]
 pub struct Staleness {
-    /// This says why the outside scheduler could not be asked.
+    /// A text that says why the external scheduler could not be queried.
     pub why: String,
-    /// The time since which the state has not been brought up to date.
+    /// The time since which the state has not been updated.
     pub since: Timestamp,
 }
 
@@ -89,13 +90,14 @@ pub struct Staleness {
 pub struct Machine {
     /// The machine's name at this site.
     pub name: String,
-    /// The host name by which SSH reaches the machine.
+    /// The host name to use for SSH.
     pub host: String,
     /// The queue that starts jobs on the machine is `rota`, `slurm` or `none`.
     pub queue: &'static str,
-    /// The contact with the machine is `up`, `unreachable`, or `unwatched` if it does not run `rota node`.
+    /// The connection to the machine is `up`, `unreachable`, or `unwatched` if the machine does not run `rota
+    /// node`.
     pub contact: &'static str,
-    /// The reason why the machine takes no new jobs.
+    /// The reason why the machine accepts no new jobs.
     pub closed: Option<String>,
     /// The machine's CPUs.
     pub cpus: Capacity,
@@ -103,7 +105,7 @@ pub struct Machine {
     pub memory_mib: Capacity,
     /// The guard on the machine.
     pub guard: Guard,
-    /// The confinement of jobs on the machine.
+    /// The limits that are enforced for jobs on the machine.
     pub enforced: Confinement,
 }
 
@@ -125,12 +127,12 @@ impl Machine {
     }
 }
 
-/// The amount that there is of a resource, and the amount that jobs have.
+/// The total amount of a resource, and the amount that is allocated to jobs.
 #[derive(Serialize, JsonSchema)]
 pub struct Capacity {
-    /// The amount that jobs can have in all.
+    /// The total amount that is available to jobs.
     pub total: u64,
-    /// The amount that running jobs have.
+    /// The amount that is allocated to running jobs.
     pub used: u64,
 }
 
@@ -144,21 +146,22 @@ impl Capacity {
     }
 }
 
-/// The measures that the guard takes against processes outside jobs.
+/// What the guard does about processes outside jobs.
 #[derive(Serialize, JsonSchema)]
 pub struct Guard {
     /// The guard's mode is `watch`, `fence` or `evict`.
     #[schemars(with = "String")]
     pub mode: GuardMode,
-    /// This is true if the kernel has the fence in place.
+    /// This is true if the fence is active. The fence makes the kernel stop SSH logins from opening GPUs that
+    /// their users may not use.
     pub fenced: bool,
-    /// This is true if the fence lets logins open GPUs that nobody has.
+    /// This is true if the fence lets SSH logins open free GPUs.
     pub open_unbooked: bool,
     /// The only cgroup that is guarded. It is null if the whole machine is guarded.
     pub cgroup: Option<String>,
-    /// The caps that are in force on logins, in plain words.
+    /// The current resource limits for SSH logins, in plain words.
     pub login_caps: Option<String>,
-    /// Each shortfall names something that is configured but not in force, and says why.
+    /// Each entry names something that is configured but not in effect, and says why.
     pub shortfalls: Vec<String>,
 }
 
@@ -176,7 +179,7 @@ impl Guard {
     }
 }
 
-/// The limits that the kernel holds jobs to.
+/// The limits that the kernel enforces for jobs.
 #[derive(Serialize, JsonSchema)]
 pub struct Confinement {
     /// The mechanism that confines jobs, such as `cgroup v2`. It is null if jobs are not confined.
@@ -189,7 +192,7 @@ pub struct Confinement {
     pub cpus: bool,
     /// This is true if the number of a job's processes is limited.
     pub processes: bool,
-    /// This says why a limit is not enforced, and how to get it.
+    /// A text that says why a limit is not enforced, and how to fix that.
     pub shortfall: Option<String>,
 }
 
@@ -210,11 +213,11 @@ impl Confinement {
 /// A fault that keeps a GPU, or the whole queue, out of service.
 #[derive(Serialize, JsonSchema)]
 pub struct Outage {
-    /// This says what is wrong.
+    /// A text that says what is wrong.
     pub why: String,
-    /// The time at which the outage began.
+    /// The time at which the outage started.
     pub since: Timestamp,
-    /// This says in plain words what will end the outage.
+    /// A text that says what will end the outage.
     pub until: String,
 }
 
@@ -228,14 +231,14 @@ impl From<&model::Outage> for Outage {
     }
 }
 
-/// One GPU, who has it, and its latest readings.
+/// One GPU, who is using it, and its latest measurements.
 #[derive(Serialize, JsonSchema)]
 pub struct GpuStatus {
     /// The machine that the GPU is in.
     pub node: String,
     /// The GPU's number on its machine.
     pub index: u32,
-    /// The id that stays with the GPU across reboots, which is usually its UUID.
+    /// The GPU's id, which does not change after a reboot. It is usually the UUID.
     pub id: String,
     /// The GPU's type, such as `a100`.
     pub r#type: String,
@@ -243,12 +246,13 @@ pub struct GpuStatus {
     pub model: String,
     /// The GPU's memory, in MiB.
     pub memory_mib: Option<u64>,
-    /// There is a link for each other whole card of the same machine and vendor. The list is empty where the
-    /// driver does not say.
+    /// There is a link for each other physical GPU of the same machine and vendor. The list is empty if the
+    /// driver does not report links.
     pub links: Vec<GpuLink>,
     /// This is true if the GPU is simulated.
     pub simulated: bool,
-    /// The id of the job that has the GPU. If jobs share the GPU, it is the one that may stay longest.
+    /// The id of the job that is using the GPU. If several jobs share the GPU, this is the job that may run
+    /// until the latest time.
     pub job: Option<u32>,
     /// The name of the user who owns the job in `job`.
     pub user: Option<String>,
@@ -258,24 +262,24 @@ pub struct GpuStatus {
     pub jobs: Vec<u32>,
     /// The shards that the GPU is divided into. The total is 0 if the GPU is not shared.
     pub shards: Capacity,
-    /// The booking that has the GPU now.
+    /// The GPU's current booking.
     pub booking: Option<CurrentBooking>,
     /// The fault that keeps the GPU out of service.
     pub out_of_service: Option<Outage>,
     /// The GPU's temperature, in degrees Celsius.
     pub celsius: Option<u32>,
-    /// The cause that slows the GPU down is `heat` or `power_supply`.
+    /// The reason why the GPU is slowed down is `heat` or `power_supply`.
     #[schemars(with = "Option<String>")]
     pub throttled_by: Option<Throttle>,
     /// The energy that the GPU has used since the driver was loaded, in joules.
     pub joules: Option<u64>,
-    /// The power that the GPU draws, in watts.
+    /// The power that the GPU uses, in watts.
     pub watts: Option<u32>,
     /// The percentage of the time in which the GPU is busy.
     pub busy_percent: Option<u32>,
     /// The GPU's memory that is in use, in MiB.
     pub used_memory_mib: Option<u64>,
-    /// The processes on the GPU. This is null if the driver does not say.
+    /// The processes on the GPU. This is null if the driver does not report processes.
     pub processes: Option<Vec<Process>>,
 }
 
@@ -321,7 +325,7 @@ impl GpuStatus {
 pub struct GpuLink {
     /// The other GPU's number.
     pub gpu: u32,
-    /// The number of NVLinks between the two GPUs. On AMD's cards it counts XGMI links.
+    /// The number of NVLinks between the two GPUs. For AMD GPUs, it is the number of XGMI links.
     pub nvlinks: u8,
     /// The PCIe path between the two GPUs. From the shortest to the longest, it is `one_switch`,
     /// `several_switches`, `host_bridge`, `numa_node` or `system`.
@@ -336,12 +340,12 @@ impl GpuLink {
     }
 }
 
-/// The booking that has a GPU at present.
+/// The current booking of a GPU.
 #[derive(Serialize, JsonSchema)]
 pub struct CurrentBooking {
     /// The booking's id.
     pub id: u32,
-    /// The holder, who is a user, a group or the maintenance.
+    /// The booking's owner, which is a user, a group, or maintenance.
     pub holder: String,
     /// The time at which the booking ends.
     pub until: Option<Timestamp>,
@@ -352,24 +356,25 @@ pub struct CurrentBooking {
 pub struct Process {
     /// The process id.
     pub pid: i32,
-    /// The person behind the process. For a container or `sudo`, this is not the user that it runs as.
+    /// The person who started the process. For a container or `sudo`, this is not the user that the process
+    /// runs as.
     pub user: String,
     /// The program's name.
     pub program: String,
-    /// The command line, for the owner and the administrators. Others see only the program's name.
+    /// The command line, for the owner and the administrators. Other people see only the program's name.
     pub command: String,
     /// The name of the container that the process runs in.
     pub container: Option<String>,
     /// The percentage of the time in which the process keeps the GPU busy.
     pub busy_percent: Option<u32>,
-    /// The GPU memory that the process holds, in MiB.
+    /// The GPU memory that the process uses, in MiB.
     pub gpu_memory_mib: Option<u64>,
-    /// The process's right to the GPU is `job`, `booking`, `harmless`, `guest` or `earlier`. A process with
-    /// no right has `stray`.
+    /// The reason why the process may use the GPU is `job`, `booking`, `harmless`, `guest` (the GPU is free)
+    /// or `earlier`. The value is `stray` if the process may not use the GPU.
     pub right: &'static str,
-    /// The id of the job that gives the process its right.
+    /// The id of the job that allows the process to use the GPU.
     pub job: Option<u32>,
-    /// The id of the booking that gives the process its right.
+    /// The id of the booking that allows the process to use the GPU.
     pub booking: Option<u32>,
     /// The time at which the guard will end the process.
     pub evict_at: Option<Timestamp>,

@@ -6,27 +6,27 @@ use serde::{Deserialize, Serialize};
 
 use super::Timestamp;
 
-/// A user's quotas, and what fills them.
+/// A user's quotas, and the files that use the space.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Storage {
-    /// The user's part of each storage area.
+    /// The user's usage of each storage area.
     pub areas: Vec<Quota>,
     /// The contents of each folder that was counted.
     pub contents: Vec<FolderContents>,
 }
 
-/// One user's part of a storage area.
+/// One user's folder in a storage area.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct StorageArea {
     /// The area's name, such as `home`.
     pub area: String,
     /// The user's folder in the area.
     pub path: String,
-    /// This is true if the area is backed up, and null if the site does not say.
+    /// This is true if the area is backed up, and null if the configuration does not say.
     pub backed_up: Option<bool>,
-    /// The level says how much is used, and how much is allowed.
+    /// The amount that is used, and the amount that is allowed.
     pub level: Option<StorageLevel>,
-    /// The reason why the level is not known.
+    /// The reason why `level` is not known.
     pub problem: Option<String>,
 }
 
@@ -48,12 +48,13 @@ impl From<&StorageUsage> for StorageArea {
     }
 }
 
-/// One user's part of a storage area, and how full that part is.
+/// One user's folder in a storage area, and how much of the quota is used.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Quota {
     #[serde(flatten)]
     pub storage: StorageArea,
-    /// The percentage that is used, of whichever limit is nearer.
+    /// The percentage that is used of the limit on space or the limit on files. The higher percentage is
+    /// given.
     pub percent: Option<u64>,
     /// The warning that is given when the area is nearly full.
     pub warning: Option<String>,
@@ -66,18 +67,18 @@ impl Quota {
     }
 }
 
-/// The use and the limits of a storage area.
+/// The usage and the limits of a storage area.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct StorageLevel {
-    /// The figures come from `quota`, `btrfs`, `zfs` or the site's `command`. With `file_system` there is no
-    /// quota, and they are for all users together.
+    /// The numbers come from `quota`, `btrfs`, `zfs` or the site's `command`. With `file_system` there is no
+    /// quota, and the numbers are for the whole disk.
     #[schemars(with = "String")]
     pub source: QuotaSource,
     /// The space that is used, in bytes.
     pub used_bytes: u64,
     /// The space that is allowed, in bytes.
     pub limit_bytes: Option<u64>,
-    /// The number of files that there are.
+    /// The number of files.
     pub files: Option<u64>,
     /// The number of files that are allowed.
     pub limit_files: Option<u64>,
@@ -88,11 +89,11 @@ impl StorageLevel {
     pub fn describe(&self) -> String {
         let Self { source, used_bytes, limit_bytes, files, limit_files } = *self;
         let amount = QuotaReading { source, used_bytes, limit_bytes, files, limit_files }.describe();
-        if source == QuotaSource::FileSystem { format!("{amount}, by everyone") } else { amount }
+        if source == QuotaSource::FileSystem { format!("{amount} (whole disk)") } else { amount }
     }
 }
 
-/// The result of counting everything below a folder.
+/// The size and contents of a folder, including its subfolders.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FolderContents {
     /// The folder that was counted.
@@ -101,7 +102,7 @@ pub struct FolderContents {
     pub bytes: u64,
     /// The number of files in the folder.
     pub files: u64,
-    /// This is true if the counting was stopped early, so that the real figures may be higher.
+    /// This is true if the counting was stopped early, so that the real numbers may be higher.
     pub is_cut: bool,
     /// The number of folders that could not be read.
     pub unreadable_folders: u64,
@@ -111,7 +112,7 @@ pub struct FolderContents {
     pub caches: Vec<LargeItem>,
 }
 
-/// A file or folder that takes much space.
+/// A large file or folder.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct LargeItem {
     /// The path of the file or folder.
@@ -122,13 +123,13 @@ pub struct LargeItem {
     pub is_folder: bool,
     /// This is true if it is a cache that the portal can clear.
     pub can_clear: bool,
-    /// This says which program's cache the folder is.
+    /// A text that says which program's cache the folder is.
     pub what: Option<String>,
     /// The command that clears the cache.
     pub command: Option<String>,
 }
 
-/// The versions of a file or folder that the file system's snapshots hold.
+/// The versions of a file or folder in the file system's snapshots.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FileHistory {
     /// The path of the file or folder.
@@ -137,16 +138,16 @@ pub struct FileHistory {
     pub exists: bool,
     /// The versions that differ from each other.
     pub versions: Vec<FileVersion>,
-    /// The names that a snapshot of the folder has, and the folder itself no longer has.
+    /// The names of the files and folders that are in a snapshot of this folder, but have since been deleted.
     pub deleted: Vec<String>,
 }
 
 /// One version of a file or folder.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FileVersion {
-    /// The number that `--from` takes, counted from 1.
+    /// The number to give to `--from`, counted from 1.
     pub number: u32,
-    /// The names of the snapshots that hold this version, with the latest first.
+    /// The names of the snapshots that contain this version, with the latest first.
     pub snapshots: Vec<String>,
     /// The time at which this version was last changed.
     pub modified: Option<Timestamp>,
@@ -154,11 +155,11 @@ pub struct FileVersion {
     pub bytes: Option<u64>,
     /// This is true if the version is a folder.
     pub is_folder: bool,
-    /// This is true if the path is the same as this version now.
+    /// This is true if the current file or folder is the same as this version.
     pub is_current: bool,
 }
 
-/// The result of copying a version back from a snapshot.
+/// The result of restoring a version from a snapshot.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Restored {
     /// The path that the version was copied to.
@@ -174,7 +175,7 @@ pub struct Restored {
 pub struct Folder {
     /// The folder's absolute path.
     pub path: String,
-    /// The entries, with folders first, and each kind in the order of the names.
+    /// The entries, sorted by name, with folders first.
     pub entries: Vec<FolderEntry>,
     /// This is true if the folder has more entries than are listed.
     pub is_cut: bool,
@@ -189,7 +190,7 @@ pub struct FolderEntry {
     pub is_folder: bool,
     /// This is true if the entry is a symbolic link.
     pub is_link: bool,
-    /// The size, in bytes. Only a plain file that can be reached has one.
+    /// The size, in bytes. It is set only for a regular file that can be accessed.
     pub bytes: Option<u64>,
     /// The time of the last change, in seconds since the Unix epoch.
     pub modified_unix_seconds: Option<i64>,
@@ -202,7 +203,7 @@ pub struct FileText {
     pub text: Option<String>,
     /// The value to send back when saving. It is null if the file can't be edited.
     pub version: Option<String>,
-    /// The note says why the file can't be edited.
+    /// A text that says why the file can't be edited.
     pub note: Option<String>,
 }
 
@@ -213,9 +214,9 @@ pub struct SavedText {
     pub version: String,
 }
 
-/// An address that downloads a file without any other credential.
+/// A link that downloads a file without any other credential.
 #[derive(Serialize, JsonSchema)]
 pub struct DownloadLink {
-    /// The address works once, within a minute.
+    /// The URL to open. It works once, and expires after one minute.
     pub url: String,
 }

@@ -12,14 +12,14 @@ use crate::usage::{Usage, hours, mean_wait};
 /// The GPU hours that were booked, allocated and used in a period.
 #[derive(Serialize, JsonSchema)]
 pub struct UsageReport {
-    /// The time at which the period begins.
+    /// The time at which the period starts.
     pub from: Option<Timestamp>,
     /// The time at which the period ends.
     pub until: Option<Timestamp>,
     /// The currency of the costs. It is null if there are no prices, or if the currency changed in the
     /// period.
     pub currency: Option<String>,
-    /// There is a row for each user, or for whatever else the report is divided by.
+    /// There is a row for each user, or for each group of the chosen grouping.
     pub rows: Vec<UsageRow>,
     /// The sum of all the rows.
     pub total: UsageRow,
@@ -50,38 +50,39 @@ impl From<&Usage> for UsageReport {
     }
 }
 
-/// One row of a usage report. A row also has a text field for each thing that the report is divided by, such
-/// as `user` or `month`, and with `job` it has the job's `name`.
+/// One row of a usage report. A row also has a text field for each thing that the report is grouped by, such
+/// as `user` or `month`. With `job`, the row also has the job's `name`.
 #[derive(Serialize, JsonSchema)]
 pub struct UsageRow {
-    /// The labels that tell this row from the others, by their headings.
+    /// The labels that identify this row, by heading.
     #[serde(flatten)]
     pub labels: BTreeMap<&'static str, Option<String>>,
-    /// The GPU hours that bookings held, whether or not they were used.
+    /// The GPU hours that were booked, whether or not they were used.
     pub booked_gpu_hours: f64,
-    /// The GPU hours that jobs held.
+    /// The GPU hours that were allocated to jobs.
     pub allocated_gpu_hours: f64,
-    /// The GPU hours weighted by how busy each GPU was. This is null if the GPUs were never read.
+    /// The GPU hours weighted by how busy each GPU was. This is null if the GPUs were never measured.
     pub used_gpu_hours: Option<f64>,
-    /// The GPU hours that are paid for: all that were booked, and those that jobs held outside bookings.
+    /// The GPU hours that are charged: all booked hours, and the hours of jobs outside bookings.
     pub charged_gpu_hours: f64,
-    /// The price of those hours. This is null if they have no price.
+    /// The price of the charged hours. This is null if they have no price.
     pub cost: Option<f64>,
-    /// The energy that the GPUs took. This is null if it was never read.
+    /// The energy that the GPUs used, in kWh. This is null if it was never measured.
     pub gpu_kwh: Option<f64>,
-    /// The carbon dioxide from that energy, in kg. This is null unless the site gives a factor.
+    /// The carbon dioxide from that energy, in kg. This is null unless the site has configured an emission
+    /// factor.
     pub co2_kg: Option<f64>,
-    /// The CPU hours that jobs held.
+    /// The CPU hours that were allocated to jobs.
     pub cpu_hours: f64,
     /// The number of jobs that first started in the period.
     pub jobs: u64,
-    /// The mean wait of those jobs, in seconds.
+    /// The average waiting time of the jobs that first started in the period, in seconds.
     pub mean_wait_seconds: Option<f64>,
-    /// The longest wait of those jobs, in seconds.
+    /// The longest waiting time of the jobs that first started in the period, in seconds.
     pub longest_wait_seconds: Option<f64>,
-    /// The row's part of all the GPU hours that were allocated, from 0 to 1.
+    /// The row's fraction of all the GPU hours that were allocated, from 0 to 1.
     pub share: Option<f64>,
-    /// The part that an account's shares entitle it to, from 0 to 1.
+    /// The fraction that an account should get according to its shares, from 0 to 1.
     pub due_share: Option<f64>,
 }
 
@@ -114,7 +115,7 @@ pub struct Simulation {
     pub name: String,
     /// The number of GPUs that the configuration has.
     pub gpus: usize,
-    /// The part of all GPU time that jobs held, from 0 to 1.
+    /// The fraction of all GPU time that was allocated to jobs, from 0 to 1.
     pub allocated_share: f64,
     /// The score of all the jobs.
     pub all: SimulationScore,
@@ -122,22 +123,23 @@ pub struct Simulation {
     pub users: BTreeMap<String, SimulationScore>,
 }
 
-/// The figures that say how well a set of simulated jobs was served.
+/// The numbers that show how well a set of simulated jobs was scheduled.
 #[derive(Serialize, JsonSchema)]
 pub struct SimulationScore {
     /// The number of jobs.
     pub jobs: usize,
     /// The number of jobs that never ran.
     pub never_ran: usize,
-    /// The mean of each job's wait plus run, divided by its run. A run counts as at least ten minutes.
+    /// The average slowdown. A job's slowdown is its waiting time plus its run time, divided by its run time.
+    /// A run time counts as at least ten minutes.
     pub mean_slowdown: f64,
-    /// The mean wait, in seconds.
+    /// The average waiting time, in seconds.
     pub mean_wait_seconds: f64,
-    /// The median wait, in seconds.
+    /// The median waiting time, in seconds.
     pub median_wait_seconds: f64,
-    /// The longest wait, in seconds.
+    /// The longest waiting time, in seconds.
     pub longest_wait_seconds: f64,
-    /// The GPU hours that the jobs held.
+    /// The GPU hours that were allocated to the jobs.
     pub gpu_hours: f64,
     /// The GPU hours of work that were lost because jobs were interrupted.
     pub lost_gpu_hours: f64,

@@ -10,10 +10,10 @@ pub struct SignInByLink {
     pub token: String,
 }
 
-/// A request to have a sign-in link mailed.
+/// A request to send a sign-in link by email.
 #[derive(Deserialize, JsonSchema)]
 pub struct SignInByMail {
-    /// The name or the e-mail address of the user who gets the link.
+    /// The name or the email address of the user who gets the link.
     pub who: String,
 }
 
@@ -24,18 +24,18 @@ pub struct FinishOidc {
     pub state: String,
     /// The code that the provider sent back.
     pub code: String,
-    /// The binding that was returned when signing in began.
+    /// The `binding` that was returned when signing in started.
     pub binding: Option<String>,
 }
 
 /// A request for a token or a calendar feed.
 #[derive(Deserialize, JsonSchema)]
 pub struct IssueCredential {
-    /// The label says what the token is for.
+    /// A text that says what the token is for.
     pub label: Option<String>,
-    /// The number of days that the token lasts, up to 366. The default is 90.
+    /// The number of days until the token expires, up to 366. The default is 90.
     pub days: Option<u32>,
-    /// Set this to get the address of a calendar feed instead of a token.
+    /// Set this to true to get the URL of a calendar feed instead of a token.
     #[serde(default)]
     pub feed: bool,
 }

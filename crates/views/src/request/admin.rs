@@ -23,43 +23,43 @@ pub struct ResumeGpus {
 /// A request for a maintenance window.
 #[derive(Deserialize, JsonSchema)]
 pub struct ScheduleMaintenance {
-    /// The time at which the window begins. The default is now.
+    /// The time at which the window starts. The default is now.
     pub from: Option<String>,
     /// The time at which the window ends, such as `+2h`.
     pub until: String,
     /// The GPUs by their numbers, such as `0,1`. The default is the whole machine.
     pub gpu: Option<String>,
-    /// The machine that is maintained.
+    /// The machine that the maintenance is for.
     pub node: Option<String>,
     /// The reason, for the audit log.
     pub reason: Option<String>,
-    /// Set this to cut bookings short, and to leave jobs running.
+    /// Set this to true to shorten conflicting bookings. Running jobs are not stopped.
     #[serde(default)]
     pub force: bool,
 }
 
-/// A request to set a limit, or to grant an exception from one.
+/// A request to set a limit, or to add an exception to a limit.
 #[derive(Deserialize, JsonSchema)]
 pub struct SetLimit {
-    /// The kind of subject that the limit applies to.
+    /// What the limit applies to.
     pub of: LimitSubject,
-    /// The name of the user, account, partition or QOS. With `each_user`, it names the one user whom the
-    /// limit is for.
+    /// The name of the user, account, partition or QOS. With `each_user`, a name makes the limit apply to
+    /// only this user.
     pub name: Option<String>,
     /// The limit is on `gpus`, `running` jobs, `queued` jobs, `gpu_hours`, or one job's `time`.
     #[schemars(with = "String")]
     pub on: LimitMetric,
-    /// The most that is allowed is a number, a length of time, or `unlimited`.
+    /// The maximum that is allowed: a number, a length of time, or `unlimited`.
     pub most: String,
-    /// The first day, if an account's GPU hours are a total from then to `until`.
+    /// The first day of a budget, which limits an account's total GPU hours from this day to `until`.
     pub from: Option<String>,
-    /// The time at which the limit ends. Without `from`, that makes it an exception.
+    /// The time at which the limit ends. A limit with `until` and without `from` is an exception.
     pub until: Option<String>,
     /// The reason, for the audit log.
     pub reason: Option<String>,
 }
 
-/// The kinds of subject that a limit can apply to.
+/// The things that a limit can apply to.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LimitSubject {
@@ -79,7 +79,7 @@ pub struct Announce {
     pub until: Option<String>,
 }
 
-/// A request to withdraw a change that is in the audit log.
+/// A request to undo a change that is in the audit log.
 #[derive(Deserialize, JsonSchema)]
 pub struct Undo {
     /// The id of the change's entry in the audit log.

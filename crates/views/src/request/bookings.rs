@@ -9,16 +9,16 @@ use super::Parsed;
 /// A request for the list of bookings.
 #[derive(Deserialize, JsonSchema)]
 pub struct ListBookings {
-    /// The list also has the bookings that ended up to this long ago, such as `30d`.
+    /// Also list the bookings that ended within this time, such as `30d`.
     pub past: Option<Parsed<Span>>,
 }
 
 /// A request for a booking.
 #[derive(Deserialize, JsonSchema)]
 pub struct Book {
-    /// The start, as `rota book` reads it, such as `2027-01-31T09:00`. The default is now.
+    /// The start time, in any form that `rota book` accepts, such as `2027-01-31T09:00`. The default is now.
     pub from: Option<String>,
-    /// The end. The default is the end of the block, or four hours after the start.
+    /// The end time. The default is the end of the site's booking block, or four hours after the start.
     pub until: Option<String>,
     /// The exact GPUs to book, such as `0,1` or `node2:0`.
     pub gpu: Option<String>,
@@ -26,29 +26,30 @@ pub struct Book {
     pub node: Option<String>,
     /// The number of GPUs to book, if it does not matter which.
     pub gpus: Option<u32>,
-    /// The type of those GPUs, such as `a100`.
+    /// The type of the GPUs, such as `a100`.
     pub r#type: Option<String>,
-    /// The number of CPUs. The default is the GPUs' share.
+    /// The number of CPUs. By default, it is proportional to the number of GPUs.
     pub cpus: Option<u32>,
     /// The main memory, such as `64G`.
     pub mem: Option<Parsed<Memory>>,
-    /// The account that pays. The default is the holder's first account.
+    /// The account to charge. The default is the first account of the booking's owner.
     pub account: Option<String>,
-    /// The note says what the booking is for. Everyone sees it.
+    /// A text that says what the booking is for. Everyone sees it.
     pub note: Option<String>,
-    /// Set this to join the waiting list if the resources are taken.
+    /// Set this to true to join the waiting list if the resources are already booked.
     #[serde(default)]
     pub wait: bool,
-    /// The number of weeks in all for which the booking is repeated, up to 53.
+    /// The total number of weeks for which the booking is repeated, up to 53.
     pub weekly: Option<u32>,
-    /// The holder, if that is not you. It is `@` and a group or an account, or for administrators a user.
+    /// The booking's owner, if that is not you. It is `@` followed by a group or an account. Administrators
+    /// can also name a user.
     pub holder: Option<String>,
-    /// Administrators set this to ignore the house rules.
+    /// Administrators set this to true to ignore the booking rules.
     #[serde(default)]
     pub force: bool,
 }
 
-/// A request to change a booking. What is left out stays as it is.
+/// A request to change a booking. Fields that are left out do not change.
 #[derive(Deserialize, JsonSchema)]
 pub struct ChangeBooking {
     /// The booking's id.
@@ -57,7 +58,7 @@ pub struct ChangeBooking {
     pub from: Option<String>,
     /// The new end.
     pub until: Option<String>,
-    /// The exact GPUs to have instead, such as `0,1` or `node2:0`.
+    /// The exact GPUs to book instead, such as `0,1` or `node2:0`.
     pub gpu: Option<String>,
     /// The number of CPUs.
     pub cpus: Option<u32>,
@@ -65,22 +66,22 @@ pub struct ChangeBooking {
     pub mem: Option<Parsed<Memory>>,
     /// The new note.
     pub note: Option<String>,
-    /// Set this to remove the note.
+    /// Set this to true to remove the note.
     #[serde(default)]
     pub no_note: bool,
-    /// Administrators set this to ignore the house rules.
+    /// Administrators set this to true to ignore the booking rules.
     #[serde(default)]
     pub force: bool,
 }
 
-/// A request to make a booking last longer.
+/// A request to extend a booking.
 #[derive(Deserialize, JsonSchema)]
 pub struct ExtendBooking {
     /// The booking's id.
     pub id: u32,
     /// The time to add, such as `2h` or `1d`.
     pub by: String,
-    /// Administrators set this to ignore the house rules.
+    /// Administrators set this to true to ignore the booking rules.
     #[serde(default)]
     pub force: bool,
 }
@@ -90,19 +91,19 @@ pub struct ExtendBooking {
 pub struct GiveBooking {
     /// The booking's id.
     pub id: u32,
-    /// The new holder is a user, or `@` and a group or an account.
+    /// The new owner: a user, or `@` followed by a group or an account.
     pub to: String,
-    /// Administrators set this to ignore the house rules.
+    /// Administrators set this to true to ignore the booking rules.
     #[serde(default)]
     pub force: bool,
 }
 
-/// A request to end a booking, to call it off, or to leave the waiting list.
+/// A request to end or cancel a booking, or to leave the waiting list.
 #[derive(Deserialize, JsonSchema)]
 pub struct ReleaseBooking {
     /// The booking's id.
     pub id: u32,
-    /// Set this to call off its later weekly repeats too.
+    /// Set this to true to also cancel the booking's later weekly repeats.
     #[serde(default)]
     pub repeats: bool,
 }

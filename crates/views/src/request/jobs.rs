@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Parsed;
 
-/// The request of a route that takes only the job in its path.
+/// The request of a route whose only parameter is the job in its path.
 #[derive(Deserialize, JsonSchema)]
 pub struct ByJob {
     /// The job's id, or a task of an array such as `12_3`.
@@ -18,30 +18,31 @@ pub struct ByJob {
 /// A request for a list of jobs.
 #[derive(Deserialize, JsonSchema)]
 pub struct ListJobs {
-    /// The list has only the jobs with this text in their names, or else the job with this id.
+    /// List only the jobs with this text in their names, or the job with this id.
     pub q: Option<String>,
-    /// The list has only the jobs in this state. Every end but `completed` counts as `failed`.
+    /// List only the jobs in this state. Every ended job that is not `completed` counts as `failed`.
     pub state: Option<StateFilter>,
-    /// Set this to list only your own jobs.
+    /// Set this to true to list only your own jobs.
     #[serde(default)]
     pub mine: bool,
-    /// The list has only ended jobs with a lower id than this, which gives the next page.
+    /// List only ended jobs with a lower id than this. Use it to get the next page.
     pub before: Option<u32>,
-    /// If `q` is the id of an array, the list begins at the task with this index.
+    /// If `q` is the id of an array, the list starts at the task with this index.
     pub from: Option<u32>,
 }
 
-/// A request for one page of an array's tasks, each in its latest try.
+/// A request for one page of an array's tasks, with the latest attempt of each task.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ListTasks {
     /// The array's id.
     pub job: u32,
-    /// The page has only the tasks that are `waiting`, `running`, `completed`, `failed` or `cancelled`.
+    /// The page contains only the tasks that are `waiting`, `running`, `completed`, `failed` or `cancelled`.
     #[schemars(with = "Option<String>")]
     pub state: Option<TaskState>,
-    /// The page begins at the task with this index.
+    /// The page starts at the task with this index.
     pub from: Option<u32>,
-    /// The column to sort up to 1000 tasks by, such as `loss`, or `-accuracy` for the highest first.
+    /// The column to sort by, such as `loss`, or `-accuracy` for the highest first. Up to 1000 tasks can be
+    /// sorted.
     pub sort: Option<String>,
 }
 
@@ -50,15 +51,15 @@ pub struct ListTasks {
 pub struct CancelJob {
     /// The job's id, or a task of an array such as `12_3`.
     pub job: Parsed<JobRef>,
-    /// Set this to cancel only the tasks that wait, and to leave those that run.
+    /// Set this to true to cancel only the waiting tasks. Running tasks continue.
     #[serde(default)]
     pub waiting: bool,
-    /// Set this to include the retries of an array's tasks.
+    /// Set this to true to include the retries of an array's tasks.
     #[serde(default)]
     pub retries: bool,
 }
 
-/// A request to let a colleague open an app, or to withdraw that.
+/// A request to share an app with a colleague, or to stop sharing it.
 #[derive(Deserialize, JsonSchema)]
 pub struct ShareApp {
     /// The id of the app's job.
@@ -67,7 +68,7 @@ pub struct ShareApp {
     pub user: String,
 }
 
-/// The states by which a list of jobs can be narrowed.
+/// The states by which a list of jobs can be filtered.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StateFilter {
@@ -95,14 +96,15 @@ pub const COMMANDS_PREFIX: &str = "\nexport PYTHONUNBUFFERED=1\n";
 /// A request to submit a batch job.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct SubmitJob {
-    /// A whole batch script. If it is given, no other field counts.
+    /// A whole batch script. If it is given, all other fields are ignored.
     pub script: Option<String>,
-    /// The commands to run, in bash. If they have a `#!` line or directives such as `#SBATCH`, they are a
-    /// script, and the other fields override its directives.
+    /// The commands to run, in bash. If the commands contain a `#!` line or directives such as `#SBATCH`,
+    /// they are used as a script, and the other fields override the script's directives.
     pub commands: Option<String>,
-    /// The path of a script to submit instead of `commands`. The other fields override its directives.
+    /// The path of a script to submit instead of `commands`. The other fields override the script's
+    /// directives.
     pub file: Option<String>,
-    /// The arguments of that script, quoted as in a shell.
+    /// The script's arguments, quoted as in a shell.
     pub arguments: Option<String>,
     /// The job's name.
     pub name: Option<String>,
@@ -110,13 +112,13 @@ pub struct SubmitJob {
     pub gpus: Option<u32>,
     /// The type of the GPUs, such as `a100`.
     pub r#type: Option<String>,
-    /// The number of CPUs. The default is the GPUs' share.
+    /// The number of CPUs. By default, it is proportional to the number of GPUs.
     pub cpus: Option<String>,
     /// The main memory, such as `32G`.
     pub mem: Option<String>,
     /// The time limit, such as `4h`.
     pub time: Option<String>,
-    /// The partition to queue in.
+    /// The partition to submit the job to.
     pub partition: Option<String>,
     /// The indices of an array, such as `0-9%4`.
     pub array: Option<String>,
@@ -124,18 +126,19 @@ pub struct SubmitJob {
     pub account: Option<String>,
     /// The quality of service. With `spare`, the job may borrow a booked GPU that is idle.
     pub qos: Option<String>,
-    /// The jobs that must succeed first, with commas between them.
+    /// The jobs that must succeed first, separated by commas.
     pub after: Option<String>,
-    /// The jobs that must end first, with commas between them.
+    /// The jobs that must end first, separated by commas.
     pub after_any: Option<String>,
     /// The earliest start, such as `22:00` or `in 2h`.
     pub begin: Option<String>,
-    /// Set this to get a notice when the job has ended.
+    /// Set this to true to get a notice when the job has ended.
     #[serde(default)]
     pub notify: bool,
-    /// The folder that the job runs in, starting from the home. The default is the home, or that of `file`.
+    /// The folder that the job runs in, relative to your home folder. The default is your home folder, or the
+    /// folder of `file`.
     pub folder: Option<String>,
-    /// Set this to requeue the job when it reaches its time limit.
+    /// Set this to true to requeue the job when it reaches its time limit.
     #[serde(default)]
     pub resume: bool,
     #[serde(flatten)]
@@ -151,22 +154,22 @@ pub struct JobSoftware {
     pub conda: Option<String>,
     /// The venv to activate, by its name or its folder.
     pub venv: Option<String>,
-    /// The workspace of yours to run in.
+    /// The name of your workspace to run in.
     pub workspace: Option<String>,
     /// The OCI image or SIF file to run in.
     pub container: Option<String>,
-    /// The remote stores of yours to mount.
+    /// The names of your remote storage to mount.
     pub mount: Option<String>,
 }
 
-/// A request for a piece of a job's log.
+/// A request for a part of a job's log.
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadLog {
     /// The job's id, or a task of an array such as `12_3`.
     pub job: Parsed<JobRef>,
     /// The offset to read from, in bytes. The default is near the end.
     pub from: Option<u64>,
-    /// Set this to read the log of the job's errors, where that is a separate file.
+    /// Set this to true to read the job's error log, if that is a separate file.
     #[serde(default)]
     pub errors: bool,
 }
@@ -185,7 +188,7 @@ pub struct ExtendJob {
 pub struct ApplySuggestion {
     /// The job's id, or a task of an array such as `12_3`.
     pub job: Parsed<JobRef>,
-    /// The `option` of the suggestion that the job's explanation made.
+    /// The `option` of the suggestion in the job's explanation.
     pub option: String,
 }
 
@@ -194,10 +197,11 @@ pub struct ApplySuggestion {
 pub struct RetryJob {
     /// The job's id, or a task of an array such as `12_3`.
     pub job: Parsed<JobRef>,
-    /// Set this to submit only the tasks of an array that have failed.
+    /// Set this to true to submit only the tasks of an array that have failed.
     #[serde(default)]
     pub failed: bool,
-    /// Set this to submit only the tasks that were cancelled, or with `failed` those too.
+    /// Set this to true to submit only the cancelled tasks. Together with `failed`, the failed and the
+    /// cancelled tasks are submitted.
     #[serde(default)]
     pub cancelled: bool,
     /// The GPUs to ask for this time, such as `a100:2`.
@@ -210,14 +214,14 @@ pub struct RetryJob {
     pub time: Option<String>,
 }
 
-/// A request to gather a job's facts into a message for the administrators.
+/// A request for a message that asks the administrators for help with a job.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AskForSupport {
     /// The job's id, or a task of an array such as `12_3`.
     pub job: Parsed<JobRef>,
-    /// The message says what you expected, and what happened.
+    /// A text that says what you expected, and what happened.
     pub message: Option<String>,
-    /// Set this to send the message. Otherwise it is only shown.
+    /// Set this to true to send the message. Otherwise it is only shown.
     #[serde(default)]
     pub send: bool,
 }
@@ -227,7 +231,8 @@ pub struct AskForSupport {
 pub struct StartApp {
     /// The app's name, such as `jupyterlab`.
     pub app: String,
-    /// Set this to start another, even if you already have this app with these resources and this software.
+    /// Set this to true to start a new job, even if you have already started this app with the same resources
+    /// and software.
     #[serde(default)]
     pub new: bool,
     /// The GPUs, such as `1` or `a100:2`.
@@ -238,7 +243,7 @@ pub struct StartApp {
     pub mem: Option<Parsed<Memory>>,
     /// The time limit, such as `4h`.
     pub time: Option<String>,
-    /// The partition to queue in.
+    /// The partition to submit the job to.
     pub partition: Option<String>,
     /// The machine to run on.
     pub node: Option<String>,
@@ -251,28 +256,28 @@ pub struct StartApp {
 pub struct ExportUsage {
     #[serde(flatten)]
     pub filter: UsageFilter,
-    /// The format of the answer. The default is `json`.
+    /// The format of the response. The default is `json`.
     pub format: Option<UsageFormat>,
 }
 
-/// The part of all usage that a report covers, and the way in which the report is divided.
+/// The usage that a report covers, and how the report is grouped.
 #[derive(Deserialize, JsonSchema)]
 pub struct UsageFilter {
-    /// The things that the report is divided by, such as `account,month`. The default is `user`.
+    /// The things that the report is grouped by, such as `account,month`. The default is `user`.
     pub by: Option<String>,
     /// The start of the report is a date, or a length of time such as `90d`.
     pub since: Option<String>,
     /// The end of the report. The default is now.
     pub until: Option<String>,
-    /// The report covers only these users, with commas between them.
+    /// The report covers only these users, separated by commas.
     pub user: Option<String>,
-    /// The report covers only these accounts, with commas between them.
+    /// The report covers only these accounts, separated by commas.
     pub account: Option<String>,
-    /// The report covers only these partitions, with commas between them.
+    /// The report covers only these partitions, separated by commas.
     pub partition: Option<String>,
 }
 
-/// The formats in which a usage report can be had.
+/// The available formats of a usage report.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum UsageFormat {

@@ -13,7 +13,7 @@ pub struct ApplyForAccess {
     pub ticket: String,
     /// Your full name.
     pub name: Option<String>,
-    /// Your e-mail address, unless it is already known.
+    /// Your email address, unless it is already known.
     pub email: Option<String>,
     /// The user name that you want.
     pub user: Option<String>,
@@ -21,32 +21,33 @@ pub struct ApplyForAccess {
     pub affiliation: Option<Parsed<Affiliation>>,
     /// The account that you want to join.
     pub account: Option<String>,
-    /// Your supervisor or host, by user name or e-mail address.
+    /// Your sponsor (your supervisor, or the person who invited you), by user name or email address.
     pub sponsor: Option<String>,
-    /// The purpose that you need access for.
+    /// The reason why you need access.
     pub purpose: Option<String>,
     /// Your public SSH key.
     pub key: Option<String>,
 }
 
-/// A request for the people whom you answer for.
+/// A request for the people whose access you manage.
 #[derive(Deserialize, JsonSchema)]
 pub struct ListPeople {
-    /// The list has only those with this text in their name, their address or an account.
+    /// List only the people with this text in their name, their email address or an account.
     pub q: Option<String>,
-    /// Administrators set this to list the users who have never asked for access too.
+    /// Administrators set this to true to list the users who have never asked for access too.
     #[serde(default)]
     pub everyone: bool,
 }
 
-/// The terms on which someone gets access.
+/// A person's access settings.
 #[derive(Deserialize, JsonSchema)]
 pub struct AccessTerms {
     /// The affiliation is `employee`, `student` or `guest`.
     pub affiliation: Option<String>,
     /// The account that the person belongs to.
     pub account: Option<String>,
-    /// The person's supervisor or host, by user name or e-mail address.
+    /// The person's sponsor (their supervisor, or the person who invited them), by user name or email
+    /// address.
     pub sponsor: Option<String>,
     /// The end of the access is a date such as `2027-06-30`, or `never`.
     pub until: Option<String>,
@@ -59,19 +60,19 @@ pub struct AccessTerms {
 /// A request to invite someone, or to give a user access.
 #[derive(Deserialize, JsonSchema)]
 pub struct AddPerson {
-    /// The person's e-mail address.
+    /// The person's email address.
     pub email: Option<String>,
-    /// The person's user name. Without it, the person is invited to choose one.
+    /// The person's user name. Without it, the person is invited to choose a user name.
     pub user: Option<String>,
     /// The person's full name.
     pub name: Option<String>,
-    /// Set this to be refused if the person has access or an invitation already. Without `user`, someone who
-    /// has access is always refused.
+    /// Set this to true to make the request fail if the person already has access or an invitation. Without
+    /// `user`, the request always fails for someone who has access.
     #[serde(default)]
     pub only_new: bool,
     #[serde(flatten)]
     pub terms: AccessTerms,
-    /// Set this to be told what would be done, without doing it.
+    /// Set this to true to see what would be done, without doing it.
     #[serde(default, rename = "dry-run")]
     pub dry_run: bool,
 }
@@ -79,19 +80,19 @@ pub struct AddPerson {
 /// A decision on someone's access.
 #[derive(Deserialize, JsonSchema)]
 pub struct DecideOnAccess {
-    /// The person, by user name or e-mail address.
+    /// The person, by user name or email address.
     pub who: String,
-    /// The decision. With `appoint` and `dismiss` the role is manager of `account`, or without an account it
-    /// is administrator.
+    /// The decision. With `appoint` and `dismiss`, the role is manager of `account`. Without an account, the
+    /// role is administrator.
     pub decision: AccessDecision,
-    /// The reason, which the person is told. It is needed with `decline` and `suspend`.
+    /// The reason, which the person will see. It is required with `decline` and `suspend`.
     pub reason: Option<String>,
-    /// Set this with `suspend` to cancel the person's jobs too.
+    /// With `suspend`, set this to true to cancel the person's jobs too.
     #[serde(default, rename = "cancel-jobs")]
     pub cancel_jobs: bool,
     #[serde(flatten)]
     pub terms: AccessTerms,
-    /// Set this to be told what would be done, without doing it.
+    /// Set this to true to see what would be done, without doing it.
     #[serde(default, rename = "dry-run")]
     pub dry_run: bool,
 }
@@ -117,9 +118,9 @@ pub enum AccessDecision {
 /// A request to give access to everyone on a course list.
 #[derive(Deserialize, JsonSchema)]
 pub struct ImportCourse {
-    /// The list is a CSV file, in base64. Only a preview can do without it.
+    /// The course list as a CSV file, encoded in base64. It is required, except for a preview.
     pub file: Option<String>,
-    /// Set this to import the other lines if some lines cannot be imported.
+    /// Set this to true to import the other lines if some lines cannot be imported.
     #[serde(default, rename = "skip-problems")]
     pub skip_problems: bool,
     #[serde(flatten)]
@@ -129,7 +130,7 @@ pub struct ImportCourse {
 /// A request to add public SSH keys.
 #[derive(Deserialize, JsonSchema)]
 pub struct AddKeys {
-    /// One or more public keys, as OpenSSH or PuTTY gives them.
+    /// One or more public keys, in OpenSSH or PuTTY format.
     pub key: String,
 }
 

@@ -3,14 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A request for the modules and environments that there are.
+/// A request for the available modules and environments.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListSoftware {
-    /// The list has only those with this text in their name, or in the name of a package.
+    /// List only the modules and environments with this text in their name, or in the name of a package.
     pub q: Option<String>,
 }
 
-/// A request to make a conda environment or a venv.
+/// A request to create a conda environment or a venv.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CreateEnvironment {
     /// The new environment's name.
@@ -19,13 +19,13 @@ pub struct CreateEnvironment {
     pub from: Option<String>,
     /// The version of Python for a conda environment, such as `3.12`.
     pub python: Option<String>,
-    /// The modules that the new environment builds on.
+    /// The modules that the new environment is based on.
     pub module: Option<String>,
-    /// The conda environment that the new venv builds on.
+    /// The conda environment that the new venv is based on.
     pub conda: Option<String>,
-    /// The venv that the new venv builds on, by its name or its folder.
+    /// The venv that the new venv is based on, by its name or its folder.
     pub venv: Option<String>,
-    /// Set this to install micromamba if conda is needed and there is none.
+    /// Set this to true to install micromamba if conda is needed but is not installed.
     #[serde(default)]
     pub yes: bool,
 }
@@ -37,23 +37,23 @@ pub struct RemoveEnvironment {
     pub name: String,
 }
 
-/// A request to forget that making an environment or a workspace has failed.
+/// A request to dismiss the error of an environment or a workspace that could not be created.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DismissAttempt {
     /// The name of the environment or the workspace.
     pub name: String,
 }
 
-/// A request to make a workspace.
+/// A request to create a workspace.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct CreateWorkspace {
     /// The workspace's name. The default is `main`.
     pub name: Option<String>,
-    /// The OCI image to make the workspace from. The default is the site's.
+    /// The OCI image to create the workspace from. The default is the site's default image.
     pub image: Option<String>,
 }
 
-/// A request to end the shells and apps in a workspace.
+/// A request to stop the shells and apps in a workspace.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct StopWorkspace {
     /// The workspace's name.
@@ -67,25 +67,25 @@ pub struct RemoveWorkspace {
     pub name: String,
 }
 
-/// A request to give a remote store a name.
+/// A request to add remote storage under a name.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AddMount {
-    /// The name that jobs will mount the store by.
+    /// The name that jobs use to mount the remote storage.
     pub name: String,
-    /// The store's address, in the form `USER@HOST:FOLDER`.
+    /// The remote storage's address, in the form `USER@HOST:FOLDER`.
     pub address: String,
-    /// The store's SSH port. The default is the one that `ssh` would choose.
+    /// The remote storage's SSH port. By default, `ssh` chooses the port.
     pub port: Option<u16>,
     /// The path of a private key that has no passphrase.
     pub key: Option<String>,
-    /// Set this to keep jobs from changing the store.
+    /// Set this to true to prevent jobs from changing the files in the remote storage.
     #[serde(default, rename = "read-only")]
     pub read_only: bool,
 }
 
-/// A request to forget a remote store.
+/// A request to remove remote storage from your list. Its files are not changed.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RemoveMount {
-    /// The store's name.
+    /// The remote storage's name.
     pub name: String,
 }

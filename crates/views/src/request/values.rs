@@ -7,11 +7,11 @@ use std::str::FromStr;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// The request of a route that takes no fields.
+/// The request of a route that has no fields.
 #[derive(Deserialize, JsonSchema)]
 pub struct NoFields {}
 
-/// The request of a route that takes only the id in its path.
+/// The request of a route whose only parameter is the id in its path.
 #[derive(Deserialize, JsonSchema)]
 pub struct ById {
     /// The id of the record.
