@@ -58,10 +58,10 @@ await step("a student signs in at the provider and asks, and a private key is no
   faults.push(...(await faultsOf(dee.page)));
   await dee.page.getByLabel("Your public SSH key").fill(readFileSync("dee.putty", "utf8"));
   await button(dee, "Ask for access").click();
-  await sees(dee, "waits for your supervisor, ada");
+  await sees(dee, "is waiting for your supervisor, ada");
   assert.ok(!sent.join().includes("PRIVATE"));
   await signIn(dee);
-  await sees(dee, "waits for your supervisor, ada");
+  await sees(dee, "is waiting for your supervisor, ada");
   assert.match(ssh("true"), /Permission denied/);
 });
 
@@ -69,7 +69,7 @@ await step("her supervisor confirms, and an administrator approves, each from a 
   await ada.page.goto(as("ada", "rota", "portal"));
   await cyd.page.goto(as("cyd", "rota", "portal"));
   await Promise.all([ada, cyd].map((who) => sees(who, "GPUs free")));
-  await follow(ada, "ada@lab.example", "needs their supervisor");
+  await follow(ada, "ada@lab.example", "their supervisor must confirm");
   await button(ada, "Confirm dee").click();
   await follow(cyd, "cyd@lab.example", "needs approval");
   await cyd.page.getByText("Dee <b>Ng</b> (dee)").click();
@@ -148,7 +148,7 @@ await step("a course is imported as Excel saves it, after a preview, and a stude
     buffer: Buffer.from(`Vorname;Name;E-Mail\r\nZoë;Müller;zoe@uni.example\r\nLi;Wei;${last}\r\n`, "latin1"),
   });
   await cyd.page.getByLabel("CSV file").setInputFiles(list("li.uni.example"));
-  await sees(cyd, 'Line 3: "li.uni.example" is not an e-mail address');
+  await sees(cyd, 'Line 3: "li.uni.example" is not a valid email address');
   await cyd.page.getByLabel("CSV file").setInputFiles(list("li@uni.example"));
   await sees(cyd, "Li Wei (li@uni.example) is invited as a student");
   assert.equal(rota("cyd", "people").length, 1);

@@ -73,7 +73,7 @@ async function withoutMail() {
     await inviteForm.getByLabel("Email address", { exact: true }).fill("ada@lab.example");
     await inviteForm.getByLabel("User name").fill("ada");
     await button("Invite").click();
-    await sees("has access already, so nothing was changed");
+    await sees("already has access, so nothing was changed");
     assert.deepEqual(await terminalTalk(page), []);
     assert.deepEqual([person("ada").state, person("ada").until], ["user", null]);
   });
@@ -84,12 +84,12 @@ async function withoutMail() {
     await dialog.getByLabel("Access until").fill("2040-06-30");
     await dialog.getByLabel("Partitions").fill("study");
     await button("Give access", dialog).click();
-    await sees("user001 gets access");
+    await sees("user001 now has access");
     await find("user001");
     await button("Change").click();
     await dialog.getByRole("combobox", { name: "Affiliation" }).selectOption("guest");
     await button("Save").click();
-    await sees("now as a guest");
+    await sees("now have access as a guest");
     const { until: end, partitions } = person("user001");
     assert.deepEqual([end.slice(0, 4), partitions], ["2040", ["study"]]);
   });
@@ -126,7 +126,7 @@ async function withoutMail() {
     await bob.sees("is already invited, so nothing was changed");
     await bob.button("Invite again li@uni.example").click();
     await bob.sees("the earlier link no longer works");
-    await (await follow(invitation)).getByText("has been used, or has expired").waitFor();
+    await (await follow(invitation)).getByText("has already been used, or has expired").waitFor();
     const li = await follow(await bob.page.locator("[data-outcome] pre").first().textContent());
     await li.getByLabel("Your full name").fill("Li Wei");
     await li.getByLabel("Choose a user name").fill("liwei");

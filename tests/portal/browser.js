@@ -22,7 +22,7 @@ await step("an account at the provider that nobody has linked gets no session", 
   await stranger.page.goto("/");
   await button("Sign in with University", stranger.page).click();
   await atProvider(stranger.page, "ada");
-  await sees("Nobody here has linked that account yet", stranger.page);
+  await sees("This identity is not linked to any user here yet", stranger.page);
   assert.deepEqual(await stranger.page.evaluate(() => localStorage.length), 0);
   await stranger.page.context().close();
 });
@@ -81,7 +81,7 @@ await step("a drag snaps to the house's block, and books it", async () => {
 
 await step("a broken rule is shown before it can be confirmed", async () => {
   await drag(2, 3.2, 3.9);
-  await page.getByRole("alert").getByText("Never two slots in a row").waitFor();
+  await page.getByRole("alert").getByText("You can't book two time blocks in a row").waitFor();
   assert.ok(await button("Book", page.getByRole("dialog")).isDisabled());
   await page.keyboard.press("Escape");
 });
@@ -149,7 +149,7 @@ await step("it is extended, cancelled and resubmitted", async () => {
 await step("a waiting job says why, and the suggested change starts it", async () => {
   const waiting = as("ada", "sbatch", "--parsable", "--gres=gpu:3", "--time=1:00:00", "--wrap", "true");
   await page.goto(`/jobs/${waiting}`);
-  await sees("It is number 1 in line");
+  await sees("This job is at position 1 in the queue");
   await page.getByRole("button", { name: "Change the job to 2 GPUs" }).click();
   await sees(`Job ${waiting} completed`);
 });
@@ -293,7 +293,7 @@ await step(
 
 await step("the guide's examples are accepted as they are", async () => {
   await page.goto("/guide");
-  await sees("Never two slots in a row");
+  await sees("You can't book two time blocks in a row");
   const examples = await page.locator(".code pre").allTextContents();
   as(
     "bob",

@@ -153,7 +153,7 @@ await step("a sweep shows its commands, and its page leads with counts", async (
   as("ada", "sh", "-c", 'printf "%s\\n" "$0" >task', program);
   await open(page, "/jobs/new?template=sweep");
   await page.getByLabel("Command, with each parameter").fill("sh task {n} >log");
-  await sees("No shell runs this command");
+  await sees("This command does not run in a shell");
   await page.getByLabel("Command, with each parameter").fill("SEED=1 sh ~/task {n}");
   await page.getByLabel("Parameters, one on each line").fill("n=0..41");
   await field("Time limit").fill("soon");

@@ -394,7 +394,7 @@ await step(
     assert.throws(() => execFileSync("getent", ["passwd", facts.match(/^Uid:\t(\d+)/m)[1]]));
     assert.match(facts, /^CapEff:\t0+$/m);
     for (const words of [[], ["--user", "root"], ["--user", "daemon"], ["--user", "nobody"]])
-      assert.throws(() => as("root", "rota", "portal", ...words), /never acts as/);
+      assert.throws(() => as("root", "rota", "portal", ...words), /can't use the portal/);
     assert.throws(() => as("cyd", "rota", "portal", "--user", "ada"), /only root/);
     await restartPortal();
     assert.equal((await send(ada, "GET", "/api/v1/me")).json().user, "ada");

@@ -254,10 +254,10 @@ fn file_routes() -> Vec<Route> {
         get("/api/v1/storage/versions", User, "List a path's versions in the snapshots")
             .handle(storage::list_versions),
         post("/api/v1/storage/restore", User, "Restore a version from a snapshot").handle(storage::restore),
-        get("/api/v1/mounts", User, "List your remote storage").handle(storage::list_mounts),
-        post("/api/v1/mounts", User, "Test the connection to remote storage, and add it")
+        get("/api/v1/mounts", User, "List your remote folders").handle(storage::list_mounts),
+        post("/api/v1/mounts", User, "Test the connection to a remote folder, and add it")
             .handle(storage::add_mount),
-        post("/api/v1/mounts/remove", User, "Remove remote storage from your list")
+        post("/api/v1/mounts/remove", User, "Remove a remote folder from your list")
             .handle(storage::remove_mount),
     ]
 }

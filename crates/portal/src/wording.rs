@@ -8,31 +8,54 @@ use std::sync::LazyLock;
 
 use model::{Failure, Memory};
 use regex_lite::{Captures, Regex};
+use views::words::capitalise;
 
-/// Each pattern, with the words that take its place.
-const REPLACEMENTS: [(&str, &str); 20] = [
+/// Each command that a message may tell people to run, with what to do in the portal instead. The first one
+/// that fits is used.
+const CONTROLS: [(&str, &str); 24] = [
+    ("admin log", "open the Administration page"),
+    ("admin maintenance", "schedule maintenance on the Administration page"),
+    ("app list", "open the Apps page"),
+    ("app open", "go to the Apps page"),
+    ("book", "open the Calendar page"),
+    ("bookings change", "click “Change” on your existing booking"),
+    ("bookings reclaim", "click “Take back GPU” on the Calendar page"),
+    ("bookings release", "cancel it on the Calendar page"),
+    ("bookings", "open the Calendar page"),
+    ("budget", "open the Usage page"),
+    ("jobs", "open the Jobs page"),
+    ("keys", "open your Profile page"),
+    ("logs", "open the job on the Jobs page"),
+    ("mount add", "open the Storage page"),
+    ("people add", "click “Give access”"),
+    ("people change", "click “Change”"),
+    ("people reinvite", "click “Invite again”"),
+    ("people restore", "click “Restore”"),
+    ("retry", "click “Resubmit” on the page of that job"),
+    ("software remove", "remove the existing environment"),
+    ("software", "open the Software page"),
+    ("status", "open the Now page"),
+    ("storage", "open the Storage page"),
+    ("workspace create", "open the Software page"),
+];
+
+/// Each pattern, with the words that take its place. These are applied before [`CONTROLS`].
+const REPLACEMENTS: [(&str, &str); 13] = [
     // The page lists these things itself.
-    (r"(; )?`rota (bookings|people|jobs|software|workspace|mount|app list)` (lists|shows) [\w ]*", ""),
-    (r": rota bookings change (\d+)", ", change booking $1"),
-    (r"`rota people add`", "“Give access”"),
-    (r"`rota people change`", "“Change”"),
-    (r"`rota people reinvite`", "“Invite again”"),
-    (r"--force cuts bookings short and leaves jobs running", "to go ahead all the same, tick --force"),
-    (r", as in 22:00\.\.tomorrow 6:00", ""),
-    (r"`rota people restore`", "“Restore”"),
-    (r"first `rota software remove [^`]*`", "remove that one first"),
-    (r"`rota software create( NAME)?`", "the page Software"),
-    (r"`rota workspace create[^`]*`", "the page Software"),
-    (r"`rota mount add[^`]*`", "the page Storage"),
-    (r"until `rota retry \S+` does", "until it is resubmitted and succeeds"),
-    (r"stand in for them with --sponsor", "make yourself their sponsor with “Change”"),
+    (r"(; )?run `rota people` to [\w' ]*|run `rota bookings` to list the bookings", ""),
+    (r"or `rota software create` to create", "or to create"),
+    (r"with `rota workspace create`", "on the Software page"),
+    (r"add --workspace NAME to your command.*", "enter its name in --workspace"),
+    (r", or add --book to `rota run`", ""),
+    (r"add --force to shorten the bookings.*", "to schedule the maintenance anyway, select --force"),
+    (r", such as 22:00\.\.tomorrow 6:00", ""),
+    (r"make yourself the sponsor with --sponsor", "click “Change” and make yourself the sponsor"),
     (r"with --qos=spare", "with the QOS spare"),
-    // A refused booking has a button for each of these.
-    (r" \(--(gpu|from) [^)]*\)", ""),
-    (r"(, and )?--wait joins the waiting list", ""),
-    (r", and --drain also waits for those", ""),
+    // A refused booking offers these choices itself.
+    (r" \(--(gpu|from|node) [^)]*\)", ""),
+    (r"(, or )?add --wait to join the waiting list", ""),
     // A task's output follows its failure.
-    (r"the cause is above", "the cause follows"),
+    (r"see the error above", "see the error below"),
     (r"(?m)^rota: (warning: )?", ""),
 ];
 
@@ -44,8 +67,27 @@ pub(crate) fn for_page(text: &str) -> String {
     let replacements = PATTERNS.iter().zip(REPLACEMENTS);
     let text = replacements
         .fold(text.to_owned(), |text, (pattern, (_, words))| pattern.replace_all(&text, words).into());
-    let text = in_gigabytes(&text);
+    let text = in_gigabytes(&point_to_controls(&text));
     model::text::join(text.lines().filter(|line| !line.trim().is_empty()), "\n")
+}
+
+/// Replaces "run `rota jobs`" with "open the Jobs page", and so on. A command that has no control stays.
+pub(crate) fn point_to_controls(text: &str) -> String {
+    static ADVICE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\b([Rr]un|or|and)(?: `rota ([^`]+)`|: rota (.+))").expect("the pattern is tested")
+    });
+    let pointed = |found: &Captures| {
+        let command = found.get(2).or(found.get(3)).map_or("", |command| command.as_str());
+        let command = format!("{command} ");
+        let control = CONTROLS.iter().find(|(name, _)| command.starts_with(&format!("{name} ")));
+        match (control, &found[1]) {
+            (None, _) => found[0].to_owned(),
+            (Some((_, action)), "run") => (*action).to_owned(),
+            (Some((_, action)), "Run") => capitalise(action),
+            (Some((_, action)), conjunction) => format!("{conjunction} {action}"),
+        }
+    };
+    ADVICE.replace_all(text, pointed).into()
 }
 
 /// Writes large amounts of memory as every other size on a page is written. A terminal has them exactly, in
@@ -71,21 +113,30 @@ mod tests {
     #[test]
     fn commands_give_way_to_the_controls_that_do_the_same() {
         for (text, expected) in [
-            ("see to that first; `rota people` lists it", "see to that first"),
+            ("remove the request first; run `rota people` to see it", "remove the request first"),
             (
-                "eve has left; `rota people add` takes them back",
-                "eve has left; “Give access” takes them back",
+                "eve has left; run `rota people add` to give them access again",
+                "eve has left; click “Give access” to give them access again",
             ),
-            ("to have it for longer: rota bookings change 7", "to have it for longer, change booking 7"),
             (
-                "GPU 1 is free at that time (--gpu a:1)\n--wait joins the waiting list",
+                "to make the booking longer, run `rota bookings change 7`",
+                "to make the booking longer, click “Change” on your existing booking",
+            ),
+            (
+                "run `rota jobs` or `rota bookings` to check",
+                "open the Jobs page or open the Calendar page to check",
+            ),
+            ("Run `rota budget` to see what is left.", "Open the Usage page to see what is left."),
+            ("To open the app, run: rota app open 7", "To open the app, go to the Apps page"),
+            (
+                "GPU 1 is free at that time (--gpu a:1)\nadd --wait to join the waiting list",
                 "GPU 1 is free at that time",
             ),
             (
                 "gpt-1300M gets 1 GPU, 5423M of memory and 900M",
                 "gpt-1300M gets 1 GPU, 5.3G of memory and 900M",
             ),
-            ("get a new one, with `rota portal`", "get a new one, with `rota portal`"),
+            ("get a new link, or run `rota portal`", "get a new link, or run `rota portal`"),
         ] {
             assert_eq!(for_page(text), expected);
         }

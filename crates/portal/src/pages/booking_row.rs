@@ -67,7 +67,7 @@ impl BookingRow {
             holder: booking.holder.to_string(),
             reservation: if is_over { None } else { bookings::describe_reservation(booking) },
             note: printable(&booking.note).into(),
-            state,
+            state: if state == "lent" { "GPU borrowed" } else { state },
             tone: match state {
                 "active" => "busy",
                 "booked" => "held",

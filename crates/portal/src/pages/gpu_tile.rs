@@ -147,8 +147,8 @@ impl Occupant {
 fn meters(machine: &ClusterStatus, gpu: &Gpu, wall: &WallClock) -> Vec<Meter> {
     let reading = machine.guard.reading(&gpu.id);
     let busy = match reading.and_then(|reading| reading.percent) {
-        Some(busy) => Meter::new("Utilization", format!("{busy}%"), busy.into(), 100.0),
-        None => Meter::unknown("Utilization"),
+        Some(busy) => Meter::new("Utilisation", format!("{busy}%"), busy.into(), 100.0),
+        None => Meter::unknown("Utilisation"),
     };
     let memory = match reading.and_then(|reading| reading.memory).zip(gpu.memory) {
         Some((used, total)) => {

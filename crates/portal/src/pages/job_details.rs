@@ -5,7 +5,7 @@ use model::{GpuRef, Job, Reason, ResourceAdvice, WallClock};
 use views::report::Report;
 use views::why::{ExplainedJob, describe_edit, edit_syntax};
 
-use crate::wording::in_gigabytes;
+use crate::wording::{in_gigabytes, point_to_controls};
 
 /// Why a job waits or has ended, and what can be done about that.
 pub(super) struct Explanation {
@@ -29,7 +29,7 @@ impl Explanation {
             lines: explained
                 .lines_for_page()
                 .into_iter()
-                .map(|line| in_gigabytes(&printable(line)))
+                .map(|line| in_gigabytes(&point_to_controls(&printable(line))))
                 .collect(),
             suggestion,
             can_unblock: may_change

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use model::text::{count, printable};
-use model::{Booking, ClusterStatus, Failure, NodeContact, Period};
+use model::{Booking, ClusterStatus, Failure, NodeContact, Period, Topic};
 use serde::Deserialize;
 use views::machines::{self, Load, MAX_GPUS};
 use views::request::NoFields;
@@ -13,6 +13,7 @@ use super::rows::JobRow;
 use super::{Layout, PageResult, capitalise, render};
 use crate::api;
 use crate::context::{RequestContext, SiteSnapshot};
+use crate::wording::point_to_controls;
 
 /// The most jobs, bookings or faults in each of the page's lists.
 const MAX_LISTED: usize = 12;
@@ -191,7 +192,8 @@ pub(crate) fn notices_part(context: &mut RequestContext, _: NoFields) -> PageRes
     let rows = notices.into_iter().take(MAX_NOTICES_SHOWN).map(|notice| NoticeRow {
         at: wall.format_time(notice.at),
         subject: printable(&notice.subject).into(),
-        body: notice.body,
+        // A request for help quotes a person's words and a log, which must stay exact.
+        body: if notice.topic == Topic::Support { notice.body } else { point_to_controls(&notice.body) },
     });
     render(NoticesPart { notices: rows.collect() })
 }

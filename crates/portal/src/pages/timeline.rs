@@ -148,7 +148,11 @@ impl Timeline<'_> {
         let without_gpus = booking_bars(&|booking| booking.gpus.is_empty());
         if tracks.is_empty() || !without_gpus.is_empty() {
             let node = site.largest_node();
-            let mut track = Track::new(None, "CPUs".into(), format!("{} CPUs, {}", node.cpus, node.memory));
+            let mut track = Track::new(
+                None,
+                "CPUs".into(),
+                format!("{}, {}", model::text::count(node.cpus, "CPU"), node.memory),
+            );
             track.add_lanes(without_gpus, self.period);
             // Jobs are shown here only on a site that has no GPUs.
             track.add_lanes(if node.gpus.is_empty() { self.job_bars(jobs) } else { Vec::new() }, self.period);

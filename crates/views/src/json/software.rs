@@ -66,19 +66,19 @@ pub struct Workspace {
     pub path: String,
 }
 
-/// Remote storage that a user's jobs can mount.
+/// A remote folder that a user's jobs can mount.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Mount {
     /// The name to give to `--mount`.
     pub name: String,
-    /// The remote storage's address, in the form `USER@HOST:FOLDER`.
+    /// The remote folder's address, in the form `USER@HOST:FOLDER`.
     pub address: String,
-    /// The remote storage's SSH port, if it differs from the default of `ssh`.
+    /// The remote folder's SSH port, if it differs from the default of `ssh`.
     pub port: Option<u16>,
     /// The path of the private key, if it differs from the default of `ssh`.
     pub key: Option<String>,
-    /// This is true if jobs cannot change the files in the remote storage.
+    /// This is true if jobs cannot change the files in the remote folder.
     pub read_only: bool,
-    /// The name of the environment variable that tells a job where the remote storage is mounted.
+    /// The name of the environment variable that tells a job where the remote folder is mounted.
     pub variable: String,
 }

@@ -158,7 +158,7 @@ pub struct JobSoftware {
     pub workspace: Option<String>,
     /// The OCI image or SIF file to run in.
     pub container: Option<String>,
-    /// The names of your remote storage to mount.
+    /// The names of your remote folders to mount.
     pub mount: Option<String>,
 }
 

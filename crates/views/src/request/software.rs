@@ -67,25 +67,25 @@ pub struct RemoveWorkspace {
     pub name: String,
 }
 
-/// A request to add remote storage under a name.
+/// A request to add a remote folder under a name.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AddMount {
-    /// The name that jobs use to mount the remote storage.
+    /// The name that jobs use to mount the remote folder.
     pub name: String,
-    /// The remote storage's address, in the form `USER@HOST:FOLDER`.
+    /// The remote folder's address, in the form `USER@HOST:FOLDER`.
     pub address: String,
-    /// The remote storage's SSH port. By default, `ssh` chooses the port.
+    /// The remote folder's SSH port. By default, `ssh` chooses the port.
     pub port: Option<u16>,
     /// The path of a private key that has no passphrase.
     pub key: Option<String>,
-    /// Set this to true to prevent jobs from changing the files in the remote storage.
+    /// Set this to true to prevent jobs from changing the files in the remote folder.
     #[serde(default, rename = "read-only")]
     pub read_only: bool,
 }
 
-/// A request to remove remote storage from your list. Its files are not changed.
+/// A request to remove a remote folder from your list. Its files are not changed.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RemoveMount {
-    /// The remote storage's name.
+    /// The remote folder's name.
     pub name: String,
 }
