@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use model::text::{count, excerpt, join};
+use model::text::excerpt;
 use model::{
     Bytes, Failure, GpuCountScope, GpuRequest, Job, JobSpec, Kind, MemoryRequest, OrFail, Program,
     ResourceRequest, TimeRequest,
@@ -11,10 +11,11 @@ use slurm_compat::job::{JobOptions, Script};
 use slurm_compat::options::{self, Source};
 
 use crate::submit::{self, ScriptFile, with_option_context};
-use crate::{PROGRAM_NAME, output, real_slurm};
+use crate::real_slurm;
 
-/// Returns the spec and the program with which the job can be submitted again.
-pub fn recover(job: &Job) -> Result<(JobSpec, Program), Failure> {
+/// Returns the spec and the program with which the job can be submitted again. `given_arguments`, if there
+/// are any, are the script's.
+pub fn recover(job: &Job, given_arguments: &[String]) -> Result<(JobSpec, Program), Failure> {
     let label = job.label();
     let by_hand = "submit the job again with sbatch";
     let script = script(job)?.ok_or_else(|| {
@@ -47,16 +48,17 @@ pub fn recover(job: &Job) -> Result<(JobSpec, Program), Failure> {
     } else {
         add_typed_options(&typed, job, &mut options)?
     };
-    let arguments = operands.get(1..).unwrap_or_default();
-    if arguments.len() > 1 {
-        let words = join(arguments.iter().map(|word| format!("'{}'", excerpt(word))), " ");
-        let number = count(arguments.len(), "argument");
-        output::warn(
-            PROGRAM_NAME,
-            [format!("Slurm does not record quotes, so the script will get {number}: {words}")],
+    let recorded = operands.get(1..).unwrap_or_default();
+    if given_arguments.is_empty() && recorded.len() > 1 {
+        let message = format!(
+            "cannot tell where each argument of job {label} ends, because Slurm does not record quotes"
         );
+        return Err(Failure::new(Kind::Input, message).hint(format!(
+            "type the arguments again after --, with their quotes: rota retry {label} -- {}",
+            excerpt(&recorded.join(" "))
+        )));
     }
-
+    let arguments = if given_arguments.is_empty() { recorded } else { given_arguments };
     let arguments = arguments.iter().map(|word| Bytes::from(word.as_str())).collect();
     let mut submission = submit::from_script(&file, &mut options, arguments)?;
     let spec = &mut submission.spec;

@@ -50,6 +50,16 @@ await_job "$B" COMPLETED
 check "it has its script, its options and its argument"
 cat "fit-$B.out"
 
+submit ada H --output=fit-%j.out fit.sh 'two words'
+await_job "$H" COMPLETED
+await eval "as ada sacct -j $H -o SubmitLine%80 | grep words"
+check "Slurm has lost the quotes, so Rota does not guess the arguments"
+refuse "-- two words" as ada rota retry "$H"
+remember I "$(quietly as ada rota retry "$H" -- 'two words')"
+await_job "$I" COMPLETED
+check "typed again, they arrive whole"
+grep -o 'the argument.*' "fit-$I.out"
+
 printf 'b\na\n' | as ada tee data >/dev/null
 submit ada F --wrap 'sort -o data data'
 await_job "$F" COMPLETED
@@ -70,3 +80,18 @@ check "ada gets more time, since bob's job must wait for cyd's anyway"
 says ada rota extend "$C" 2h
 check "but not so much that he would start later"
 says ada rota extend "$C" 2h | sed -E 's/have [0-9hm ]+ more/have SOME more/'
+
+echo "-- slurmdbd's PrivateData"
+users_seen_by() { as "$1" rota usage --since 400d --until 20d --csv | tail -n +2 | cut -d, -f1 | xargs; }
+set_private_data() { echo "PrivateData=$1" >>"$there/slurm/slurmdbd.conf"; slurm sacctmgr --immediate reconfigure; }
+check "without it, ada sees everyone's usage"
+users_seen_by ada
+cp -p "$there/slurm/slurmdbd.conf" slurmdbd.conf
+at_exit "cp -p slurmdbd.conf $there/slurm/; slurm sacctmgr --immediate reconfigure; rota admin policy >/dev/null"
+set_private_data jobs
+await eval 'rota admin policy && prints ada users_seen_by ada'
+check "with it, she sees only her own, and root sees all"
+users_seen_by ada
+users_seen_by root
+check "and she can't look up cyd's old job"
+fails as ada rota show 2 2>/dev/null

@@ -33,6 +33,9 @@ pub struct Retry {
     json: bool,
     #[command(flatten)]
     resources: Resources,
+    /// The script's arguments, for a job that came from Slurm's own sbatch. Slurm does not record quotes
+    #[arg(last = true)]
+    arguments: Vec<String>,
 }
 
 /// Which tasks are tried again. If neither flag is set, all of them are.
@@ -79,13 +82,18 @@ impl TaskChoice {
 impl Retry {
     pub fn run(self) -> Status {
         let target = TypedJob::or_latest(self.job.as_ref(), &mut Client::connect()?)?;
-        Ok(run::announce(&resubmit(&target, self.only, self.resources)?, self.json))
+        Ok(run::announce(&resubmit(&target, self.only, self.resources, &self.arguments)?, self.json))
     }
 }
 
 /// Submits an ended job again, with `resources` in place of those that it had. What waited for a task that
 /// did not complete then waits for its new try.
-pub fn resubmit(target: &JobRef, only: TaskChoice, resources: Resources) -> Result<JobView, Failure> {
+pub fn resubmit(
+    target: &JobRef,
+    only: TaskChoice,
+    resources: Resources,
+    arguments: &[String],
+) -> Result<JobView, Failure> {
     let mut client = Client::connect()?;
     let (lineage, named) = records::lineage(&mut client, target)?;
     let jobs: Vec<Job> = lineage.latest_records(&named).into_iter().map(|view| view.job).collect();
@@ -104,7 +112,11 @@ pub fn resubmit(target: &JobRef, only: TaskChoice, resources: Resources) -> Resu
         .ok_or_else(|| records::no_such_job(target))?;
 
     let (old_spec, mut program) = match client.program(first.id) {
-        Err(failure) if failure.kind == Kind::Unsupported => sbatch_retry::recover(first)?,
+        Err(failure) if failure.kind == Kind::Unsupported => sbatch_retry::recover(first, arguments)?,
+        Ok(_) if !arguments.is_empty() => {
+            let message = format!("job {target} runs again with its own arguments, which can't be changed");
+            return Err(Failure::new(Kind::Input, message).hint("remove -- and the arguments after it"));
+        }
         program => (JobSpec::clone(&first.spec), program?),
     };
     let first_variables = program.variables.take();

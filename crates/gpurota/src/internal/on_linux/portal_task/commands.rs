@@ -62,7 +62,7 @@ fn environment_flags(
 pub fn retry_job(task: RetryJob) -> Result<Queued, Failure> {
     let resources = read_resources(task.gpus, task.cpus, task.mem, task.time)?;
     let only = retry::TaskChoice { failed: task.failed, cancelled: task.cancelled };
-    Ok(Queued::from(&retry::resubmit(&task.job.value, only, resources)?))
+    Ok(Queued::from(&retry::resubmit(&task.job.value, only, resources, &[])?))
 }
 
 pub fn ask_for_support(task: AskForSupport) -> Result<json::SupportMessage, Failure> {
