@@ -55,7 +55,7 @@ impl Caller {
     }
 
     /// Removes other people's memberships, shares and limits from Slurm's accounts. slurmdbd may keep those
-    /// private, and Rota can't see whether it does.
+    /// private.
     pub fn redact_accounts(&self, site: &mut Site) {
         if self.is_administrator || self.uid == Uid::ROOT {
             return;

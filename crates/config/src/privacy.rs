@@ -1,6 +1,7 @@
 //! What the site hides from ordinary users, by `private_usage` and by Slurm's `PrivateData` setting.
 
 use model::Job;
+use slurm_driver::SlurmLayout;
 use slurm_driver::settings::Settings as SlurmSettings;
 
 /// Which kinds of information about other people are hidden. Administrators and root see everything.
@@ -16,9 +17,10 @@ pub struct Privacy {
 }
 
 impl Privacy {
-    pub(crate) fn new(slurm: Option<&SlurmSettings>, has_private_usage: bool) -> Self {
-        let of_slurm = slurm.map(Self::from_slurm).unwrap_or_default();
-        Self { usage: of_slurm.usage || has_private_usage, past: has_private_usage, ..of_slurm }
+    pub(crate) fn new(slurm: Option<&SlurmLayout>, has_private_usage: bool) -> Self {
+        let of_slurm = slurm.map(|layout| Self::from_slurm(&layout.settings)).unwrap_or_default();
+        let past = has_private_usage || slurm.is_some_and(has_private_accounting);
+        Self { usage: of_slurm.usage || past, past, ..of_slurm }
     }
 
     fn from_slurm(slurm: &SlurmSettings) -> Self {
@@ -38,4 +40,12 @@ impl Privacy {
     pub fn name_job(&self, job: &Job) -> String {
         if self.jobs { "another job".into() } else { format!("{}'s job {}", job.owner.name, job.label()) }
     }
+}
+
+/// Returns whether slurmdbd hides other people's past jobs or usage. Until it has been asked, it may.
+fn has_private_accounting(layout: &SlurmLayout) -> bool {
+    // Where Rota has set Slurm up, `jobs` is there only to hide command lines, which Rota hides in any case.
+    let is_foreign = !layout.settings.has_filter();
+    let Some(accounts) = &layout.accounts else { return is_foreign && layout.settings.has_accounting };
+    accounts.private_data.iter().any(|what| what == "usage" || (what == "jobs" && is_foreign))
 }

@@ -98,6 +98,17 @@ pub struct Accounts {
     /// Each user's default account.
     #[serde(rename = "defaults")]
     pub defaults: BTreeMap<String, String>,
+    /// What `PrivateData` in `slurmdbd.conf` hides from other users, such as `jobs`.
+    #[serde(rename = "private_data", default)]
+    pub private_data: Vec<String>,
+}
+
+/// Returns the values of slurmdbd's `PrivateData`. `sacctmgr show configuration` lists the controller's
+/// settings first, and slurmdbd's after them.
+fn private_data(configuration: &str) -> Vec<String> {
+    let mut settings = configuration.lines().filter_map(|line| line.split_once('='));
+    let last = settings.rfind(|(key, _)| key.trim() == "PrivateData");
+    last.into_iter().flat_map(|(_, value)| value.trim().split(',')).map(String::from).collect()
 }
 
 impl Accounts {
@@ -111,7 +122,9 @@ impl Accounts {
         let associations = show(&["associations", &cluster, ASSOCIATION_FORMAT])?;
         let qos = show(&["qos", QOS_FORMAT])?;
         let users = show(&["users", &cluster, "format=User,DefaultAccount"])?;
+        let configuration = sacctmgr(&["show", "configuration"])?;
         Ok(Self {
+            private_data: private_data(&configuration),
             associations: rows(&associations)?.into_iter().map(association).collect(),
             qos: rows(&qos)?.into_iter().map(named_qos).collect(),
             defaults: rows(&users)?

@@ -105,10 +105,10 @@ impl Settings {
         if engine == EngineName::Slurm {
             follow_slurm(&mut site, layout.unwrap_or(&SlurmLayout::default()), &config);
         }
-        let slurm = layout.map(|layout| &layout.settings);
         // Only `rota cluster apply` installs the submit filter, so a Slurm without it was set up by someone
         // else.
-        let is_foreign_slurm = engine == EngineName::Slurm && !slurm.is_some_and(|slurm| slurm.has_filter());
+        let is_foreign_slurm =
+            engine == EngineName::Slurm && !layout.is_some_and(|layout| layout.settings.has_filter());
         let portal = config.portal.settings(&document, &mut warnings)?;
         let people = people::settings(&config, portal.oidc.as_ref(), &names)?;
         let prices = config.prices.settings(&site, &document, &mut warnings)?;
@@ -136,7 +136,7 @@ impl Settings {
             required_names,
             unknown_names,
             why_no_bookings: config.bookings.reason_disabled(is_foreign_slurm),
-            privacy: Privacy::new(slurm, config.history.private_usage),
+            privacy: Privacy::new(layout, config.history.private_usage),
             retention: config.history.retention(&document)?,
             portal,
             administrators,
