@@ -68,9 +68,9 @@ impl Calendar {
         CalendarLock { calendar: self, bookings, outages }
     }
 
-    /// Replaces the calendar of a node with the daemon's bookings and outages for that node. Nothing is
-    /// stored.
-    pub fn replace(&self, bookings: Vec<Booking>, outages: Vec<Outage>) {
+    /// Replaces the calendar of a node with what the daemon has sent: that node's bookings and outages, and
+    /// the processes that keep its GPUs busy. Nothing is stored.
+    pub fn replace(&self, bookings: Vec<Booking>, outages: Vec<Outage>, observation: GpuObservation) {
         let _lock = self.lock_all();
         let last_id = bookings.iter().map(|booking| booking.id).max().unwrap_or_default();
         let outages = Arc::new(outages);
@@ -78,9 +78,7 @@ impl Calendar {
             bookings: BookingCalendar::new(bookings, last_id).into(),
             saved_outages: outages.clone(),
             outages,
-            // A holder's own processes on a booked GPU hold back none of their jobs, so there is nothing to
-            // observe.
-            observation: Some(Arc::default()),
+            observation: Some(observation.into()),
             ..CalendarState::default()
         };
     }

@@ -137,9 +137,11 @@ impl BookingService {
         // The queue's engine doesn't know the jobs on nodes, and must not take their bookings for unused.
         for RunningJob { job, .. } in self.engines.on_nodes().into_iter().flat_map(Engine::running_jobs) {
             for gpu in job.gpus() {
-                let outside_process =
-                    OutsideProcess { gpu: gpu.id.clone(), owner: (&job.owner).into(), memory: Memory(0) };
-                observation.outside_processes.push(outside_process);
+                observation.outside_processes.push(OutsideProcess {
+                    shards: job.shards(),
+                    is_in_node_queue: job.backend == model::Backend::Node,
+                    ..OutsideProcess::new(gpu.id.clone(), (&job.owner).into(), Memory(0))
+                });
             }
         }
         self.calendar.set_observation(observation);

@@ -10,8 +10,8 @@ use model::{
 use slurm_compat::job::{JobOptions, Script};
 use slurm_compat::options::{self, Source};
 
-use crate::submit::{self, ScriptFile, with_option_context};
 use crate::real_slurm;
+use crate::submit::{self, ScriptFile, with_option_context};
 
 /// Returns the spec and the program with which the job can be submitted again. `given_arguments`, if there
 /// are any, are the script's.

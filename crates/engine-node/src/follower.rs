@@ -9,12 +9,13 @@ use std::time::Duration;
 use bookings::{Calendar, Workload};
 use context::Context;
 use context::notices::Deduplication;
+use engine::Refusals;
 use linux::threads::{lock, spawn};
 use model::{Failure, Job, JobId, Kind, Node, Notice, Outage, Span, Topic};
 use node::fleet::Fleet;
 use node::messages::NodeCall;
 use node::queue_messages::{JobStatus, QueueCall, QueueSpec, QueueUpdate};
-use protocol::MessageStream;
+use protocol::{JobAction, MessageStream};
 use scheduler::Ledger;
 use store::{ChangeCursor, JobRecord, StoreError};
 
@@ -131,15 +132,38 @@ impl EngineState {
         lock(&followed.spec).clone_from(&spec);
         let recheck = stored.is_none().then(|| lock(&self.mirror).live_on(name).map(|job| job.id).collect());
         let call = QueueCall::Sync { spec: spec.into(), stored: stored.take(), recheck };
-        let updates = receive_updates(self.fleet.open(name, &NodeCall::Queue(call))?).map_err(|error| {
-            Failure::new(Kind::Unreachable, format!("{name} did not report its jobs"))
-                .hint("ask an administrator to check the log of `rota node` on that machine")
-                .caused_by(error)
-        })?;
+        let mut updates =
+            receive_updates(self.fleet.open(name, &NodeCall::Queue(call))?).map_err(|error| {
+                Failure::new(Kind::Unreachable, format!("{name} did not report its jobs"))
+                    .hint("ask an administrator to check the log of `rota node` on that machine")
+                    .caused_by(error)
+            })?;
         let (cursor, version) = (updates.cursor, updates.version);
+        self.cancel_written_off(name, &mut updates.records)?;
         self.store_updates(&node, updates)?;
         *stored = Some(cursor);
         Ok(version)
+    }
+
+    /// Has the node cancel the waiting jobs that were recorded as lost, and takes them out of `records`.
+    fn cancel_written_off(&self, name: &str, records: &mut Vec<JobRecord>) -> Result<(), Failure> {
+        let mut kept = Vec::new();
+        for record in std::mem::take(records) {
+            let job = &record.job;
+            if !lock(&self.mirror).is_written_off(job).map_err(StoreError::failure)? {
+                kept.push(record);
+                continue;
+            }
+            let call = QueueCall::Control {
+                caller: job.owner.clone(),
+                is_administrator: false,
+                targets: vec![job.reference()],
+                action: JobAction::Cancel,
+            };
+            self.fleet.call::<Refusals>(name, &NodeCall::Queue(call))?;
+        }
+        *records = kept;
+        Ok(())
     }
 
     fn store_updates(&self, node: &Node, updates: Updates) -> Result<(), Failure> {

@@ -2,7 +2,7 @@
 
 use bookings::CalendarState;
 use model::{Booking, Node, Outage, Partition, Policy, QueueOrder, Site, Time};
-use node::queue_messages::QueueSpec;
+use node::queue_messages::{BusyGpu, QueueSpec};
 
 /// The partition that listings show for a job in a node's queue.
 const PARTITION: &str = "booking";
@@ -17,6 +17,14 @@ pub(crate) fn for_node(node: &Node, site: &Site, calendar: &CalendarState, now: 
     let default_time = default_partition.map_or(Partition::DEFAULT_TIME, |partition| partition.default_time);
     let is_here = |booking: &&Booking| booking.node == node.name && !booking.is_over(now);
     let affects_node = |outage: &&Outage| outage.gpu.as_ref().is_some_and(|gpu| node.gpu(&gpu.id).is_some());
+    let processes = calendar.observation().into_iter().flat_map(|seen| &seen.outside_processes);
+    let busy_gpus = processes
+        .filter(|process| !process.is_in_node_queue && node.gpu(&process.gpu).is_some())
+        .map(|process| BusyGpu {
+            gpu: process.gpu.clone(),
+            user: process.owner.clone(),
+            shards: process.shards,
+        });
     QueueSpec {
         site: Site {
             name: site.name.clone(),
@@ -33,5 +41,6 @@ pub(crate) fn for_node(node: &Node, site: &Site, calendar: &CalendarState, now: 
         },
         bookings: calendar.bookings().confirmed().filter(is_here).cloned().collect(),
         outages: calendar.outages().iter().filter(affects_node).cloned().collect(),
+        busy_gpus: busy_gpus.collect(),
     }
 }

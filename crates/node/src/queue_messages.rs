@@ -4,7 +4,8 @@
 //! them.
 
 use model::{
-    Booking, JobId, JobRef, Notice, Outage, Reason, Site, Span, Submission, Time, UnixUser, UsageSample,
+    Booking, GpuId, JobId, JobRef, Notice, Outage, Reason, Site, Span, Submission, Time, UnixUser,
+    UsageSample, UserRef,
 };
 use protocol::JobAction;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,20 @@ pub struct QueueSpec {
     pub bookings: Vec<Booking>,
     #[serde(rename = "outages")]
     pub outages: Vec<Outage>,
+    #[serde(rename = "busy_gpus", default)]
+    pub busy_gpus: Vec<BusyGpu>,
+}
+
+/// A GPU that a shell, an app or a process of a login is using. The node's queue starts no job on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BusyGpu {
+    #[serde(rename = "gpu")]
+    pub gpu: GpuId,
+    #[serde(rename = "user")]
+    pub user: UserRef,
+    /// The shards that are in use, or `None` for the whole GPU.
+    #[serde(rename = "shards")]
+    pub shards: Option<u8>,
 }
 
 /// A call to a node's queue.

@@ -25,6 +25,17 @@ pub struct OutsideProcess {
     pub owner: UserRef,
     /// The main memory that the process uses.
     pub memory: Memory,
+    /// The shards that it has, if it stands for a job on a node that has only a part of the GPU.
+    pub shards: Option<u8>,
+    /// Whether it stands for a job in a node's own queue. Only the daemon's queue needs to hear of those.
+    pub is_in_node_queue: bool,
+}
+
+impl OutsideProcess {
+    /// Returns a process that keeps the whole GPU busy.
+    pub fn new(gpu: GpuId, owner: UserRef, memory: Memory) -> Self {
+        Self { gpu, owner, memory, shards: None, is_in_node_queue: false }
+    }
 }
 
 /// What the guard last saw on the GPUs.
@@ -209,7 +220,7 @@ impl<'a> Snapshot<'a> {
         let onwards = Period::onwards(self.now());
         for outside_process in &self.observation.outside_processes {
             let gpus = GpuSet::of(node, |gpu| gpu.id == outside_process.gpu);
-            let taken = Resources::new(node, 0, outside_process.memory, gpus, None);
+            let taken = Resources::new(node, 0, outside_process.memory, gpus, outside_process.shards);
             timeline.claim(onwards, &timeline.access(outside_process.owner.uid), taken);
         }
         let out_of_service = Resources::new(node, 0, Memory(0), self.out_of_service(), None);

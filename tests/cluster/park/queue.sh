@@ -92,6 +92,18 @@ check "the job resumed once"
 job "$R" .restarts
 as ada rota logs "$R" | tail -1
 
+echo "-- a batch job does not start on the GPU that her shell is using"
+on ada@node3 rota shell -- "$SCRATCH/park" "$SCRATCH/shell" 2>shell.log &
+shell=$!
+parked shell
+await prints false eval 'in_project node3 rota run --dry-run --json --gpus 1 -- true | jq .starts_now'
+queue node3 G --gpus 1 -- true
+check "the job waits"
+state "$G"
+unpark shell
+wait $shell
+await_job "$G" COMPLETED
+
 echo "-- waiting jobs follow the calendar"
 queue node3 E --gpus 1 -- "$SCRATCH/park" "$SCRATCH/e"
 queue node3 F --gpus 1 -- true

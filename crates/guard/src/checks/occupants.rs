@@ -43,11 +43,7 @@ impl Occupants {
             } else {
                 Memory(0)
             };
-            observation.outside_processes.push(OutsideProcess {
-                gpu: gpu.id.clone(),
-                owner: process.owner,
-                memory,
-            });
+            observation.outside_processes.push(OutsideProcess::new(gpu.id.clone(), process.owner, memory));
         }
         observation
     }

@@ -12,8 +12,9 @@ use context::{Context, SystemClock};
 use engine::{Engine, SubmitMode, SyncReason};
 use engine_local::{LocalEngine, Numbering};
 use linux::threads::lock;
-use model::{Failure, JobId, Kind, Outage, Site, Time};
+use model::{Failure, JobId, Kind, Memory, Outage, Site, Time};
 use protocol::{JobQuery, MessageStream};
+use scheduler::{GpuObservation, OutsideProcess};
 use store::{
     ChangeCursor, History, JobIdRange, StateDir, Store, StoreError, StoreResult, start_forgetting_exports,
 };
@@ -123,7 +124,13 @@ impl NodeQueue {
             outage.since >= reported_at && !known_outages.contains(outage) && !spec.outages.contains(outage)
         });
         outages.extend(spec.outages.iter().cloned());
-        self.calendar.replace(spec.bookings.clone(), outages);
+        let outside_processes = spec.busy_gpus.iter().map(|busy| OutsideProcess {
+            shards: busy.shards,
+            ..OutsideProcess::new(busy.gpu.clone(), busy.user.clone(), Memory(0))
+        });
+        let observation =
+            GpuObservation { outside_processes: outside_processes.collect(), ..GpuObservation::default() };
+        self.calendar.replace(spec.bookings.clone(), outages, observation);
         self.engine.get().map_or(Ok(()), |engine| engine.sync(SyncReason::SettingsChanged))
     }
 

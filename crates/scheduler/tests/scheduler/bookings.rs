@@ -237,11 +237,11 @@ fn an_idle_gpu_is_lent_until_its_holder_is_on_it() {
     lab.pass_at(at(1));
     assert!(lab.job(spare).is_borrower() && lab.job(plain).is_pending());
     assert!(lab.pass_at(at(2)).reclaims.is_empty());
-    lab.observation.outside_processes.push(OutsideProcess {
-        gpu: GpuId("GPU-0".into()),
-        owner: member("ada"),
-        memory: Memory(0),
-    });
+    lab.observation.outside_processes.push(OutsideProcess::new(
+        GpuId("GPU-0".into()),
+        member("ada"),
+        Memory(0),
+    ));
     assert_eq!(lab.pass().reclaims, [spare]);
 }
 
