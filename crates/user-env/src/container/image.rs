@@ -106,7 +106,7 @@ impl PodmanImage {
             )
         })?;
         Self::local_id(SoftwareRules::BUILT_IN_IMAGE)?
-            .ok_or_else(|| tools::failed(action, "Podman does not list the image after the build"))
+            .ok_or_else(|| tools::failed(action, b"Podman does not list the image after the build"))
     }
 
     /// Unpacks the image into `folder`, which appears complete or not at all.

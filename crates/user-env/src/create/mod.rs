@@ -51,7 +51,7 @@ impl EnvironmentBuilder<'_> {
             EnvironmentKind::Conda,
             made,
             found.map(|found| found.path).ok_or_else(|| {
-                tools::failed("find the new environment", "conda does not list the environment")
+                tools::failed("find the new environment", b"conda does not list the environment")
             }),
         )
     }
