@@ -72,16 +72,16 @@ pub fn advice(job: &Job, ending: &Ending, ceiling: ResourceCeiling) -> Option<St
         Job { state: State::Ended(Ending { run: job.run().cloned(), ..ending.clone() }), ..job.clone() };
     let cause = match ending.outcome {
         Outcome::OutOfMemory => format!(
-            "needed more than its {} of memory, in which shared memory and /dev/shm count",
+            "needed more than its {} of memory (shared memory and /dev/shm count too)",
             job.resources.memory
         ),
         // The job goes on in its next attempt.
         Outcome::TimedOut if job.can_resume() => return None,
-        Outcome::TimedOut => format!("had not finished after its {}", job.resources.time_limit),
+        Outcome::TimedOut => format!("did not finish within its time limit of {}", job.resources.time_limit),
         _ => return None,
     };
     Some(format!(
-        "rota: job {0} {cause}. {1} `rota report {0}` shows what it used.",
+        "rota: job {0} {cause}. {1} Run `rota report {0}` to see what the job used.",
         job.label(),
         remedy(&ended, ceiling)?
     ))
@@ -92,14 +92,14 @@ pub fn remedy(job: &Job, ceiling: ResourceCeiling) -> Option<String> {
     let larger_request = advised_options(job, ResourceAdvice::after(job, None, ceiling)).pop();
     let alternative = match job.ending()?.outcome {
         Outcome::OutOfMemory => "fewer workers or smaller batches",
-        Outcome::TimedOut if job.is_interactive() => "`rota extend` while it runs",
+        Outcome::TimedOut if job.is_interactive() => "`rota extend` while the job runs",
         Outcome::TimedOut if job.spec.resume.is_some() => "more restarts with --resume=N",
         Outcome::TimedOut => "checkpoints with --resume",
         _ => return None,
     };
     Some(
         larger_request
-            .map_or(format!("That is the most that it can have, so try {alternative}."), |larger_request| {
+            .map_or(format!("The job cannot ask for more, so try {alternative}."), |larger_request| {
                 format!("Try {larger_request}, or {alternative}.")
             }),
     )

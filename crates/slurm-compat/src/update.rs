@@ -8,25 +8,37 @@ use crate::values::{self, amount, constraint, dependency, duration, gres, hostli
 
 /// The form and the description of each of scontrol's verbs, for its help and the manual.
 pub const VERBS: [(&str, &str); 16] = [
-    ("show job|step [ID]", "Show jobs or running steps in full."),
-    ("show node|partition [NAME]", "Show the node or partitions in full."),
-    ("show reservation [NAME]", "Show bookings and maintenance windows. `rota book` makes them."),
-    ("show config", "Show the settings, under Slurm's names."),
+    ("show job|step [ID]", "Show all details of jobs or running steps."),
+    ("show node|partition [NAME]", "Show all details of the node or of partitions."),
+    (
+        "show reservation [NAME]",
+        "Show bookings and maintenance windows. Run `rota book` to create a booking.",
+    ),
+    ("show config", "Show the settings, with Slurm's names for them."),
     (
         "show assoc_mgr [KEY=VALUE...]",
         "Show limits and their use. The keys are users, accounts, qos and flags.",
     ),
-    ("show hostnames [LIST]", "Expand a host list, or the job's."),
+    ("show hostnames [LIST]", "Expand a host list. The default is the job's host list."),
     ("show hostlist[sorted] NAMES", "Compress names into a host list."),
-    ("update JobId=ID KEY=VALUE...", "Change a job. Only administrators can lengthen a running one."),
-    ("update NodeName=NAME State=DRAIN|RESUME", "Stop starting jobs, with Reason=TEXT, or start again."),
-    ("hold|uhold|release JOBS", "Keep waiting jobs from starting, or let them. Name=NAME also picks jobs."),
+    (
+        "update JobId=ID KEY=VALUE...",
+        "Change a job. Only administrators can raise the time limit of a running job.",
+    ),
+    (
+        "update NodeName=NAME State=DRAIN|RESUME",
+        "DRAIN stops new jobs from starting, and needs Reason=TEXT. RESUME lets jobs start again.",
+    ),
+    (
+        "hold|uhold|release JOBS",
+        "Hold waiting jobs so that they do not start, or release them. Name=NAME also selects jobs.",
+    ),
     ("requeue|requeuehold JOBS", "Stop batch jobs and queue them again."),
     ("write batch_script ID [FILE|-]", "Save a job's script."),
     ("listpids [ID[.STEP]]", "List the processes of running jobs."),
-    ("wait_job ID", "Return once a job runs."),
+    ("wait_job ID", "Wait until a job is running."),
     ("reconfigure", "Read the configuration again."),
-    ("ping", "Say whether the daemon answers."),
+    ("ping", "Check whether the Rota daemon answers."),
 ];
 
 /// The change that `scontrol update` asks for.
@@ -119,8 +131,8 @@ pub fn parse(words: &[String], time_format: &SlurmTimeFormat) -> Result<Update, 
             None => false,
             Some("0") => true,
             Some(_) => {
-                return Err(Failure::new(Kind::Unsupported, "a priority can't be set")
-                    .hint("use Nice, hold or release"));
+                return Err(Failure::new(Kind::Unsupported, "you cannot set a job's priority directly")
+                    .hint("change Nice, or run `scontrol hold` or `scontrol release`"));
             }
         };
         let end = take(&["EndTime"]).map(|text| future_time(&text, time_format)).transpose()?;
@@ -135,14 +147,14 @@ pub fn parse(words: &[String], time_format: &SlurmTimeFormat) -> Result<Update, 
     }
     let name = take(&["NodeName", "Node"]).ok_or_else(|| {
         Failure::new(Kind::Input, "No valid entity in update command")
-            .hint("give JobId= or NodeName=; partitions are in the configuration")
+            .hint("add JobId= or NodeName=; to change a partition, edit Rota's configuration file")
     })?;
     let state = take(&["State"]).unwrap_or_default().to_ascii_uppercase();
     let reason = take(&["Reason"]);
     match (state.as_str(), reason.filter(|reason| !reason.is_empty()), pairs.first()) {
         (.., Some((key, _))) => Err(Failure::new(
             Kind::Unsupported,
-            format!("a node's {} is set in the configuration", excerpt(key)),
+            format!("a node's {} can only be set in Rota's configuration file", excerpt(key)),
         )),
         ("RESUME" | "UNDRAIN" | "IDLE", ..) => Ok(Update::Node { name, drain: None }),
         ("DRAIN", Some(reason), _) => Ok(Update::Node { name, drain: Some(reason) }),
@@ -150,11 +162,7 @@ pub fn parse(words: &[String], time_format: &SlurmTimeFormat) -> Result<Update, 
             Err(Failure::new(Kind::Input, "You must specify a reason when DOWNING or DRAINING a node")
                 .hint("add Reason=TEXT"))
         }
-        _ => Err(unreadable(
-            &state,
-            "a state that the node can be put in",
-            "write State=DRAIN or State=RESUME",
-        )),
+        _ => Err(unreadable(&state, "a node state that you can set", "write State=DRAIN or State=RESUME")),
     }
 }
 

@@ -36,7 +36,7 @@ impl JobOptions {
             self.set_by_current_source.iter().find(|other| **other != key && group_of_key.contains(other))
         {
             let message = format!("--{other_key} and --{key} are mutually exclusive");
-            return Err(Failure::new(Kind::Input, message).hint("keep one of them").into());
+            return Err(Failure::new(Kind::Input, message).hint("remove one of the two options").into());
         }
         if !group_of_key.is_empty() && !self.set_by_current_source.contains(&key) {
             self.set_by_current_source.push(key);

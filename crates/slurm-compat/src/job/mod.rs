@@ -93,7 +93,7 @@ impl SubmitWarnings {
         let mut lines = Self::first_few(&self.warnings);
         if !self.unportable.is_empty() {
             let unportable = join(Self::first_few(&self.unportable), "; ");
-            lines.push(format!("accepted here, but Slurm would not: {unportable}"));
+            lines.push(format!("Rota accepts this, but Slurm would not: {unportable}"));
         }
         lines
     }
@@ -153,8 +153,8 @@ impl JobOptions {
         let scanned = parse_args(command, &words.words, Source::Directive)?;
         if let Some(operand) = scanned.operands.first() {
             let hint = match operand.as_str() {
-                "hetjob" | "packjob" => "there are no heterogeneous jobs",
-                _ => "put a value with spaces in quotes, and a # before a comment",
+                "hetjob" | "packjob" => "Rota does not support heterogeneous jobs",
+                _ => "put quotes around a value that contains spaces, and put # before a comment",
             };
             let message = format!("Invalid directive found in batch script: {}", excerpt(operand));
             return Err(CommandError::malformed(Failure::new(Kind::Input, message).hint(hint)));

@@ -151,7 +151,7 @@ fn apply_chunk(
     if text.contains('+') {
         return Err(Failure::new(
             Kind::NodeCount,
-            format!("'{}' asks for several kinds of node; there is one node", excerpt(text)),
+            format!("'{}' asks for several kinds of node, but there is only one node", excerpt(text)),
         )
         .into());
     }
@@ -213,7 +213,7 @@ fn apply_resource(
             options
                 .warnings
                 .warnings
-                .push(format!("the resource '{}' means nothing here, and is ignored", excerpt(resource)));
+                .push(format!("the resource '{}' is not supported here, and is ignored", excerpt(resource)));
             return Ok(());
         }
     };
@@ -271,7 +271,7 @@ fn apply_attribute(
         _ => options
             .warnings
             .warnings
-            .push(format!("the attribute '{}' means nothing here, and is ignored", excerpt(text))),
+            .push(format!("the attribute '{}' is not supported here, and is ignored", excerpt(text))),
     }
     Ok(())
 }

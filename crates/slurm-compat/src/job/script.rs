@@ -54,7 +54,8 @@ impl Script {
         if saved.len() > Program::MAX_SCRIPT_BYTES {
             let message =
                 format!("the script is larger than the limit of {} MB", Program::MAX_SCRIPT_BYTES >> 20);
-            return Err(Failure::new(Kind::Input, message).hint("keep data in files of its own"));
+            return Err(Failure::new(Kind::Input, message)
+                .hint("move the data out of the script, into separate files"));
         }
         let file = encoding::normalize(saved).map_err(|failure| {
             let hint = failure.hint.clone().unwrap_or("to run a program, use --wrap or `rota run`".into());
@@ -113,7 +114,7 @@ impl Script {
             } else if let Some(Prefixed { kind, text, is_exact }) = split_prefix(trimmed) {
                 let reason = match first_command {
                     Some(command) => format!("it comes after the first command, in line {command}"),
-                    None if !is_exact => "it must be in capitals".into(),
+                    None if !is_exact => "it must be in capital letters".into(),
                     None if trimmed.len() < line.len() => "it is indented".into(),
                     None => {
                         self.directives.push(Directive {

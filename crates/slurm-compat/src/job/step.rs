@@ -32,7 +32,7 @@ impl GpuBind {
             ("map_gpu", Some(list @ [_, ..])) => Ok(Self::Map(list.to_vec())),
             _ => Err(unreadable(
                 text,
-                "a binding",
+                "a GPU binding",
                 "write per_task:N, single:N, map_gpu:LIST, closest or none",
             )),
         }
@@ -159,7 +159,7 @@ pub fn programs_by_rank(text: &str, tasks: u32) -> Result<Vec<Vec<String>>, Fail
                     .map_err(|_| unreadable(ranks, "a list of ranks", "write them like 0, 1-3 or *"))?
             };
             if command.is_empty() {
-                return Err(Failure::new(Kind::Input, format!("'{}' names no command", excerpt(line))));
+                return Err(Failure::new(Kind::Input, format!("'{}' contains no command", excerpt(line))));
             }
             lines.push((ranks, command.to_vec()));
         }
@@ -167,7 +167,7 @@ pub fn programs_by_rank(text: &str, tasks: u32) -> Result<Vec<Vec<String>>, Fail
     let program = |rank: u32| {
         let line = lines.iter().find(|(ranks, _)| ranks.contains(rank));
         let (ranks, command) =
-            line.ok_or_else(|| Failure::new(Kind::Input, format!("no line is for task {rank}")))?;
+            line.ok_or_else(|| Failure::new(Kind::Input, format!("the file has no line for task {rank}")))?;
         let offset = ranks.iter().position(|other| other == rank).unwrap_or(0).to_string();
         Ok(command.iter().map(|word| word.replace("%t", &rank.to_string()).replace("%o", &offset)).collect())
     };

@@ -60,7 +60,7 @@ pub(super) fn split_words(text: &str) -> Result<Words, Failure> {
         }
     }
     if quote.is_some() {
-        return Err(Failure::new(Kind::Input, "Unmatched quote in a directive").hint("close the quotation"));
+        return Err(Failure::new(Kind::Input, "Unmatched quote in a directive").hint("add the closing quote"));
     }
     found.words.extend(word);
     Ok(found)

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use model::text::join;
 
+use super::examples::examples;
 use super::{Command, OptionSpec, PROGRAMS, Program, Support};
 use crate::{SLURM_VERSION, update};
 
@@ -36,7 +37,7 @@ pub fn help(command: Command) -> String {
         row(&mut text, &format!("{indent}{}", option.form), option.help);
     }
     if command == Command::Sbatch {
-        text.push_str("\nOn #ROTA lines, which Slurm passes over:\n");
+        text.push_str("\nOptions for #ROTA lines in a script (Slurm ignores these lines):\n");
         for option in options_with(Command::Rota, Support::Supported) {
             row(&mut text, option.form, option.help);
         }
@@ -47,9 +48,10 @@ pub fn help(command: Command) -> String {
             row(&mut text, form, help);
         }
     }
-    for (heading, support) in
-        [("Without effect on one machine", Support::Ignored), ("Refused", Support::Refused)]
-    {
+    for (heading, support) in [
+        ("Accepted, but with no effect on one machine", Support::Ignored),
+        ("Not supported", Support::Refused),
+    ] {
         let flags = flags(command, support);
         if !flags.is_empty() {
             let _ = writeln!(
@@ -59,7 +61,13 @@ pub fn help(command: Command) -> String {
             );
         }
     }
-    text
+    text + "\nExamples:\n" + &example_lines(command, "  ")
+}
+
+/// Returns each example below its comment, with an empty line between examples.
+fn example_lines(command: Command, indent: &str) -> String {
+    let lines = |(comment, line): &(&str, &str)| format!("{indent}# {comment}\n{indent}{line}\n");
+    join(examples(command).iter().map(lines), "\n")
 }
 
 /// Returns the reference of every option of every command, in Markdown.
@@ -69,7 +77,9 @@ pub fn reference() -> String {
     for command in Command::programs().chain([Command::Rota]) {
         let purpose = PROGRAMS
             .get(command as usize)
-            .map_or("Lines in a script. They also take every option of sbatch.", |program| program.purpose);
+            .map_or("Lines in a script. These lines also accept every option of sbatch.", |program| {
+                program.purpose
+            });
         let _ = writeln!(
             text,
             "\n## `{}`\n\n{purpose}\n\n| Supported | Meaning | Variable |\n| --- | --- | --- |",
@@ -84,11 +94,12 @@ pub fn reference() -> String {
             text.extend(
                 update::VERBS.iter().map(|(form, help)| format!("| `{}` | {} |\n", cell(form), cell(help))),
             );
-            let _ = writeln!(text, "\n`update JobId=` takes {}.", update::job_keys());
+            let _ = writeln!(text, "\n`update JobId=` accepts {}.", update::job_keys());
         }
         let ignored = flags(command, Support::Ignored);
         if !ignored.is_empty() {
-            let _ = writeln!(text, "\nWithout effect on one machine: `{}`.", ignored.join("`, `"));
+            let _ =
+                writeln!(text, "\nAccepted, but with no effect on one machine: `{}`.", ignored.join("`, `"));
         }
         let refused = join(
             options_with(command, Support::Refused)
@@ -96,7 +107,7 @@ pub fn reference() -> String {
             "\n",
         );
         if !refused.is_empty() {
-            let _ = writeln!(text, "\n| Refused | Why, or what to do |\n| --- | --- |\n{refused}");
+            let _ = writeln!(text, "\n| Not supported | Why, or what to do |\n| --- | --- |\n{refused}");
         }
     }
     text

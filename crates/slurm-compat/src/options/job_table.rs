@@ -13,70 +13,71 @@ const BATCH_RUN: &[Command] = &[Sbatch, Srun];
 const BATCH_ALLOC: &[Command] = &[Sbatch, Salloc];
 const RUN_ALLOC: &[Command] = &[Srun, Salloc];
 
-const NO_BUFFERS: &str = "there are no burst buffers";
-const NO_CLOCKS: &str = "jobs can't change the hardware's clocks";
-const NO_HOOKS: &str = "run it from your script instead";
-const AS_YOURSELF: &str = "jobs run as whoever submits them; use sudo or newgrp";
+const NO_BUFFERS: &str = "Rota does not support burst buffers";
+const NO_CLOCKS: &str = "jobs cannot change the CPU or GPU frequency";
+const NO_HOOKS: &str = "run that program from your script instead";
+const AS_YOURSELF: &str = "a job runs as the user who submits it; use sudo or newgrp";
 
 pub(super) const OPTIONS: &[OptionSpec] = &[
     // Supported options.
     supported(ALL, "-A, --account=NAME").help("Charge this account.").variable("ACCOUNT"),
     supported(BATCH, "-a, --array=INDICES")
-        .help("Make an array: 0-9, 1,5,9 or 0-99:3, and %N to run N at a time.")
+        .help("Create a job array: 0-9, 1,5,9 or 0-99:3. Add %N to run N tasks at a time.")
         .variable("ARRAY_INX"),
     supported(BATCH_RUN, "-b, --begin=TIME")
         .help("Start no earlier than this: 16:00, now+1hour, 2027-01-31T09:00."),
     supported(ALLOC, "--begin=TIME").help("Start no earlier than this: 16:00, now+1hour, 2027-01-31T09:00."),
     supported(ALL, "-D, --chdir=FOLDER").help("Run in this folder."),
     supported(ALL, "-M, --clusters=NAMES")
-        .help("Use that cluster, through ssh unless it is this one.")
+        .help("Use this cluster. Rota reaches another cluster through SSH.")
         .aliases(&["cluster"])
         .variable("CLUSTERS"),
-    supported(ALL, "--comment=TEXT").help("Keep a note with the job."),
+    supported(ALL, "--comment=TEXT").help("Save a comment with the job."),
     supported(ALL, "-C, --constraint=FEATURES")
-        .help("Need these features. GPU types count, so 'a100|h100' takes either.")
+        .help("Require these features. GPU types are features, so 'a100|h100' accepts either type.")
         .variable("CONSTRAINT"),
     supported(ALL, "--cpus-per-gpu=N").help("CPUs for each GPU.").variable("CPUS_PER_GPU"),
     supported(BATCH_ALLOC, "-c, --cpus-per-task=N").help("CPUs for each task."),
     supported(RUN, "-c, --cpus-per-task=N")
-        .help("CPUs for each task. A step inherits the job's.")
+        .help("CPUs for each task. By default, a step uses the job's value.")
         .exact_variable("SRUN_CPUS_PER_TASK"),
-    supported(ALL, "--deadline=TIME").help("Give up if the job can't end by then."),
+    supported(ALL, "--deadline=TIME").help("Cancel the job if it cannot end by this time."),
     supported(ALL, "-d, --dependency=LIST")
         .help("Wait for other jobs: after, afterany, afterok, afternotok, aftercorr, singleton."),
-    supported(BATCH, "-e, --error=PATTERN").help("Write standard error here.").variable("ERROR"),
-    supported(RUN, "-e, --error=PATTERN").help("Write standard error here.").variable("STDERRMODE"),
+    supported(BATCH, "-e, --error=PATTERN").help("Write standard error to this file.").variable("ERROR"),
+    supported(RUN, "-e, --error=PATTERN").help("Write standard error to this file.").variable("STDERRMODE"),
     supported(RUN, "--exact")
-        .help("Take only the CPUs that the step's tasks need, so that steps run side by side.")
+        .help("Use only the CPUs that the step's tasks need, so that several steps can run at once.")
         .variable("EXACT"),
-    supported(ALL, "-x, --exclude=NODES").help("Fail if the node is among them."),
+    supported(ALL, "-x, --exclude=NODES")
+        .help("Do not use these nodes. The job is refused if the list contains the only node."),
     supported(ALL, "--exclusive[=user|mcs]")
-        .help("Take the whole machine. For a step, the same as --exact.")
+        .help("Use the whole machine. For a step, the same as --exact.")
         .variable("EXCLUSIVE"),
     supported(BATCH, "--export=LIST")
-        .help("Pass on ALL of the environment, NONE, or names and NAME=value.")
+        .help("Environment variables for the job: ALL, NONE, or a list of names and NAME=value.")
         .variable("EXPORT"),
     supported(RUN, "--export=LIST")
-        .help("Pass on ALL of the environment, NONE, or names and NAME=value.")
+        .help("Environment variables for the job: ALL, NONE, or a list of names and NAME=value.")
         .variable("EXPORT_ENV"),
     supported(ALL, "--gpu-bind=HOW")
         .help("Show each task some of the GPUs: per_task:N, single:N, map_gpu:LIST, closest, none.")
         .variable("GPU_BIND"),
-    supported(ALL, "-G, --gpus=[TYPE:]N").help("GPUs in all.").variable("GPUS"),
+    supported(ALL, "-G, --gpus=[TYPE:]N").help("Total number of GPUs.").variable("GPUS"),
     supported(ALL, "--gpus-per-node=[TYPE:]N").help("GPUs on the node.").variable("GPUS_PER_NODE"),
-    supported(ALL, "--gpus-per-socket=[TYPE:]N").help("GPUs, counting one socket."),
+    supported(ALL, "--gpus-per-socket=[TYPE:]N").help("GPUs for each socket. The node counts as one socket."),
     supported(ALL, "--gpus-per-task=[TYPE:]N")
-        .help("GPUs for each task, which sees only its own.")
+        .help("GPUs for each task. A task sees only its own GPUs.")
         .variable("GPUS_PER_TASK"),
     supported(ALL, "--gres=gpu[:TYPE][:N]").help("GPUs on the node, or none.").variable("GRES"),
-    supported(ALL, "-H, --hold").help("Wait until released."),
-    supported(BATCH, "--ignore-pbs").help("Pass over #PBS lines.").variable("IGNORE_PBS"),
+    supported(ALL, "-H, --hold").help("Hold the job: it does not start until you release it."),
+    supported(BATCH, "--ignore-pbs").help("Ignore #PBS lines.").variable("IGNORE_PBS"),
     supported(RUN_ALLOC, "-I, --immediate[=SECONDS]")
-        .help("Give up if the resources aren't free at once, or within this time.")
+        .help("Exit if the resources are not free immediately, or within this time.")
         .variable("IMMEDIATE"),
-    supported(BATCH, "-i, --input=PATTERN").help("Read standard input from here.").variable("INPUT"),
+    supported(BATCH, "-i, --input=PATTERN").help("Read standard input from this file.").variable("INPUT"),
     supported(RUN, "-i, --input=PATTERN")
-        .help("Read standard input from here; or all, none, or the rank that gets it.")
+        .help("Read standard input from this file; or give all, none, or the rank that gets the input.")
         .variable("STDINMODE"),
     supported(ALL, "-J, --job-name=NAME").help("Name the job or step.").variable("JOB_NAME"),
     supported(RUN, "--jobid=JOB").help("Run as a step of this job."),
@@ -87,9 +88,11 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .help("Cancel the job if its dependency can never be met."),
     supported(RUN, "-l, --label").help("Put the task's rank before each line.").variable("LABELIO"),
     supported(ALL, "--mail-type=EVENTS")
-        .help("Send mail on these: BEGIN, END, FAIL, REQUEUE, TIME_LIMIT_80, ALL and so on."),
-    supported(ALL, "--mail-user=ADDRESS").help("Where that mail goes, if not to your own address."),
-    supported(ALL, "--mem=SIZE").help("Memory in all; 0 for the whole machine's.").variable("MEM_PER_NODE"),
+        .help("Send email for these events: BEGIN, END, FAIL, REQUEUE, TIME_LIMIT_80, ALL and so on."),
+    supported(ALL, "--mail-user=ADDRESS").help("Send that email to this address, instead of your own."),
+    supported(ALL, "--mem=SIZE")
+        .help("Total memory. 0 means all the memory of the machine.")
+        .variable("MEM_PER_NODE"),
     supported(ALL, "--mem-per-cpu=SIZE").help("Memory for each CPU.").variable("MEM_PER_CPU"),
     supported(ALL, "--mem-per-gpu=SIZE").help("Main memory for each GPU.").variable("MEM_PER_GPU"),
     supported(ALL, "--mincpus=N").help("At least this many CPUs."),
@@ -98,70 +101,79 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .variable("MPI_TYPE"),
     supported(RUN, "--multi-prog").help("Read each task's command from the file given as the command."),
     supported(ALL, "--nice[=N]")
-        .help("Go behind jobs with a lower figure. Only administrators can go below 0."),
+        .help("Queue behind jobs that have a lower value. Only administrators can use a value below 0."),
     supported(BATCH, "--no-requeue").help("Never requeue the job.").variable("NO_REQUEUE"),
-    supported(ALLOC, "--no-shell").help("Keep the resources for later srun --jobid calls, and return."),
-    supported(ALL, "-w, --nodelist=NODES").help("Fail unless these are the node."),
-    supported(ALL, "-N, --nodes=MIN[-MAX]").help("Fail unless one node is enough."),
+    supported(ALLOC, "--no-shell").help("Exit, but keep the resources for later srun --jobid commands."),
+    supported(ALL, "-w, --nodelist=NODES")
+        .help("Use these nodes. The job is refused if the list names another node."),
+    supported(ALL, "-N, --nodes=MIN[-MAX]")
+        .help("The number of nodes. The job is refused if it needs more than one."),
     supported(BATCH_ALLOC, "-n, --ntasks=N").help("The number of tasks."),
     supported(RUN, "-n, --ntasks=N").help("The number of tasks.").variable("NTASKS"),
     supported(ALL, "--ntasks-per-gpu=N").help("Tasks for each GPU."),
     supported(ALL, "--ntasks-per-node=N").help("Tasks on the node.").aliases(&["tasks-per-node"]),
     supported(BATCH_RUN, "--open-mode=append|truncate")
-        .help("What to do with a log that exists.")
+        .help("What to do if the output file already exists.")
         .variable("OPEN_MODE"),
     supported(BATCH, "-o, --output=PATTERN")
-        .help("Write standard output here. A missing folder is made.")
+        .help("Write standard output to this file. A missing folder is created.")
         .variable("OUTPUT"),
     supported(RUN, "-o, --output=PATTERN")
-        .help("Write standard output here; or none, or the rank to show.")
+        .help("Write standard output to this file; or give none, or the rank whose output to show.")
         .variable("STDOUTMODE"),
     supported(ALL, "-O, --overcommit").help("Let the tasks share one task's CPUs.").variable("OVERCOMMIT"),
     supported(RUN, "--overlap").help("Share CPUs and GPUs with the job's other steps.").variable("OVERLAP"),
     supported(BATCH, "--parsable").help("Print only the job's id."),
     supported(ALL, "-p, --partition=NAMES")
-        .help("Use the first of these that can take the job.")
+        .help("Use the first of these partitions that can run the job.")
         .variable("PARTITION"),
     supported(RUN, "-E, --preserve-env").help("Leave SLURM_NTASKS as the job set it."),
     supported(BATCH_RUN, "--propagate[=LIMITS]")
-        .help("Pass on only these ulimits, ALL or NONE. The default is all but MEMLOCK."),
+        .help("Pass only these ulimits to the job, or ALL or NONE. The default is all except MEMLOCK."),
     supported(RUN, "--pty").help("Run the first task on a terminal."),
     supported(ALL, "-q, --qos=NAME")
-        .help("normal, spare to borrow idle booked GPUs, or one of the site's. Any other gives a warning.")
+        .help(
+            "normal, spare (to borrow idle booked GPUs), or a QOS of this site. Any other name gives a \
+             warning.",
+        )
         .variable("QOS"),
     supported(ALL, "--reservation=NAME")
-        .help("Run only in your booking of this name or number.")
+        .help("Run only in your booking with this name or number.")
         .variable("RESERVATION"),
     supported(ALL, "-Q, --quiet").help("Print only errors."),
-    supported(BATCH, "--requeue")
-        .help("Also requeue the job if the machine fails under it.")
-        .variable("REQUEUE"),
+    supported(BATCH, "--requeue").help("Also requeue the job if its machine fails.").variable("REQUEUE"),
     supported(ALL, "--signal=[B:]SIG[@SECONDS]")
         .help("Signal the steps, or with B: the script, before the time limit.")
         .variable("SIGNAL"),
-    supported(BATCH_RUN, "--test-only").help("Say when the job would start, and queue nothing."),
-    supported(ALL, "-t, --time=LIMIT").help("Minutes, H:M:S or D-H:M:S.").variable("TIMELIMIT"),
-    supported(ALL, "--time-min=LIMIT").help("Accept a limit as short as this to start sooner."),
+    supported(BATCH_RUN, "--test-only").help("Show when the job would start, and do not submit it."),
+    supported(ALL, "-t, --time=LIMIT")
+        .help("The time limit: minutes, H:M:S or D-H:M:S.")
+        .variable("TIMELIMIT"),
+    supported(ALL, "--time-min=LIMIT")
+        .help("Accept a time limit as short as this, if the job can then start sooner."),
     supported(ALL, "--tres-per-task=LIST").help("cpu=N and gres/gpu=N for each task."),
-    supported(BATCH, "-W, --wait").help("Return when the job ends, with its status.").variable("WAIT"),
+    supported(BATCH, "-W, --wait")
+        .help("Wait until the job ends, and exit with the job's exit status.")
+        .variable("WAIT"),
     supported(RUN, "-W, --wait=SECONDS")
         .help("Stop the step this long after its first task ends.")
         .variable("WAIT"),
-    supported(ALL, "--wckey=KEY").help("Kept with the job.").variable("WCKEY"),
-    supported(BATCH, "--wrap=COMMAND").help("Run this with sh, in place of a script."),
+    supported(ALL, "--wckey=KEY").help("Save this key with the job.").variable("WCKEY"),
+    supported(BATCH, "--wrap=COMMAND").help("Run this command with sh, instead of a script."),
     // Rota's own options, for #ROTA lines.
-    supported(&[Rota], "--gpu-memory=SIZE").help("Take only cards with at least this much memory."),
-    supported(&[Rota], "--gpu-share=SIZE").help("Take only this much of one card, which other jobs share."),
+    supported(&[Rota], "--gpu-memory=SIZE").help("Use only GPUs with at least this much memory."),
+    supported(&[Rota], "--gpu-share=SIZE")
+        .help("Use only this much memory of one GPU, and share the GPU with other jobs."),
     supported(&[Rota], "--resume[=N]")
-        .help("Signal the job before its limit, and requeue it up to N times (10)."),
+        .help("Signal the job before its time limit, and requeue it up to N times (default: 10)."),
     supported(&[Rota], "--no-pause").help("Never pause the job for the express lane."),
-    supported(&[Rota], "--snapshot").help("Run from a copy of the code as it is at submission."),
+    supported(&[Rota], "--snapshot").help("Run from a copy of your code, taken when you submit the job."),
     supported(&[Rota], "--module=NAMES").help("Load these modules."),
     supported(&[Rota], "--conda=NAME").help("Activate this conda environment."),
     supported(&[Rota], "--venv=NAME").help("Activate this venv."),
-    supported(&[Rota], "--workspace=NAME").help("Run in this workspace of yours."),
+    supported(&[Rota], "--workspace=NAME").help("Run in your workspace with this name."),
     supported(&[Rota], "--container=IMAGE").help("Run in this OCI image or SIF file."),
-    supported(&[Rota], "--mount=NAMES").help("Mount these remote stores of yours."),
+    supported(&[Rota], "--mount=NAMES").help("Mount these remote folders (see `rota mount`)."),
     // Options without effect on one machine.
     ignored(RUN, "--accel-bind=HOW"),
     ignored(ALL, "--acctg-freq=LIST"),
@@ -215,17 +227,17 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     refused(ALL, "--bb=SPEC").help(NO_BUFFERS),
     refused(ALL, "--bbf=FILE").help(NO_BUFFERS),
     refused(ALL, "--container=BUNDLE")
-        .help("use `rota run --container IMAGE`, or in a script #ROTA --container IMAGE")
+        .help("run `rota run --container IMAGE`, or put #ROTA --container IMAGE in your script")
         .variable("CONTAINER"),
     refused(ALL, "--cpu-freq=FREQUENCY").help(NO_CLOCKS),
     refused(RUN, "--epilog=PROGRAM").help(NO_HOOKS),
     refused(BATCH, "--export-file=FILE").help("use --export"),
     refused(ALL, "--gid=GROUP").help(AS_YOURSELF),
     refused(ALL, "--gpu-freq=FREQUENCY").help(NO_CLOCKS).variable("GPU_FREQ"),
-    refused(RUN, "--het-group=LIST").help("there are no heterogeneous jobs"),
-    refused(ALL, "-L, --licenses=LIST").help("there are no licences to count"),
-    refused(RUN, "-Z, --no-allocate").help("everything runs inside a job"),
-    refused(ALL, "-F, --nodefile=FILE").help("there is one node, so leave it out"),
+    refused(RUN, "--het-group=LIST").help("Rota does not support heterogeneous jobs"),
+    refused(ALL, "-L, --licenses=LIST").help("Rota does not count software licences"),
+    refused(RUN, "-Z, --no-allocate").help("every command must run inside a job"),
+    refused(ALL, "-F, --nodefile=FILE").help("there is only one node, so remove this option"),
     refused(ALL, "--priority=N").help("use --nice"),
     refused(RUN, "--prolog=PROGRAM").help(NO_HOOKS),
     refused(ALL, "--reboot").help("a job can't reboot a shared machine"),

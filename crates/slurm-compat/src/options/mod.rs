@@ -1,5 +1,6 @@
 //! The options of every Slurm and Torque command. One set of tables drives parsing, help and the manual.
 
+mod examples;
 pub mod help;
 mod job_table;
 mod query_table;
@@ -53,19 +54,19 @@ const PROGRAMS: [Program; 20] = [
         command: Command::Sbatch,
         name: "sbatch",
         operands: "[SCRIPT [ARGUMENT...]]",
-        purpose: "Queue a script, from a file or from standard input.",
+        purpose: "Submit a batch script, from a file or from standard input.",
     },
     Program {
         command: Command::Srun,
         name: "srun",
         operands: "COMMAND [ARGUMENT...]",
-        purpose: "Run a command as a step of this job, or in a job of its own.",
+        purpose: "Run a command as a step of the current job, or in a new job.",
     },
     Program {
         command: Command::Salloc,
         name: "salloc",
         operands: "[COMMAND [ARGUMENT...]]",
-        purpose: "Get resources, and run a shell or a command inside them.",
+        purpose: "Allocate resources, and run a shell or a command that uses them.",
     },
     Program {
         command: Command::Scancel,
@@ -101,7 +102,7 @@ const PROGRAMS: [Program; 20] = [
         command: Command::Sshare,
         name: "sshare",
         operands: "",
-        purpose: "Show shares, and the recent use that priority counts.",
+        purpose: "Show fair shares, and the recent usage that affects priority.",
     },
     Program {
         command: Command::Sprio,
@@ -132,13 +133,13 @@ const PROGRAMS: [Program; 20] = [
         command: Command::Sattach,
         name: "sattach",
         operands: "JOB.STEP",
-        purpose: "Follow the output of a running step, and give it input.",
+        purpose: "Follow the output of a running step, and send input to the step.",
     },
     Program {
         command: Command::Qsub,
         name: "qsub",
         operands: "[SCRIPT [ARGUMENT...]]",
-        purpose: "Queue a script, or open a shell, in Torque's words.",
+        purpose: "Submit a script or open a shell, with Torque's options.",
     },
     Program {
         command: Command::Qstat,
@@ -150,7 +151,7 @@ const PROGRAMS: [Program; 20] = [
         command: Command::Qdel,
         name: "qdel",
         operands: "JOB...",
-        purpose: "Cancel jobs. `all` cancels all of yours.",
+        purpose: "Cancel jobs. `qdel all` cancels all your jobs.",
     },
     Program {
         command: Command::Pbsnodes,
@@ -162,13 +163,13 @@ const PROGRAMS: [Program; 20] = [
         command: Command::Pbsmon,
         name: "pbsmon",
         operands: "",
-        purpose: "Show at a glance whether the node is free.",
+        purpose: "Show whether the node is free.",
     },
     Program {
         command: Command::Seff,
         name: "seff",
         operands: "JOB",
-        purpose: "Show what a job used of what it asked for, and what to ask for next time.",
+        purpose: "Compare what a job used with what it requested, and suggest what to request next time.",
     },
 ];
 

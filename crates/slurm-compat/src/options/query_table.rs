@@ -5,21 +5,22 @@ use super::Command::{
 };
 use super::{OptionSpec, ignored, refused, supported};
 
-const NO_SCHEMA: &str = "in Slurm 22.05 only squeue, sinfo and sacct have it";
+const NO_SCHEMA: &str = "in Slurm 22.05, only squeue, sinfo and sacct have this option";
 
 pub(super) const OPTIONS: &[OptionSpec] = &[
     // Options that several commands share.
     supported(&[Scancel, Squeue, Sinfo, Sacct, Sshare, Sprio, Scontrol, Sreport], "-M, --clusters=NAMES")
-        .help("Use that cluster, through ssh unless it is this one.")
+        .help("Use this cluster. Rota reaches another cluster through SSH.")
         .aliases(&["cluster"]),
-    supported(&[Squeue, Sinfo, Sprio], "-h, --noheader").help("Leave out the heading."),
-    supported(&[Sacct, Sstat, Sshare, Sacctmgr, Sreport], "-n, --noheader").help("Leave out the heading."),
-    supported(&[Sacct, Sstat, Sshare, Sacctmgr, Sreport], "-p, --parsable")
-        .help("End each field with a bar."),
-    supported(&[Sacct, Sstat, Sshare, Sacctmgr, Sreport], "-P, --parsable2").help("Put bars between fields."),
+    supported(&[Squeue, Sinfo, Sprio], "-h, --noheader").help("Do not print the header line."),
+    supported(&[Sacct, Sstat, Sshare, Sacctmgr, Sreport], "-n, --noheader")
+        .help("Do not print the header line."),
+    supported(&[Sacct, Sstat, Sshare, Sacctmgr, Sreport], "-p, --parsable").help("End each field with a |."),
+    supported(&[Sacct, Sstat, Sshare, Sacctmgr, Sreport], "-P, --parsable2")
+        .help("Separate the fields with a |."),
     supported(&[Sacct, Sstat, Sshare], "-e, --helpformat").help("List the fields."),
-    supported(&[Squeue, Sinfo, Sacct, Sstat], "--noconvert").help("Leave sizes in their first unit."),
-    supported(&[Squeue, Sinfo], "-i, --iterate=SECONDS").help("List again and again."),
+    supported(&[Squeue, Sinfo, Sacct, Sstat], "--noconvert").help("Do not convert sizes to larger units."),
+    supported(&[Squeue, Sinfo], "-i, --iterate=SECONDS").help("Print the list repeatedly."),
     supported(&[Squeue, Sinfo, Sacct, Sshare, Sprio], "-l, --long").help("Show more fields."),
     ignored(&[Squeue, Sinfo, Sacct, Sprio, Scontrol], "--federation"),
     ignored(&[Squeue, Sinfo, Sacct, Sprio, Scontrol], "--local"),
@@ -35,13 +36,13 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .help("Only this account's jobs.")
         .exact_variable("SCANCEL_ACCOUNT"),
     supported(&[Scancel], "-b, --batch")
-        .help("Signal the batch script alone.")
+        .help("Signal only the batch script.")
         .exact_variable("SCANCEL_BATCH"),
     supported(&[Scancel], "-f, --full")
         .help("Signal the batch script, its children and the steps.")
         .exact_variable("SCANCEL_FULL"),
     supported(&[Scancel], "-i, --interactive")
-        .help("Ask before each job.")
+        .help("Ask for confirmation for each job.")
         .exact_variable("SCANCEL_INTERACTIVE"),
     supported(&[Scancel], "-n, --name=NAME")
         .help("Only jobs with this name.")
@@ -55,9 +56,10 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     supported(&[Scancel], "-q, --qos=NAMES")
         .help("Only jobs with this quality of service.")
         .exact_variable("SCANCEL_QOS"),
-    supported(&[Scancel], "-Q, --quiet").help("Say nothing of jobs that don't exist."),
+    supported(&[Scancel], "-Q, --quiet").help("Do not report jobs that don't exist."),
     supported(&[Scancel, Squeue], "-R, --reservation=NAME").help("Only jobs in this booking."),
-    supported(&[Scancel], "-s, --signal=SIGNAL").help("Send this to the job's steps, and leave it running."),
+    supported(&[Scancel], "-s, --signal=SIGNAL")
+        .help("Send this signal to the job's steps, and do not cancel the job."),
     supported(&[Scancel], "-t, --state=STATE")
         .help("Only PENDING or RUNNING jobs.")
         .exact_variable("SCANCEL_STATE"),
@@ -71,7 +73,9 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .help("Only these accounts' jobs.")
         .aliases(&["accounts"])
         .exact_variable("SQUEUE_ACCOUNT"),
-    supported(&[Squeue], "-r, --array").help("Give each waiting task a row.").exact_variable("SQUEUE_ARRAY"),
+    supported(&[Squeue], "-r, --array")
+        .help("Show each waiting task on its own row.")
+        .exact_variable("SQUEUE_ARRAY"),
     supported(&[Squeue], "-o, --format=FORMAT")
         .help("Fields by letter, like '%.8i %j'; or %all.")
         .exact_variable("SQUEUE_FORMAT"),
@@ -80,7 +84,7 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .exact_variable("SQUEUE_FORMAT2"),
     supported(&[Squeue], "-j, --jobs[=JOBS]").help("Only these jobs."),
     supported(&[Squeue], "-L, --licenses=NAMES")
-        .help("Only jobs with these licences, of which there are none."),
+        .help("Only jobs with these licences. Rota has no licences, so no job matches."),
     supported(&[Squeue], "-n, --name=NAMES")
         .help("Only jobs with these names.")
         .exact_variable("SQUEUE_NAMES"),
@@ -93,7 +97,7 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .help("Only jobs with this quality of service.")
         .exact_variable("SQUEUE_QOS"),
     supported(&[Squeue], "-S, --sort=FIELDS")
-        .help("Sort by these letters or names; a minus reverses.")
+        .help("Sort by these letters or names. A minus sign reverses the order.")
         .exact_variable("SQUEUE_SORT"),
     supported(&[Squeue], "--start").help("Show when waiting jobs are expected to start."),
     supported(&[Squeue], "-t, --states=STATES")
@@ -112,7 +116,7 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .help("Fields by letter, like '%P %G'; or %all.")
         .exact_variable("SINFO_FORMAT"),
     supported(&[Sinfo], "-O, --Format=FIELDS").help("Fields by name, like NodeList,GresUsed:60."),
-    supported(&[Sinfo], "-R, --list-reasons").help("Say why the node is drained."),
+    supported(&[Sinfo], "-R, --list-reasons").help("Show why the node is drained."),
     supported(&[Sinfo], "-N, --Node").help("A row for each node and partition."),
     supported(&[Sinfo], "-n, --nodes=NODES").help("Only these nodes."),
     supported(&[Sinfo], "-p, --partition=NAMES")
@@ -120,7 +124,7 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .exact_variable("SINFO_PARTITION"),
     supported(&[Sinfo], "-T, --reservation").help("List the bookings and maintenance windows."),
     supported(&[Sinfo], "-S, --sort=FIELDS")
-        .help("Sort by these letters or names; a minus reverses.")
+        .help("Sort by these letters or names. A minus sign reverses the order.")
         .exact_variable("SINFO_SORT"),
     supported(&[Sinfo], "-t, --states=STATES").help("Only nodes in these states."),
     supported(&[Sinfo], "-s, --summarize").help("Count nodes by state."),
@@ -128,12 +132,12 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     ignored(&[Sinfo], "-r, --responding"),
     // sacct
     supported(&[Sacct], "-A, --accounts=NAMES").help("Only these accounts' jobs."),
-    supported(&[Sacct], "-X, --allocations").help("Leave out the steps."),
+    supported(&[Sacct], "-X, --allocations").help("Do not show job steps."),
     supported(&[Sacct], "-a, --allusers").help("Everyone's jobs, not only yours."),
     supported(&[Sacct], "-B, --batch-script").help("Print the scripts of the jobs given with -j."),
     supported(&[Sacct], "-b, --brief").help("Show only id, state and exit code."),
-    supported(&[Sacct], "-C, --constraints=FEATURES").help("Only jobs that asked for these."),
-    supported(&[Sacct], "--delimiter=TEXT").help("Use this in place of the bar."),
+    supported(&[Sacct], "-C, --constraints=FEATURES").help("Only jobs that asked for these features."),
+    supported(&[Sacct], "--delimiter=TEXT").help("Separate the fields with this text instead of |."),
     supported(&[Sacct], "-D, --duplicates").help("Also show the attempts that were requeued."),
     supported(&[Sacct], "-E, --endtime=TIME").help("Only jobs from before this time."),
     supported(&[Sacct], "-o, --format=FIELDS")
@@ -152,10 +156,10 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     supported(&[Sacct], "-S, --starttime=TIME")
         .help("Only jobs from after this time. The default is midnight."),
     supported(&[Sacct], "-s, --state=STATES").help("Only jobs that were in these states during that time."),
-    supported(&[Sacct], "-K, --timelimit-max=LIMIT").help("Only jobs with at most this limit."),
+    supported(&[Sacct], "-K, --timelimit-max=LIMIT").help("Only jobs with at most this time limit."),
     supported(&[Sacct], "-k, --timelimit-min=LIMIT")
-        .help("Only jobs with this limit, or with -K at least this."),
-    supported(&[Sacct], "-T, --truncate").help("Cut start and end to the time asked for."),
+        .help("Only jobs with this time limit, or with -K at least this time limit."),
+    supported(&[Sacct], "-T, --truncate").help("Cut each job's start and end to the requested period."),
     supported(&[Sacct], "--units=K|M|G|T|P").help("Show sizes in this unit."),
     supported(&[Sacct], "-u, --user=USERS").help("Only these users' jobs.").aliases(&["uid"]),
     supported(&[Sacct], "-W, --wckeys=KEYS").help("Only jobs with these keys."),
@@ -164,9 +168,9 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     ignored(&[Sacct], "--use-local-uid"),
     ignored(&[Sacct], "--whole-hetjob[=yes|no]"),
     refused(&[Sacct], "-x, --associations=IDS").help("use --accounts and --user"),
-    refused(&[Sacct], "--env-vars").help("environments are not kept once a job has ended"),
-    refused(&[Sacct], "-f, --file=FILE").help("there are no completion logs"),
-    refused(&[Sacct], "-F, --flags=FLAGS").help("jobs carry no such flags"),
+    refused(&[Sacct], "--env-vars").help("Rota does not keep a job's environment after the job has ended"),
+    refused(&[Sacct], "-f, --file=FILE").help("Rota has no job completion log"),
+    refused(&[Sacct], "-F, --flags=FLAGS").help("Rota's jobs do not have these flags"),
     // sstat
     supported(&[Sstat], "-a, --allsteps").help("Every running step, not only the first."),
     supported(&[Sstat], "-o, --format=FIELDS")
@@ -178,7 +182,7 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     supported(&[Sshare], "-a, --all").help("Every user, not only you."),
     supported(&[Sshare], "-o, --format=FIELDS").help("Fields by name, like Account,User,RawUsage."),
     supported(&[Sshare], "-u, --users=USERS").help("Only these users."),
-    supported(&[Sshare], "-U, --Users").help("Leave out the accounts' own rows."),
+    supported(&[Sshare], "-U, --Users").help("Show only users, and no rows for accounts."),
     ignored(&[Sshare], "-m, --partition"),
     // sprio
     supported(&[Sprio], "-o, --format=FORMAT")
@@ -187,15 +191,15 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     supported(&[Sprio], "-j, --jobs[=JOBS]").help("Only these jobs."),
     supported(&[Sprio], "-n, --norm").help("Show priorities as fractions."),
     supported(&[Sprio], "-p, --partition=NAMES").help("Only jobs in these partitions."),
-    supported(&[Sprio], "-S, --sort=FIELDS").help("Sort by these letters; a minus reverses."),
+    supported(&[Sprio], "-S, --sort=FIELDS").help("Sort by these letters. A minus sign reverses the order."),
     supported(&[Sprio], "-u, --user=USERS").help("Only these users' jobs."),
     supported(&[Sprio], "-w, --weights").help("Show the weight of each factor."),
     // scontrol
-    supported(&[Scontrol], "-d, --details").help("Also show a job's cores and cards."),
+    supported(&[Scontrol], "-d, --details").help("Also show a job's cores and GPUs."),
     supported(&[Scontrol], "-o, --oneliner").help("One line for each record."),
     ignored(&[Scontrol, Sacctmgr], "-Q, --quiet"),
     ignored(&[Scontrol], "-F, --future"),
-    refused(&[Scontrol], "-u, --uid=USER").help("use sudo"),
+    refused(&[Scontrol], "-u, --uid=USER").help("run the command with sudo"),
     // sacctmgr
     supported(&[Sacctmgr], "-s, --associations").help("A row for each account of each user."),
     ignored(&[Sacctmgr], "-i, --immediate"),
@@ -211,11 +215,11 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     ignored(&[Sreport], "--local"),
     ignored(&[Sreport], "-Q, --quiet"),
     // sattach
-    supported(&[Sattach], "--input-filter=TASK").help("Give input only to this task."),
+    supported(&[Sattach], "--input-filter=TASK").help("Send input only to this task."),
     supported(&[Sattach], "--output-filter=TASK").help("Show only this task's standard output."),
     supported(&[Sattach], "--error-filter=TASK").help("Show only this task's standard error."),
     supported(&[Sattach], "-l, --label").help("Put the task's rank before each line."),
-    supported(&[Sattach], "--layout").help("Show the step's tasks and their node, and return."),
+    supported(&[Sattach], "--layout").help("Show the step's tasks and their node, and exit."),
     ignored(&[Sattach], "-Q, --quiet"),
     refused(&[Sattach], "--pty").help("open another shell with `srun --jobid JOB --overlap --pty bash`"),
 ];

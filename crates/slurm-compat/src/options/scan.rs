@@ -204,10 +204,10 @@ fn unknown_option(command: Command, word: &str, name: &str, candidates: &[&Optio
     if !candidates.is_empty() {
         let choices = join(candidates.iter().map(|option| option.flag()), ", ");
         return Failure::new(Kind::Input, format!("option '{word}' is ambiguous"))
-            .hint(format!("it could be {choices}"));
+            .hint(format!("it could mean {choices}"));
     }
     let hint = if command == Command::Sbatch && find_long(Command::Rota, name).is_ok() {
-        Some("that is Rota's own option: put it on a #ROTA line, or use `rota run`".into())
+        Some("this is an option of Rota, not of Slurm: put it on a #ROTA line, or use `rota run`".into())
     } else {
         nearest(name, command.options().flat_map(OptionSpec::long_names))
             .map(|best| format!("did you mean --{best}?"))

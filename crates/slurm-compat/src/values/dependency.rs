@@ -13,9 +13,7 @@ pub fn parse(text: &str) -> Result<Dependencies, Failure> {
     let any = text.contains('?');
     let failure = |message: String| Failure::new(Kind::Dependency, message);
     if any && text.contains(',') {
-        return Err(failure(
-            "a dependency can join its parts with ',' for all or '?' for any, but not with both".into(),
-        ));
+        return Err(failure("a dependency cannot mix ',' (wait for all) and '?' (wait for any)".into()));
     }
     let mut conditions = Vec::new();
     let mut kind = "afterany";

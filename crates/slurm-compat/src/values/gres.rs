@@ -24,7 +24,7 @@ pub fn parse_gres(text: &str) -> Result<Parsed<Vec<GpuRequest>>, Failure> {
         text,
         &corrected,
         requests,
-        "write gpu:2, gpu:a100:2 for a type, or shard:2 for a part of one card",
+        "write gpu:2, gpu:a100:2 for a type, or shard:2 for a part of one GPU",
     )
 }
 
