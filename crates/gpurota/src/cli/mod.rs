@@ -2,11 +2,12 @@
 //! in a folder for each subject.
 //!
 //! Doc comments on the variants and fields of clap's types are the help text, and
-//! `docs/reference/commands.md`.
+//! `docs/reference/commands.md`. A new command also needs examples and a group, in the folder `help/`.
 
 pub mod account;
 mod admin;
 pub mod apps;
+mod help;
 pub mod interactive;
 pub mod jobs;
 mod portal;
@@ -35,11 +36,11 @@ use self::setup::{completion, guest, link, reference};
 use self::software::{mount, workspace};
 use self::status::top;
 
-/// Share a lab's GPUs
+/// Share a lab's GPUs: run jobs, start notebooks, and book GPUs
 #[derive(Parser)]
-#[command(name = "rota", bin_name = "rota", version, after_help = SLURM_HELP)]
+#[command(name = "rota", bin_name = "rota", version, after_help = help::LEARN_MORE)]
 struct Cli {
-    /// Work on that machine, through ssh [default: ROTA_HOST, or what `rota host` saved]
+    /// Run the command on this host, through SSH [default: ROTA_HOST, or the host saved by `rota host`]
     #[arg(long, global = true, value_name = "NAME", display_order = 100)]
     host: Option<String>,
     #[arg(long = remote::FOR_TUNNEL, hide = true)]
@@ -51,96 +52,96 @@ struct Cli {
 #[derive(Subcommand)]
 #[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Verb {
-    /// Queue a command or a sweep, show its output, and exit with its status
+    /// Run a command or a sweep as a job, and show its output
     Run(run::Run),
-    /// Start JupyterLab on a GPU, or return to yours, and give its link
+    /// Start JupyterLab on a GPU, or reconnect to it
     Notebook(apps::Notebook),
-    /// Open a shell on a GPU, or in a job of yours
+    /// Open a shell on a GPU, or inside one of your jobs
     Shell(shell::Shell),
-    /// Start, list, open and stop apps: notebooks, code-server, TensorBoard
+    /// Start and stop web apps, such as code-server and TensorBoard
     App(apps::App),
-    /// Show each GPU, who has it, and until when
+    /// Show which GPUs are free, and who uses the others
     Status(status::StatusArgs),
-    /// Watch the GPUs, the queue and the bookings, live
+    /// Watch the GPUs, the queue and the bookings live
     Top(top::Top),
-    /// List your jobs, and why they wait
+    /// List your jobs, with the reason why a job is waiting
     Jobs(jobs::list::Jobs),
-    /// Show a job's command, code and result, or the table of a sweep
+    /// Show a job's details and result, or the results of a sweep
     Show(show::Show),
-    /// Wait for jobs to end, and exit with the worst of their statuses
+    /// Wait for jobs to end, and exit with the worst exit status
     Wait(wait::Wait),
     /// Show a job's output
     Logs(logs::Logs),
-    /// Say what a job waits for and what would start it sooner, or why it ended
+    /// Explain why a job is waiting, or why it ended
     Why(why::WhyArgs),
-    /// Show what a job used of what it asked for, and what to ask for next time
+    /// Show what a job used, and what to request next time
     Report(report::ReportArgs),
-    /// Add up GPU hours with their cost and energy, or rank who wasted them
+    /// Show GPU hours, cost and energy, or who left GPUs idle
     Usage(cli_usage::UsageArgs),
-    /// Show what is left of your budgets of GPU hours
+    /// Show how many GPU hours are left in your budgets
     Budget(cli_usage::BudgetArgs),
     /// Show what each account was charged in a month
     Statement(cli_usage::StatementArgs),
     /// Cancel jobs
     Cancel(cancel::Cancel),
-    /// Give a job more time, if that delays nobody
+    /// Give a job more time, if that does not delay anyone
     Extend(extend::Extend),
-    /// Let a --resume job save its work and go to the back of the queue
+    /// Make a --resume job save its work and go to the end of the queue
     Yield(yield_job::Yield),
-    /// Submit an ended job again
+    /// Submit a job again after it has ended
     Retry(retry::Retry),
-    /// Show how a batch script is read, and submit nothing
+    /// Check a batch script without submitting it
     Check(check::Check),
-    /// Book a GPU, now or later
+    /// Book (reserve) a GPU, now or later
     Book(cli_bookings::Book),
-    /// Draw the week's bookings, or change one
+    /// Show the booking calendar, or change a booking
     Bookings(cli_bookings::Bookings),
-    /// List, search and make modules, conda environments and venvs
+    /// Find modules, and find or create conda environments and venvs
     Software(software::SoftwareArgs),
-    /// Make, enter and remove your own lasting containers
+    /// Manage workspaces: your own persistent containers
     Workspace(workspace::Workspace),
-    /// Show your quotas and what fills them, or restore a file
+    /// Show your disk quotas and what fills them, or restore a file
     #[cfg(target_os = "linux")]
     Storage(cli_host::storage::Storage),
-    /// Name remote stores, which jobs mount with --mount
+    /// Manage remote folders (SFTP) that jobs can mount
     Mount(mount::Mount),
-    /// Print a link that signs you in to the portal, or make a token for its API
+    /// Get a link that signs you in to the web portal, or an API token
     Portal(portal::Portal),
-    /// Show what Rota has told you lately
+    /// Show the latest notices that Rota sent you
     Notices(notices::Notices),
     /// List, add and remove your public SSH keys
     Keys(keys::Keys),
-    /// Show the news, and your bookings, jobs, quotas and end of access
+    /// Show announcements, and a summary of your jobs, bookings and access
     Motd(motd::MotdArgs),
-    /// Gather a job's facts, without secrets, into a message for the administrators
+    /// Send the administrators a help request with a job's details
     Support(support::Support),
-    /// Ask for access; confirm, approve, invite, renew and suspend
+    /// Ask for access, or manage other people's access
     People(people::People),
-    /// Print the SSH configuration that leads into a job, for VS Code, PyCharm and rsync
+    /// Print SSH settings that connect VS Code, PyCharm or rsync to a job
     SshConfig(ssh::SshConfig),
-    /// Show or save the host that commands go to
+    /// Show or save the host: the machine that your commands run on
     Host(remote::SetHost),
-    /// Copy this project to the host
+    /// Copy this project from your computer to the host
     Push(remote::Copy),
-    /// Copy this project back from the host
+    /// Copy this project from the host to your computer
     Pull(remote::Copy),
-    /// Lead a port of this machine to one of the host's
+    /// Forward a local port to a port of the host
     Forward(remote::Forward),
-    /// Accounts, limits, maintenance, backups, the guard, and the outbox
+    /// Manage accounts, limits, maintenance, backups and stray processes
     #[command(subcommand)]
     Admin(admin::Admin),
-    /// Replay a workload, or this site's history, under another configuration
+    /// Replay past jobs to test another configuration
     Simulate(simulate::Simulate),
     /// Print or serve metrics for Prometheus
     Metrics(metrics::Metrics),
     #[cfg(target_os = "linux")]
     #[command(flatten)]
     Machine(cli_host::MachineVerb),
-    /// List the site's machines, add or retire one, or set Slurm up on them
+    /// List, add and remove machines, or set up Slurm on them
     Cluster(cluster::Cluster),
-    /// Make sbatch, squeue, qsub and the rest in a folder
+    /// Create sbatch, squeue, qsub and the other commands as links to rota
     Link(link::Link),
-    /// Print the script with which a shell completes these commands
+    /// Print the Tab completion script for your shell
     Completions(completion::Completions),
     #[command(hide = true, name = completion::VALUES_VERB)]
     CompletionValues(completion::PrintValues),
@@ -151,12 +152,6 @@ enum Verb {
     #[command(hide = true, name = remote::HOLD_VERB)]
     HoldTunnel(remote::HoldTunnel),
 }
-
-const SLURM_HELP: &str = "Slurm's and Torque's commands work too, as `rota sbatch` and so on: sbatch, \
-    srun, salloc, squeue,\n\
-    scancel, sinfo, sacct, sstat, scontrol, sshare, sprio, sacctmgr, sreport, sattach, seff, \
-    qsub, qstat, qdel,\n\
-    pbsnodes, pbsmon.";
 
 /// Parses the command line, runs the command, and returns the status to exit with. `host` is the `--host`
 /// that was typed before the command, which counts even if this release does not understand the rest.
@@ -177,7 +172,7 @@ pub fn main(arguments: &[OsString], host: Option<String>) -> u8 {
         Ok(Some(there)) if host.is_some() || error.use_stderr() && arguments.len() > 1 => {
             there.exec_rota(&arguments[1..], true).unwrap_or_else(|failure| reporter.failure(&failure))
         }
-        _ => reporter.usage_error(&error),
+        _ => reporter.usage_error(&help::complete(error, arguments)),
     }
 }
 

@@ -11,7 +11,7 @@ use views::json;
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Portal {
-    /// For root: a link for this user
+    /// Print a link for this user (root only)
     #[arg(long, short = 'u')]
     user: Option<String>,
     /// Print JSON
@@ -23,7 +23,7 @@ pub struct Portal {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// List, make and revoke your tokens for the API
+    /// List, create and revoke your API tokens
     Token(Token),
 }
 
@@ -38,24 +38,24 @@ struct Token {
 
 #[derive(Subcommand)]
 enum TokenVerb {
-    /// Make a token, and print it. It is never shown again
+    /// Create a token and print it. You cannot see the token again later
     Create {
-        /// What it is for
+        /// A note about what the token is for
         #[arg(default_value = "made with rota portal token")]
         label: String,
-        /// How many days it lasts, up to 366
+        /// How many days the token is valid, up to 366
         #[arg(long, default_value_t = CredentialKind::DEFAULT_DAYS)]
         days: u32,
     },
-    /// Make a token stop working
+    /// Revoke a token, so that it stops working
     Revoke {
-        /// Its number in the list
+        /// The token's number in `rota portal token`
         id: u32,
     },
 }
 
 fn unexpected_answer() -> Failure {
-    Failure::new(Kind::System, "the daemon's answer does not fit the request")
+    Failure::new(Kind::System, "the Rota daemon sent an unexpected reply")
 }
 
 impl Portal {
@@ -71,7 +71,10 @@ impl Portal {
             output::json(&json::SignInLink { url: link });
             return Ok(0);
         }
-        output::message(PROGRAM_NAME, "open this link to sign in; it works once, within ten minutes");
+        output::message(
+            PROGRAM_NAME,
+            "open this link to sign in; the link works once, and expires in ten minutes",
+        );
         output::line(&link);
         if let Some(port) = link.strip_prefix("http://127.0.0.1:").and_then(|rest| rest.split('/').next())
             && environment::variable("SSH_CONNECTION").is_some()
@@ -80,7 +83,8 @@ impl Portal {
             output::message(
                 PROGRAM_NAME,
                 format_args!(
-                    "from your own computer, first run there: ssh -N -L {port}:127.0.0.1:{port} {there}"
+                    "to open the link on your own computer, first run this on that computer: ssh -N -L \
+                     {port}:127.0.0.1:{port} {there}"
                 ),
             );
         }
@@ -105,7 +109,8 @@ impl Token {
                 output::message(
                     PROGRAM_NAME,
                     format_args!(
-                        "token {} acts as you until {until}; send it as `Authorization: Bearer TOKEN`",
+                        "anyone with token {} can act as you until {until}; send it in the header \
+                         `Authorization: Bearer TOKEN`",
                         record.id
                     ),
                 );
@@ -114,7 +119,7 @@ impl Token {
             Some(TokenVerb::Revoke { id }) => {
                 if !tokens(client)?.iter().any(|token| token.id == id) {
                     return Err(Failure::new(Kind::NotFound, format!("you have no token {id}"))
-                        .hint("`rota portal token` lists yours"));
+                        .hint("run `rota portal token` to list your tokens"));
                 }
                 client.portal(PortalRequest::Revoke(id))?;
                 output::message(PROGRAM_NAME, format_args!("revoked token {id}"));
@@ -126,9 +131,10 @@ impl Token {
                 output::json(&tokens(client)?.iter().map(json::Credential::from).collect::<Vec<_>>())
             }
             None => match tokens(client)? {
-                none if none.is_empty() => {
-                    output::message(PROGRAM_NAME, "you have no token; `rota portal token create` makes one")
-                }
+                none if none.is_empty() => output::message(
+                    PROGRAM_NAME,
+                    "you have no tokens; run `rota portal token create` to create one",
+                ),
                 all => {
                     let row = |token: CredentialRecord| {
                         vec![

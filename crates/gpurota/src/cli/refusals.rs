@@ -59,7 +59,8 @@ impl Reporter {
         let _ = error.print();
         let text = error.to_string();
         let tip = text.lines().find_map(|line| line.trim().strip_prefix("tip: "));
-        let failure = flag_failure(error).hint(tip.unwrap_or("--help shows what the command takes"));
+        let failure = flag_failure(error)
+            .hint(tip.unwrap_or("run the command with --help to see its options and examples"));
         self.finish(&failure, USAGE_ERROR)
     }
 

@@ -26,17 +26,17 @@ pub const HOLD_VERB: &str = "hold-tunnel";
 /// Returns the host, or fails for a command that makes no sense without one.
 pub fn required_host(host: Option<Host>) -> Result<Host, Failure> {
     host.ok_or_else(|| {
-        Failure::new(Kind::Input, "this works from your own computer, and needs a host")
-            .hint("give --host NAME, or save one with `rota host NAME`")
+        Failure::new(Kind::Input, "this command is for your own computer, and needs a host to connect to")
+            .hint("add --host NAME, or run `rota host NAME` to save a host")
     })
 }
 
 /// The arguments of `rota host`.
 #[derive(Args)]
 pub struct SetHost {
-    /// As you would give it to ssh
+    /// The host to save, written as for ssh, such as ada@gpu.example.org
     name: Option<Host>,
-    /// Use this machine again
+    /// Forget the saved host, so that commands run on this machine again
     #[arg(long, conflicts_with = "name")]
     forget: bool,
 }
@@ -54,11 +54,14 @@ impl SetHost {
             fs::remove_file(&file).or_cannot(action)?;
         }
         match Host::chosen(None)? {
-            None => output::message(PROGRAM_NAME, "commands run on this machine"),
+            None => output::message(PROGRAM_NAME, "no host is set, so commands run on this machine"),
             Some(host) => {
                 output::line(host);
                 if std::env::var_os(remote::VARIABLE).is_some() {
-                    output::message(PROGRAM_NAME, format_args!("{} says so", remote::VARIABLE));
+                    output::message(
+                        PROGRAM_NAME,
+                        format_args!("this host comes from the environment variable {}", remote::VARIABLE),
+                    );
                 }
             }
         }
@@ -69,9 +72,9 @@ impl SetHost {
 /// The arguments of `rota push` and `rota pull`.
 #[derive(Args)]
 pub struct Copy {
-    /// Files and folders of the project, ignored ones too [default: all that git would not ignore]
+    /// The files and folders to copy, even if git ignores them [default: all files that git does not ignore]
     paths: Vec<PathBuf>,
-    /// Replace files that are newer at the other end too
+    /// Overwrite files even if they are newer at the destination
     #[arg(long)]
     force: bool,
 }
@@ -86,9 +89,9 @@ impl Copy {
 /// The arguments of `rota forward`.
 #[derive(Args)]
 pub struct Forward {
-    /// The port on the host, in a job or not
+    /// The port on the host. The program that listens there can be inside or outside a job
     port: std::num::NonZeroU16,
-    /// The port here [default: the same if it is free]
+    /// The port on your computer [default: the same number, if it is free]
     #[arg(long, short = 'l', value_name = "PORT")]
     local: Option<u16>,
 }
@@ -105,7 +108,7 @@ impl Forward {
         tunnel::open(host, listener, format!("localhost:{}", self.port), true)?;
         output::message(
             PROGRAM_NAME,
-            format_args!("this leads to port {} of {host}, until Ctrl-C:", self.port),
+            format_args!("forwarding this address to port {} of {host}; press Ctrl-C to stop:", self.port),
         );
         output::line(format_args!("http://{here}/"));
         Ok(tunnel::keep_alive(host, None, &mut Signals::catch(&[libc::SIGINT, libc::SIGCHLD])?)?.unwrap_or(0))
@@ -127,7 +130,8 @@ pub fn app(host: &Host, arguments: &[OsString], link_flags: LinkFlags, passes_in
         if status == SSH_FAILED {
             output::message(
                 PROGRAM_NAME,
-                "if a job was queued it stays: run this again to return to it, or `rota app stop`",
+                "if a job was submitted, it is still in the queue; run this command again to reconnect, or \
+                 run `rota app stop` to stop the job",
             )
         }
         return Ok(status);
@@ -135,7 +139,7 @@ pub fn app(host: &Host, arguments: &[OsString], link_flags: LinkFlags, passes_in
     // The shell's start-up files on the host may have printed something before the JSON.
     let start = response.stdout.windows(3).rposition(|bytes| bytes == b"{\n ").unwrap_or(0);
     let link: views::json::AppLink = serde_json::from_slice(&response.stdout[start..])
-        .or_cannot(|| format!("understand {host}'s answer"))?;
+        .or_cannot(|| format!("understand the reply from {host}"))?;
     let listener = tunnel::listen(link.port)?;
     let target = format!("{}:{}", link.host, link.port);
     let job = JobId(link.job);
@@ -149,7 +153,7 @@ pub fn app(host: &Host, arguments: &[OsString], link_flags: LinkFlags, passes_in
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
-            .or_cannot(|| "leave the tunnel open")?;
+            .or_cannot(|| "keep the SSH tunnel open")?;
         link_flags.show(&link)?;
         return Ok(0);
     }
@@ -178,7 +182,7 @@ impl HoldTunnel {
     pub fn run(self) -> Status {
         // In a session of its own, this process outlives the terminal's window, and ssh cannot prompt there.
         let _ = rustix::process::setsid();
-        let listener = io::stdin().as_fd().try_clone_to_owned().or_cannot(|| "take the port")?;
+        let listener = io::stdin().as_fd().try_clone_to_owned().or_cannot(|| "use the forwarded port")?;
         let mut signals = Signals::catch(&[libc::SIGCHLD])?;
         tunnel::open(&self.destination, listener.into(), self.target, false)?;
         Ok(tunnel::keep_alive(&self.destination, Some(&app_verb(WATCH_VERB, JobId(self.job))), &mut signals)?

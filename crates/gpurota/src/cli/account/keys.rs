@@ -17,7 +17,7 @@ use textfile::encoding;
 pub struct Keys {
     #[command(subcommand)]
     verb: Option<Verb>,
-    /// For root: this user's
+    /// Manage this user's keys (root only)
     #[arg(long, short = 'u', global = true)]
     user: Option<String>,
     /// Print JSON
@@ -27,19 +27,19 @@ pub struct Keys {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Add public keys, in OpenSSH's form or PuTTY's
+    /// Add public keys, in OpenSSH or PuTTY format
     Add {
-        /// Such as ~/.ssh/id_ed25519.pub, or the key itself [default: what you paste]
+        /// A file such as ~/.ssh/id_ed25519.pub, or the key itself [default: paste the key]
         file: Vec<PathBuf>,
     },
-    /// Remove one
+    /// Remove a key
     Remove {
-        /// Its comment, or the start of its fingerprint
+        /// The key's comment, or the start of its fingerprint
         key: String,
     },
-    /// Print what belongs in ~/.ssh/config on your own computer
+    /// Print the lines for ~/.ssh/config on your own computer
     Config,
-    /// Print how to get a short-lived key from the site's provider
+    /// Show how to get a short-lived SSH key with opkssh
     Opkssh,
 }
 
@@ -57,7 +57,7 @@ impl Keys {
             Some(Verb::Opkssh) => {
                 let opkssh = keyring.opkssh.ok_or_else(|| {
                     Failure::new(Kind::Unsupported, "this site doesn't use opkssh")
-                        .hint("add a key with `rota keys add`")
+                        .hint("run `rota keys add` to add an SSH key instead")
                 })?;
                 output::message(
                     PROGRAM_NAME,
@@ -65,7 +65,8 @@ impl Keys {
                 );
                 output::message(
                     PROGRAM_NAME,
-                    "or, if your opkssh reads ~/.opk/config.yml, save this there and run `opkssh login`:",
+                    "or, if your opkssh reads ~/.opk/config.yml, save the following text in that file and \
+                     run `opkssh login`:",
                 );
                 output::data(views::people::opkssh_config(&opkssh, &cluster.site.name));
             }
@@ -86,7 +87,7 @@ impl Keys {
                     (_, Some(_), _) => {}
                     (_, _, true) => output::message(
                         PROGRAM_NAME,
-                        "there is no key here yet; add one with `rota keys add FILE`",
+                        "no SSH key has been added yet; run `rota keys add FILE` to add one",
                     ),
                     _ => output::data(output::table_with_heading(
                         ["FINGERPRINT", "TYPE", "ADDED", "COMMENT"],
@@ -126,7 +127,7 @@ fn read(files: &[PathBuf]) -> Result<String, Failure> {
         (typed.contains("AAAA") || typed.contains("PRIVATE KEY")) && !files.iter().all(|file| file.exists());
     let of_file = |path: &Path| {
         if path == "-" && io::stdin().is_terminal() {
-            output::message(PROGRAM_NAME, "paste your public key, and end with Ctrl-D");
+            output::message(PROGRAM_NAME, "paste your public key, then press Enter and Ctrl-D");
         }
         let text =
             input::read(path, user_input::keys::MAX_BYTES).and_then(|saved| encoding::read_text(&saved));

@@ -18,7 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 /// The arguments of `rota motd`.
 #[derive(Args)]
 pub struct MotdArgs {
-    /// For a profile: never fail, and if the daemon is slow show only the announcements in this file
+    /// For login scripts: never fail, and show only the announcements in FILE if the daemon is slow
     #[arg(long, value_name = "FILE")]
     login: Option<PathBuf>,
     /// Print JSON
@@ -58,7 +58,7 @@ fn fetch(timeout: Duration) -> Result<Motd, Failure> {
     let query_daemon = move || drop(sender.send(Client::connect().and_then(|mut client| client.motd())));
     std::thread::Builder::new().spawn(query_daemon).or_cannot(|| "start a thread")?;
     let no_answer =
-        || Failure::new(Kind::Unreachable, "the daemon does not answer").hint("tell an administrator");
+        || Failure::new(Kind::Unreachable, "the Rota daemon does not answer").hint("tell an administrator");
     receiver.recv_timeout(timeout).unwrap_or_else(|_| Err(no_answer()))
 }
 

@@ -9,7 +9,7 @@ use views::json::Notice;
 /// The arguments of `rota notices`.
 #[derive(Args)]
 pub struct Notices {
-    /// How many of the latest
+    /// How many notices to show
     #[arg(long, short = 'n', value_name = "N", default_value_t = 10)]
     latest: u32,
     /// Print JSON

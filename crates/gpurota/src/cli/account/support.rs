@@ -22,12 +22,12 @@ const MAX_READ: u64 = 64 << 10;
 /// The arguments of `rota support`.
 #[derive(Args)]
 pub struct Support {
-    /// The job [default: your latest]
+    /// The job id [default: your latest job]
     job: Option<TypedJob>,
     /// What you expected, and what happened
     #[arg(long, short = 'm', default_value = "", hide_default_value = true)]
     message: String,
-    /// Send it without asking. Otherwise it is shown first
+    /// Send the request immediately. By default, you see it and confirm first
     #[arg(long, short = 'y')]
     yes: bool,
     /// Print JSON
@@ -53,7 +53,8 @@ impl Support {
         } else {
             output::message(
                 PROGRAM_NAME,
-                "nothing was sent; read it for secrets, and add --yes or pass it on yourself",
+                "nothing was sent; check that the text contains no secrets, then run this command with --yes \
+                 or send the text yourself",
             );
         }
         Ok(0)
@@ -118,7 +119,11 @@ fn about_job(client: &mut Client, view: JobView, cluster: &ClusterStatus) -> Res
         ("Ran on", format!("{}, with {}", join(job.nodes(), ", "), words::gpus(&job))),
         (
             "Submitted",
-            format!("{}, by: {}", output::time_format().format(job.submitted_at), job.spec.submit_line),
+            format!(
+                "{}, with the command: {}",
+                output::time_format().format(job.submitted_at),
+                job.spec.submit_line
+            ),
         ),
         ("Folder", job.spec.work_dir.clone()),
     ];
@@ -129,11 +134,14 @@ fn about_job(client: &mut Client, view: JobView, cluster: &ClusterStatus) -> Res
     if job.spec.mode == JobMode::Batch {
         let script = client.program(job.id).ok().and_then(|program| program.script);
         parts.extend(
-            script
-                .map(|script| quoted("Its script begins", mask(&script.lossy()).lines().take(SCRIPT_LINES))),
+            script.map(|script| {
+                quoted("Start of the script", mask(&script.lossy()).lines().take(SCRIPT_LINES))
+            }),
         );
-        parts.extend(log(&job, LogStream::Output, "Its log ends"));
-        parts.extend(job.spec.stderr.as_ref().and_then(|_| log(&job, LogStream::Error, "Its errors end")));
+        parts.extend(log(&job, LogStream::Output, "End of the output"));
+        parts.extend(
+            job.spec.stderr.as_ref().and_then(|_| log(&job, LogStream::Error, "End of the error output")),
+        );
     }
     Ok(parts)
 }
@@ -171,9 +179,9 @@ fn about_site(cluster: &ClusterStatus) -> String {
         .problems(|time| output::time_format().format(time))
         .into_iter()
         .take(5)
-        .map(|(words, _)| format!("\nTrouble: {words}"));
+        .map(|(words, _)| format!("\nProblem: {words}"));
     format!(
-        "Site: {}, asked from {here}. Rota {version}{scheduler}, on {system}.{}",
+        "Site: {}, sent from {here}. Rota {version}{scheduler}, on {system}.{}",
         site.name,
         String::from_iter(problems)
     )

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use cli_core::context::CliContext;
 use cli_core::{PROGRAM_NAME, Status, output, users};
-use model::text::count;
 use model::{Eviction, Gpu, GpuProcess, GuardView, Span, Stray};
 use views::json;
 use views::words;
@@ -107,18 +106,22 @@ pub fn strays(context: &mut CliContext, user: Option<String>, since: Span, json:
                 .collect()
         };
         let table = output::table_with_heading(
-            ["FIRST SEEN", "FOR", "GPU", "PID", "MEMORY", "IN THE WAY OF", "EVICTED", "COMMAND"],
+            ["FIRST SEEN", "FOR", "GPU", "PID", "MEMORY", "IT BLOCKED", "EVICTED", "COMMAND"],
             strays.iter().map(row),
         );
         output::line(format_args!(
-            "{}: {}, {} in all\n{table}",
+            "{}: {}, {} in total\n{table}",
             model::text::printable(name),
-            count(strays.len(), "stray"),
+            format_args!(
+                "{} stray {}",
+                strays.len(),
+                if strays.len() == 1 { "process" } else { "processes" }
+            ),
             total.roughly()
         ));
     }
     if people.is_empty() {
-        output::message(PROGRAM_NAME, format_args!("no strays in the last {since}"));
+        output::message(PROGRAM_NAME, format_args!("no stray processes in the last {since}"));
     }
     Ok(0)
 }

@@ -20,23 +20,23 @@ use self::service::change_service;
 /// The commands of `rota admin`.
 #[derive(Subcommand)]
 pub enum Admin {
-    /// Take the machine, or some cards, out of service for a time
+    /// Plan a time when machines or GPUs are out of service
     Maintenance(Maintenance),
-    /// Take cards out of service until they are resumed. Their jobs are left to finish
+    /// Take GPUs out of service until you resume them. Running jobs can finish
     Suspend {
-        /// Such as 2, or node1:2
+        /// The GPUs, such as 2 or node1:2
         #[arg(required = true, value_delimiter = ',', value_name = "GPU")]
         gpus: Vec<String>,
-        /// Why, which everyone sees
+        /// The reason. Everyone can see it
         #[arg(long)]
         reason: String,
     },
-    /// Put cards back into service, or with none end maintenance and any drain
+    /// Put GPUs back into service. Without GPUs, end maintenance and any drain
     Resume {
-        /// Such as 2, or node1:2
+        /// The GPUs, such as 2 or node1:2
         #[arg(value_delimiter = ',', value_name = "GPU")]
         gpus: Vec<String>,
-        /// They are gone for good. Later cards' numbers move up
+        /// The GPUs were removed permanently, so forget them. The GPUs after them get lower numbers
         #[arg(long, requires = "gpus")]
         forget: bool,
     },
@@ -45,23 +45,24 @@ pub enum Admin {
     #[cfg(target_os = "linux")]
     #[command(flatten)]
     Backup(cli_host::backup::Backup),
-    /// On Slurm: add the past jobs in its accounting to Rota's history and reports. It can be repeated
+    /// Import past jobs from Slurm's accounting. It is safe to run this again
     ImportHistory(cli_admin::import_history::ImportHistory),
-    /// For root: let the person with this id at the OpenID provider sign in as this user
+    /// Link an identity at the OpenID provider to a user (root only)
     Identity {
+        /// The user name
         user: String,
-        /// The `sub` that the portal shows them when it doesn't know them
+        /// The OpenID subject (`sub`). The portal shows it to a person whom it does not recognize
         subject: String,
     },
-    /// Show every process on a GPU, and whom `fence` and `evict` would hit
+    /// List the processes on GPUs, and what the modes `fence` and `evict` would do to them
     #[command(alias = "preview")]
     Guard {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// Show the evidence of processes that were on a GPU without a right to it, by person
+    /// List stray processes: those that ran outside a job, on a GPU that their user may not use
     Strays {
-        /// Only this user's, which anyone may ask of themselves
+        /// Show only this user's stray processes. Every user can see their own
         #[arg(long, short = 'u')]
         user: Option<String>,
         /// How far back to look
@@ -70,19 +71,19 @@ pub enum Admin {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// Open every card to everyone, and take the caps off logins. Needs no daemon
+    /// Remove all GPU restrictions and resource limits from logins. Works without the daemon
     #[cfg(target_os = "linux")]
     LiftFence {
-        /// The configuration that names the guard's cgroup [default: /etc/rota/rota.toml]
+        /// The configuration file that names the guard's cgroup [default: /etc/rota/rota.toml]
         #[arg(long, value_name = "FILE")]
         config: Option<std::path::PathBuf>,
-        /// That cgroup, if the configuration can't be read
+        /// The guard's cgroup, if the configuration file can't be read
         #[arg(long, value_name = "PATH", conflicts_with = "config")]
         cgroup: Option<std::path::PathBuf>,
     },
-    /// Show how the latest notices were delivered
+    /// Show whether the latest notices were delivered
     Outbox {
-        /// Send a notice by every way that is configured, and show how that went
+        /// Send a test notice by every configured method, and show the results
         #[arg(long)]
         test: bool,
         #[arg(long, help = "Print JSON")]
@@ -108,7 +109,7 @@ impl Admin {
                 let request = PortalRequest::Identify { user: user.clone(), subject };
                 let message = match protocol::Client::connect()?.portal(request)? {
                     PortalReply::Unchanged => {
-                        format!("that identity is {user}'s already, so nothing was changed")
+                        format!("that identity already belongs to {user}, so nothing was changed")
                     }
                     _ => format!("that identity now signs in as {user}"),
                 };

@@ -42,7 +42,7 @@ pub fn outbox(context: &mut CliContext, test: bool, json: bool) -> Status {
         true => output::json(&deliveries.iter().map(json::Delivery::from).collect::<Vec<_>>()),
         false if deliveries.is_empty() => output::message(
             PROGRAM_NAME,
-            "nothing has been sent; docs/administrators/notices.md says how to set up mail and webhooks",
+            "no notices have been sent; see docs/administrators/notices.md to set up email and webhooks",
         ),
         false => output::data(output::table_with_heading(
             ["POSTED", "TO", "STATE", "SUBJECT", "ERROR"],

@@ -13,58 +13,64 @@ use protocol::Request;
 /// The commands of `rota admin` that show or change the policy.
 #[derive(Subcommand)]
 pub enum Policy {
-    /// Show the accounts, shares and limits that are in force
+    /// Show the current accounts, shares and limits
     #[command(name = "policy")]
     Show {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// Make an account, or change its members or its shares
+    /// Create an account, or change its members or its shares
     Account {
+        /// The account's name
         name: String,
-        /// Put these users in it
+        /// Add these users to the account
         #[arg(long, value_delimiter = ',', value_name = "USERS")]
         add: Vec<String>,
-        /// Take these users out of it
+        /// Remove these users from the account
         #[arg(long, value_delimiter = ',', value_name = "USERS")]
         remove: Vec<String>,
-        /// Its part of the machine, against other accounts' [default: 1]
+        /// The account's fair share, relative to other accounts [default: 1]
         #[arg(long, value_name = "N")]
         shares: Option<u32>,
-        /// Do away with it. Its jobs and its history stay
+        /// Delete the account. Its jobs and its history are kept
         #[arg(long, conflicts_with_all = ["add", "remove", "shares"])]
         delete: bool,
         #[command(flatten)]
         why: ReasonFlag,
     },
-    /// Set a user's shares, or with @ before its name an account's. With --until they end, as for a deadline
+    /// Set the fair share of a user or an account, permanently or for a time
     Shares {
+        /// A user name, or @ and an account's name
         name: String,
+        /// The number of shares. More shares give a higher priority in the queue
         shares: u32,
         #[command(flatten)]
         end: EndFlags,
         #[command(flatten)]
         why: ReasonFlag,
     },
-    /// Set limits, or with --until or --for grant an exception that expires
+    /// Set limits, or make a temporary exception with --until or --for
     #[command(alias = "exception")]
     Limit(SetLimits),
-    /// Tell everyone: by mail and webhook, at login, in the portal and in `rota status`
+    /// Tell everyone by email and webhook, at login, in the portal and in `rota status`
     Announce {
+        /// The text of the announcement
         text: String,
-        /// A day alone means the end of that day [default: +7d]
+        /// Show the announcement until this time. A day without a time means the end of that day [default:
+        /// +7d]
         #[arg(long, value_name = "TIME")]
         until: Option<String>,
     },
-    /// Withdraw a change, by its number in the log
+    /// Undo a policy change
     Undo {
+        /// The number of the change in `rota admin log`
         number: u32,
         #[command(flatten)]
         why: ReasonFlag,
     },
     /// Show what administrators did, and why
     Log {
-        /// How many of the latest. Changes that still stand are always shown
+        /// How many of the latest entries to show. Changes that still apply are always shown
         #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
         latest: u32,
         #[arg(long, help = "Print JSON")]
@@ -75,7 +81,7 @@ pub enum Policy {
 /// The flag that gives the reason for a change.
 #[derive(Args)]
 pub struct ReasonFlag {
-    /// For the log
+    /// The reason, which is saved in `rota admin log`
     #[arg(long, default_value = "", hide_default_value = true)]
     reason: String,
 }
@@ -83,10 +89,10 @@ pub struct ReasonFlag {
 /// The flags that make a change end by itself.
 #[derive(Args)]
 pub struct EndFlags {
-    /// Only until then. A day alone means the end of that day
+    /// End the change at this time. A day without a time means the end of that day
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// Only for so long, such as 5d
+    /// End the change after this long, such as 5d
     #[arg(long = "for", value_name = "LENGTH", conflicts_with = "until")]
     length: Option<String>,
 }
@@ -126,34 +132,34 @@ fn parse_time_limit(text: &str) -> Result<LimitValue, Failure> {
 /// The arguments of `rota admin limit`.
 #[derive(Args)]
 pub struct SetLimits {
-    /// For this user [default: for each user]
+    /// Limit this user [default: each user]
     #[arg(long, short = 'u', group = "whom")]
     user: Option<String>,
-    /// For all of this account's jobs together
+    /// Limit all of this account's jobs together
     #[arg(long, short = 'A', group = "whom")]
     account: Option<String>,
-    /// For each user's jobs in this partition
+    /// Limit each user's jobs in this partition
     #[arg(long, short = 'p', group = "whom")]
     partition: Option<String>,
-    /// For each user's jobs with this QOS, which is made if it is new
+    /// Limit each user's jobs with this QOS (quality of service). A new QOS is created if needed
     #[arg(long, short = 'q', group = "whom")]
     qos: Option<String>,
-    /// GPUs at a time. Each of these also takes `unlimited`
+    /// The most GPUs in use at the same time. Every limit also accepts `unlimited`
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     gpus: Option<LimitValue>,
-    /// Jobs that run at a time
+    /// The most jobs that run at the same time
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     running: Option<LimitValue>,
-    /// Jobs in the queue, running ones included
+    /// The most jobs in the queue, including running jobs
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     queued: Option<LimitValue>,
-    /// GPU hours a month, or whatever the site counts them over
+    /// The most GPU hours in each budget period, which is a month by default
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     gpu_hours: Option<LimitValue>,
-    /// The longest time limit of a job
+    /// The longest time limit that a job may have
     #[arg(long, value_name = "LENGTH", value_parser = parse_time_limit)]
     time: Option<LimitValue>,
-    /// With --until, makes an account's GPU hours a total between two dates, as for a research grant
+    /// With --until, make an account's --gpu-hours a total between two dates, such as for a research grant
     #[arg(long, value_name = "DATE", requires_all = ["account", "gpu_hours"])]
     #[arg(conflicts_with_all = ["gpus", "running", "queued", "time", "length"])]
     from: Option<String>,
@@ -170,8 +176,9 @@ impl Policy {
             Self::Show { json } => return show(context, json),
             Self::Log { latest, json } => return log(context, latest, json),
             Self::Undo { number, why } => {
-                let unchanged =
-                    format!("nothing was changed: entry {number} of the log has no change that is in force");
+                let unchanged = format!(
+                    "nothing was changed: entry {number} of the log is not a change that still applies"
+                );
                 send(context, Request::UndoOverride(number, why.reason), &unchanged)?;
                 return Ok(0);
             }
@@ -224,7 +231,7 @@ impl Policy {
                 other => other.to_string(),
             };
             let unchanged =
-                format!("nothing was changed, since this is so already: {}", printable(&described));
+                format!("nothing was changed, because this is already set: {}", printable(&described));
             send(context, Request::OverridePolicy(policy_override, why.reason.clone()), &unchanged)?;
         }
         Ok(0)
@@ -240,7 +247,7 @@ fn send(context: &mut CliContext, request: Request, unchanged: &str) -> Result<(
     }
     for entry in entries {
         let undo =
-            entry.policy_override.map(|_| format!(" (to withdraw this: rota admin undo {})", entry.id));
+            entry.policy_override.map(|_| format!(" (to undo this, run: rota admin undo {})", entry.id));
         output::message(PROGRAM_NAME, format_args!("{}{}", entry.action, undo.unwrap_or_default()));
     }
     Ok(())
@@ -277,9 +284,9 @@ impl SetLimits {
             }
         }
         if overrides.is_empty() {
-            return Err(Failure::new(Kind::Input, "that changes nothing").hint(
-                "give --gpus, --running, --queued, --gpu-hours or --time\n\
-                 `rota admin policy` shows what is in force",
+            return Err(Failure::new(Kind::Input, "no limit was given, so there is nothing to change").hint(
+                "add --gpus, --running, --queued, --gpu-hours or --time\n\
+                 run `rota admin policy` to see the current limits",
             ));
         }
         Ok(overrides)

@@ -33,7 +33,7 @@ const LINES_OF_LOG: usize = 25;
 /// The flags that say how an app's link is given.
 #[derive(Args, Clone, Copy, Default)]
 pub struct LinkFlags {
-    /// Print the link and return
+    /// Print the link and exit. The app keeps running
     #[arg(long, short = 'd')]
     pub detach: bool,
     /// Print the link and the job's id as JSON
@@ -57,7 +57,7 @@ pub fn await_link(id: JobId) -> Result<AppLink, Failure> {
         Ok(address) => probed_link(id, &view.job.spec.name, &address),
         Err(WaitError::Failed(failure)) => Err(failure),
         Err(WaitError::Interrupted(_)) => {
-            Err(Failure::new(Kind::System, "the wait for the app was interrupted"))
+            Err(Failure::new(Kind::System, "interrupted while waiting for the app"))
         }
     }
 }
@@ -114,7 +114,9 @@ fn probed_link(job: JobId, name: &str, address: &AppAddress) -> Result<AppLink, 
             Some(&format!("token {}", address.token)),
         )
     };
-    address.check_probe(probe()).or_cannot(|| format!("reach job {job}'s app through your port, {port}"))?;
+    address
+        .check_probe(probe())
+        .or_cannot(|| format!("reach the app in job {job} through your port {port}"))?;
     Ok(AppLink { job: job.0, app: name.into(), url: address.link(&host, port), host, port })
 }
 
@@ -157,8 +159,8 @@ impl LinkFlags {
             output::message(
                 PROGRAM_NAME,
                 format_args!(
-                    "to open it on your own computer, run there: rota --host {destination} app open \
-                     {}\n      or: ssh -N -L {port}:{host}:{port} {destination}",
+                    "to open the app on your own computer, run this there: rota --host {destination} app \
+                     open {}\n      or: ssh -N -L {port}:{host}:{port} {destination}",
                     job.id
                 ),
             );
@@ -168,7 +170,7 @@ impl LinkFlags {
 
     /// Prints the link, and opens it in a browser unless the flags forbid that.
     pub fn show(self, link: &AppLink) -> Result<(), Failure> {
-        self.show_with(link, &format!("{} is ready; `rota app stop {}` ends it", link.app, link.job))
+        self.show_with(link, &format!("{} is ready; run `rota app stop {}` to stop it", link.app, link.job))
     }
 
     /// Does the same as [`Self::show`], with this message before the link.
@@ -198,9 +200,9 @@ fn await_address(follower: &mut Follower, signals: &mut Signals) -> Result<AppAd
     tail.lines = Some(LINES_OF_LOG);
     tail.to_stderr = true;
     tail.show(std::slice::from_ref(&view));
-    let message = format!("{} ended before it answered", view.job.spec.name);
+    let message = format!("{} ended before it was ready", view.job.spec.name);
     Err(Failure::new(Kind::System, message)
-        .hint(format!("`rota logs {}` has all that it said", view.job.id))
+        .hint(format!("run `rota logs {}` to see its full output", view.job.id))
         .into())
 }
 

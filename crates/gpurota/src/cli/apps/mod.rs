@@ -27,7 +27,7 @@ use crate::cli::interactive::session;
 /// The arguments of `rota notebook`.
 #[derive(Args)]
 pub struct Notebook {
-    /// Jupyter Notebook's interface, in place of JupyterLab's
+    /// Use the Jupyter Notebook interface instead of JupyterLab
     #[arg(long)]
     classic: bool,
     #[command(flatten)]
@@ -57,42 +57,42 @@ pub struct App {
 #[derive(Subcommand)]
 #[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Verb {
-    /// Start an app in a job, or return to yours that runs, and give its link
+    /// Start an app in a job, or reconnect to it, and print its link
     Start {
-        /// jupyterlab, notebook, code-server, tensorboard, or one that `rota app list` shows
+        /// jupyterlab, notebook, code-server, tensorboard, or another app from `rota app list`
         app: String,
         #[command(flatten)]
         start: Start,
     },
-    /// List your apps, and those that can be started
+    /// List your apps, and the apps that you can start
     List {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// Give the link of your app again, or your own link to an app that is shared with you
+    /// Get the link to your app, or to an app that is shared with you
     Open {
-        /// Its name or its job [default: your only one]
+        /// The app's name or job id [default: your only app]
         app: Option<String>,
         #[command(flatten)]
         link_flags: LinkFlags,
     },
     /// Stop an app, and free its GPU
     Stop {
-        /// Its name or its job [default: your only one]
+        /// The app's name or job id [default: your only app]
         app: Option<String>,
     },
-    /// Let a colleague open your app, with a link of their own
+    /// Let a colleague open your app, with their own link
     Share {
-        /// Its name or its job
+        /// The app's name or job id
         app: String,
-        /// Their user name
+        /// The colleague's user name
         user: String,
     },
-    /// Withdraw that, and end the colleague's connections
+    /// Stop sharing your app, and disconnect the colleague
     Unshare {
-        /// Its name or its job
+        /// The app's name or job id
         app: String,
-        /// Their user name
+        /// The colleague's user name
         user: String,
     },
     #[command(hide = true, name = WATCH_VERB)]
@@ -119,7 +119,7 @@ impl App {
                     && let Some(share) = shared_with_me(&mut client, name)?
                 {
                     let message =
-                        format!("this link to {}'s {} is for you alone", share.owner.name, share.app);
+                        format!("this link to {}'s {} is only for you", share.owner.name, share.app);
                     link_flags.show_with(&link::await_shared_link(&share)?, &message)?;
                     return Ok(0);
                 }
@@ -153,9 +153,9 @@ fn share(app: String, user: String, is_shared: bool) -> Status {
     client.execute(Request::ShareApp { job, user: user.clone(), is_shared })?;
     let message = if is_shared {
         format!(
-            "{user} gets a link of their own with `rota app open {job}`, \
-             until `rota app unshare {job} {user}`.\n      \
-             Whatever they do in the app runs as you, with your files."
+            "{user} can now run `rota app open {job}` to get their own link; run `rota app unshare {job} \
+             {user}` to stop sharing.\n      Everything they do in the app runs as you, with access to your \
+             files."
         )
     } else {
         format!("job {job} is no longer shared with {user}")
@@ -186,14 +186,15 @@ fn find(client: &mut Client, named: Option<String>) -> Result<JobView, Failure> 
     if found.is_empty() && named.as_deref() == Some("notebook") {
         return find(client, Some("jupyterlab".into()));
     }
-    let refuse =
-        |message: String| Err(Failure::new(Kind::NoSuchJob, message).hint("`rota app list` shows yours"));
+    let refuse = |message: String| {
+        Err(Failure::new(Kind::NoSuchJob, message).hint("run `rota app list` to list your apps"))
+    };
     match (found.len(), named) {
         (1, _) => Ok(found.remove(0)),
         (0, None) => refuse("you have no app".into()),
         (0, Some(name)) => refuse(format!("you have no app {}", excerpt(&name))),
         _ => refuse(format!(
-            "say which: you have {}",
+            "you have several apps, so add a name or a job id: {}",
             join(found.iter().map(|view| format!("{} ({})", view.job.id, view.job.spec.name)), ", ")
         )),
     }

@@ -16,12 +16,12 @@ use crate::cli::jobs::run;
 #[derive(Args)]
 #[group(skip)]
 pub struct Start {
-    /// Start another, even if you have one
+    /// Start a new app, even if you already have one
     #[arg(long)]
     new: bool,
     #[command(flatten)]
     pub link_flags: LinkFlags,
-    /// More arguments for its program
+    /// Extra arguments for the app's program, after --
     #[arg(last = true)]
     arguments: Vec<String>,
     #[command(flatten)]
@@ -40,12 +40,15 @@ impl Start {
                 output::message(
                     PROGRAM_NAME,
                     format_args!(
-                        "returning to your {name}, job {}, in {}",
+                        "reconnecting to your {name}, job {}, in {}",
                         view.job.id, view.job.spec.work_dir
                     ),
                 );
                 if self.job_flags.typed() != Default::default() || !self.arguments.is_empty() {
-                    output::message(PROGRAM_NAME, "it stays as it was started; --new starts another");
+                    output::message(
+                        PROGRAM_NAME,
+                        "the app keeps the options that it was started with; add --new to start another app",
+                    );
                 }
                 view
             }
@@ -90,9 +93,11 @@ fn queue(
     {
         let failure = Failure::new(
             Kind::Unsupported,
-            format!("{name} has a network of its own, which rules out --mount, and on Slurm a container"),
+            format!("{name} runs in a private network, so it cannot use --mount, or a container on Slurm"),
         );
-        return Err(failure.hint("leave that out; --no-defaults ignores the project's"));
+        return Err(
+            failure.hint("remove that option; if it comes from the project's .rota.toml, add --no-defaults")
+        );
     }
     session::apply_defaults(&mut spec.request, definition.gpu, &cluster);
     spec.requeue = Some(false);

@@ -34,10 +34,10 @@ pub fn supervisor_host(node: Option<&str>, cluster: &ClusterStatus) -> Result<Op
     if cli_core::remote::called_as() == Some(&node.host) {
         return Err(Failure::new(
             Kind::Unreachable,
-            format!("ssh {} leads to {}, and not to {}", node.host, cluster.here, node.name),
+            format!("`ssh {}` connects to {}, and not to {}", node.host, cluster.here, node.name),
         ));
     }
-    output::message(PROGRAM_NAME, format_args!("going on to {}", node.host));
+    output::message(PROGRAM_NAME, format_args!("connecting to {}", node.host));
     node.host.parse().map(Some)
 }
 
@@ -63,7 +63,7 @@ pub fn named_job(client: &mut Client, target: &JobRef) -> Result<JobView, Failur
         views.iter().find(|view| view.job.id == target.id && target.tasks.is_none()).unwrap_or(&views[0]);
     match &view.job {
         job if job.owner.uid != protocol::socket::own_uid() => {
-            Err(Failure::new(Kind::Denied, format!("job {target} is {}'s", job.owner.name)))
+            Err(Failure::new(Kind::Denied, format!("job {target} belongs to {}", job.owner.name)))
         }
         job if job.ending().is_some() => {
             Err(Failure::new(Kind::AlreadyEnded, words::sentence(view, &output::clock())))
@@ -101,7 +101,8 @@ pub fn await_launch(follower: &mut Follower, signals: &mut Signals) -> Result<Jo
                     format_args!(
                         "job {} is {}: {}",
                         view.job.id,
-                        position.map_or("waiting".into(), |position| format!("number {position} in line")),
+                        position
+                            .map_or("waiting".into(), |position| format!("position {position} in the queue")),
                         words::detail(&view, &output::clock())
                     ),
                 );

@@ -23,9 +23,9 @@ use crate::cli::jobs::run;
 /// The arguments of `rota shell`.
 #[derive(Args)]
 pub struct Shell {
-    /// A job of yours to enter [default: a new one, with one GPU]
+    /// Open the shell inside this job [default: a new job with one GPU]
     job: Option<TypedJob>,
-    /// Run this in place of your shell
+    /// Run this command instead of a shell. Put it after --
     #[arg(last = true)]
     command: Vec<OsString>,
     #[command(flatten)]
@@ -53,8 +53,11 @@ impl Shell {
         submission.spec.purpose = Some(Purpose::Shell);
         let view = match &job {
             Some(job) if request != ResourceRequest::default() => {
-                return Err(Failure::new(Kind::Input, format!("job {job} has its resources already"))
-                    .hint("leave out either the job or the flags"));
+                return Err(Failure::new(
+                    Kind::Input,
+                    format!("job {job} already has its resources, and these options cannot change them"),
+                )
+                .hint("remove the options to enter that job, or remove the job id to start a new job"));
             }
             Some(job) => {
                 let view = session::named_job(&mut client, job)?;

@@ -31,10 +31,10 @@ pub const PROXY_VERB: &str = "ssh-proxy";
 /// The arguments of `rota ssh-config`.
 #[derive(Args)]
 pub struct SshConfig {
-    /// The first part of the host's name, so that several blocks can ask for different resources
+    /// The first part of the SSH host name. Use different names for entries with different resources
     #[arg(long, default_value = "gpu")]
     name: String,
-    /// How your computer reaches this machine with ssh [default: the --host, or USER@HOST]
+    /// The SSH destination by which your computer reaches this machine [default: the --host, or USER@HOST]
     #[arg(long, value_name = "DESTINATION")]
     via: Option<String>,
     #[command(flatten)]
@@ -49,9 +49,9 @@ impl SshConfig {
         if !self.name.starts_with(char::is_alphabetic) || self.name.contains('.') {
             return Err(Failure::new(
                 Kind::Input,
-                format!("{} can't be a block's name", excerpt(&self.name)),
+                format!("{} is not a valid name for an SSH entry", excerpt(&self.name)),
             )
-            .hint("begin with a letter, and use no dot"));
+            .hint("start the name with a letter, and do not use a dot"));
         }
         let name = self.name.to_lowercase();
         let site = cluster.site.name.to_lowercase();
@@ -82,25 +82,25 @@ impl SshConfig {
         {
             return Err(Failure::new(
                 Kind::Input,
-                format!("'{}' can't stand in an SSH configuration", excerpt(word)),
+                format!("'{}' cannot be used in an SSH configuration", excerpt(word)),
             )
             .hint("use a name without spaces or punctuation"));
         }
         let jobs = join((1..=9).map(|digit| format!("{digit}*.{site}")), " ");
         let command = join(words.iter().chain([&"%n".into()]).chain(&flags), " ");
         output::line(format_args!(
-            "\n# `ssh {name}.{site}` finds or makes a job, and `ssh 123.{site}` enters job 123.\n\
-             Host {name}.{site} {jobs}\n    \
-             User {user}\n    \
-             ProxyCommand ssh -T -o ClearAllForwardings=yes {via} {command}\n    \
-             # The key first arrives through that checked connection, and may not change afterwards.\n    \
-             HostKeyAlias rota.{user}.{site}\n    \
-             StrictHostKeyChecking accept-new\n    \
-             ServerAliveInterval 30"
+            "\n\
+             # `ssh {name}.{site}` connects to your job or starts a new one, and `ssh 123.{site}` connects \
+             to job 123.\n\
+             Host {name}.{site} {jobs}\n    User {user}\n    ProxyCommand ssh -T -o ClearAllForwardings=yes \
+             {via} {command}\n    # The job's host key first arrives through that verified connection, and \
+             must not change later.\n    HostKeyAlias rota.{user}.{site}\n    StrictHostKeyChecking \
+             accept-new\n    ServerAliveInterval 30"
         ));
         output::message(
             PROGRAM_NAME,
-            "add this to ~/.ssh/config on your own computer, which needs an SSH key: any will do",
+            "add this to ~/.ssh/config on your own computer; that computer needs an SSH key, and any key \
+             works",
         );
         Ok(0)
     }
@@ -199,8 +199,8 @@ fn find_or_allocate(
             output::message(
                 PROGRAM_NAME,
                 format_args!(
-                    "job {id} was asked for in other words, and stays as it is; \
-                     after `rota cancel {id}` you get a new one"
+                    "connecting to job {id}, which was started with different options; to use the new \
+                     options, run `rota cancel {id}` and connect again"
                 ),
             );
         }

@@ -43,15 +43,15 @@ pub(super) fn sshd() -> Result<PathBuf, Failure> {
         ["/usr/sbin", "/usr/local/sbin", "/sbin", "/usr/bin"].map(PathBuf::from),
     );
     found.ok_or_else(|| {
-        Failure::new(Kind::Unsupported, "this machine has no sshd")
-            .hint("ask an administrator to install OpenSSH's server")
+        Failure::new(Kind::Unsupported, "the SSH server (sshd) is not installed on this machine")
+            .hint("ask an administrator to install the OpenSSH server")
     })
 }
 
 /// Returns the path of the user's host key in `folder`, and generates the key if it is missing.
 pub(super) fn host_key(folder: &Path) -> Result<PathBuf, Failure> {
     let key = folder.join("host_key");
-    let action = || format!("make a host key in {}", folder.display());
+    let action = || format!("create an SSH host key in {}", folder.display());
     if !key.exists() {
         let mut keygen = Command::new("ssh-keygen");
         keygen

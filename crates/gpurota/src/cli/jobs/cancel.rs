@@ -9,10 +9,10 @@ use protocol::{Client, JobAction, JobQuery};
 /// The arguments of `rota cancel`.
 #[derive(Args)]
 pub struct Cancel {
-    /// Jobs, arrays, or tasks such as 12_3 and 12_[4-9]
+    /// The ids of jobs or arrays, or tasks such as 12_3 and 12_[4-9]
     #[arg(required_unless_present = "all")]
     jobs: Vec<TypedJob>,
-    /// All of your own jobs
+    /// Cancel all your jobs
     #[arg(long, conflicts_with = "jobs")]
     all: bool,
     /// Print the jobs as JSON

@@ -55,7 +55,7 @@ impl Check {
                 warnings.extend(notes.iter().cloned());
             }
             Err(failure) if failure.kind == Kind::Unreachable => {
-                reading.push(("would get", "not known, since no daemon answers".into()))
+                reading.push(("would get", "unknown, because the Rota daemon does not answer".into()))
             }
             Err(_) => {}
         }
@@ -119,14 +119,14 @@ fn reading(
                 if let TimeRequest::Limit(limit) = time { limit.to_string() } else { "unlimited".into() }
             }),
         ),
-        ("least time", request.time_min.map(|min| min.to_string())),
+        ("minimum time", request.time_min.map(|min| min.to_string())),
         ("nodes", text(request.min_nodes)),
         ("node list", list(&request.nodes)),
         ("tasks", text(request.tasks.or(request.tasks_per_node))),
         ("tasks per gpu", text(request.tasks_per_gpu)),
         ("cpus per task", text(request.cpus_per_task)),
         ("cpus per gpu", text(request.cpus_per_gpu)),
-        ("least cpus", text(request.min_cpus)),
+        ("minimum cpus", text(request.min_cpus)),
         ("gpus", list(&gpus)),
         ("gpu memory", request.gpu_memory.map(|min| format!("at least {min}"))),
         (
@@ -159,7 +159,7 @@ fn reading(
         ("resume", spec.resume.map(|resume| format!("up to {} times", resume.max_restarts))),
         (
             "signal",
-            spec.warning.map(|warning| format!("{}, {} before the limit", warning.signal, warning.lead)),
+            spec.warning.map(|warning| format!("{}, {} before the time limit", warning.signal, warning.lead)),
         ),
         ("snapshot", flag(options.snapshot)),
         ("software", list(&spec.software.flags())),

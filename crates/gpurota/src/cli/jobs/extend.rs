@@ -14,9 +14,9 @@ use crate::cli::interactive::session;
 #[derive(Args)]
 #[command(allow_missing_positional = true)]
 pub struct Extend {
-    /// The job [default: your only running one]
+    /// The job id [default: your only running job]
     job: Option<TypedJob>,
-    /// By how much, such as 30m or 2h
+    /// How much time to add, such as 30m or 2h
     #[arg(value_parser = parse_length)]
     by: Span,
     /// Print the job as JSON
@@ -27,8 +27,10 @@ pub struct Extend {
 /// Parses the length of the extension. A bare number is refused, since it is more likely a job's id after
 /// which the length was forgotten.
 pub fn parse_length(text: &str) -> Result<Span, Failure> {
-    let refuse =
-        || Failure::new(Kind::Input, "say by how much, with a unit").hint("as in: rota extend 12 1h");
+    let refuse = || {
+        Failure::new(Kind::Input, "give the time to add, with a unit such as m or h")
+            .hint("for example: rota extend 12 1h")
+    };
     if text.parse::<u64>().is_ok() {
         return Err(refuse());
     }
@@ -45,7 +47,7 @@ impl Extend {
             (None, []) => return Err(Failure::new(Kind::NoSuchJob, "you have no running job")),
             (None, all) => {
                 let message = format!(
-                    "say which job: you have {}",
+                    "you have several running jobs, so add a job id: {}",
                     join(all.iter().map(|view| view.job.label()), ", ")
                 );
                 return Err(Failure::new(Kind::Input, message));
@@ -59,7 +61,10 @@ impl Extend {
             let limit = view.job.resources.time_limit;
             output::message(
                 PROGRAM_NAME,
-                format_args!("job {label} now has {limit}: {}", words::detail(view, &output::clock())),
+                format_args!(
+                    "job {label} now has a time limit of {limit}: {}",
+                    words::detail(view, &output::clock())
+                ),
             );
         }
         if self.json {

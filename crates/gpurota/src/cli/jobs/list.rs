@@ -20,24 +20,24 @@ const DEFAULT_ENDED: u32 = 20;
 /// The arguments of `rota jobs`.
 #[derive(Args)]
 pub struct Jobs {
-    /// The jobs to show, which may be anyone's
+    /// Job ids to show, including other users' jobs
     jobs: Vec<TypedJob>,
-    /// All users' jobs, which root gets anyway
+    /// Show all users' jobs. For root, this is the default
     #[arg(long, short = 'a')]
     all: bool,
-    /// This user's jobs
+    /// Show this user's jobs
     #[arg(long, short = 'u', conflicts_with = "all")]
     user: Option<String>,
-    /// How many ended jobs to show as well [default: 20, or with --since all]
+    /// How many ended jobs to show [default: 20, or all of them with --since]
     #[arg(long, short = 'n', value_name = "N")]
     ended: Option<u32>,
-    /// Only jobs that were in the queue since then, such as 7d, tue, yesterday or 2026-12-01
+    /// Only jobs that were waiting or running since this time, such as 7d, tue, yesterday or 2026-12-01
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
     /// Only jobs in these states
     #[arg(long, value_name = "STATE", value_delimiter = ',', ignore_case = true)]
     state: Vec<StateFilter>,
-    /// Only jobs with this name, in which * stands for any text
+    /// Only jobs with this name. A * matches any text
     #[arg(long)]
     name: Option<String>,
     /// Only jobs with this text in their name, folder, command or parameters
@@ -54,7 +54,7 @@ enum StateFilter {
     Waiting,
     Running,
     Completed,
-    /// Ended without completing, and not cancelled. This includes the last two
+    /// Ended without success, and was not cancelled. This includes timed-out and out-of-memory
     Failed,
     #[value(alias = "canceled")]
     Cancelled,
@@ -87,7 +87,9 @@ impl Jobs {
         let since = since.map_err(|failure| failure.at("--since"))?.unwrap_or_default();
         if since > clock.now {
             let message = format!("--since: {} is in the future", clock.format_time(since));
-            return Err(Failure::new(Kind::Input, message).hint("give its year too, or a length such as 30d"));
+            return Err(
+                Failure::new(Kind::Input, message).hint("add the year, or give a length of time such as 30d")
+            );
         }
         let mut views = self.find(&mut client, since)?;
         // The jobs that matter most come last, next to the prompt.
@@ -100,16 +102,13 @@ impl Jobs {
         } else if !views.is_empty() {
             output::data(table(&views, &clock));
         } else if self.name.is_some() {
-            output::message(
-                PROGRAM_NAME,
-                "no job matches; --search also finds a part of a name, or of a command",
-            );
+            output::message(PROGRAM_NAME, "no job matches; use --search to find part of a name or a command");
         } else if self.is_filtered() {
             output::message(PROGRAM_NAME, "no job matches");
         } else {
             output::message(
                 PROGRAM_NAME,
-                "no jobs yet; start one with `rota run`, or see everyone's with --all",
+                "no jobs yet; run `rota run` to start a job, or add --all to see all users' jobs",
             );
         }
         Ok(0)
@@ -191,7 +190,7 @@ impl Jobs {
         if self.ended.is_none() {
             output::message(
                 PROGRAM_NAME,
-                format_args!("these are the latest {max} that have ended; -n shows more"),
+                format_args!("showing the latest {max} ended jobs; use -n to show more"),
             );
         }
         Ok(found)

@@ -11,12 +11,12 @@ use protocol::{Client, JobQuery, JobScope};
 /// The arguments of `rota logs`.
 #[derive(Args)]
 pub struct Logs {
-    /// The job, or a task of an array such as 12_3 [default: your latest]
+    /// The job id, or a task of an array such as 12_3 [default: your latest job]
     job: Option<TypedJob>,
-    /// Go on until the job ends
+    /// Keep showing new output until the job ends
     #[arg(long, short = 'f')]
     follow: bool,
-    /// Begin this many lines before the end
+    /// Start with the last N lines
     #[arg(long, short = 'n', value_name = "N")]
     lines: Option<usize>,
 }
@@ -34,7 +34,10 @@ impl Logs {
         if first.spec.mode != JobMode::Batch {
             return Err(Failure::new(
                 Kind::Input,
-                format!("job {job} is interactive, so its output went to its client and there is no log"),
+                format!(
+                    "job {job} has no log, because it is interactive and its output went to the terminal or \
+                     program that started it"
+                ),
             ));
         }
         let mut tail = Tail::default();
@@ -68,6 +71,6 @@ fn latest(client: &mut Client) -> Result<JobRef, Failure> {
         .map(|view| (view.job.submitted_at, view.job.submission_id()))
         .max();
     latest.map(|(_, id)| id.into()).ok_or_else(|| {
-        Failure::new(Kind::NoSuchJob, "you have no job with a log").hint("start one with `rota run`")
+        Failure::new(Kind::NoSuchJob, "you have no job with a log").hint("run `rota run` to start a job")
     })
 }

@@ -15,9 +15,9 @@ const CHART_WIDTH: usize = 30;
 /// The arguments of `rota report`.
 #[derive(Args)]
 pub struct ReportArgs {
-    /// The job [default: your latest]
+    /// The job id [default: your latest job]
     job: Option<TypedJob>,
-    /// Print JSON, with the samples
+    /// Print JSON, including the measurements over time
     #[arg(long)]
     json: bool,
 }
@@ -33,11 +33,13 @@ impl ReportArgs {
                 format!("job {label} has not run, so it has used nothing")
             } else {
                 format!(
-                    "job {label} was requeued and has not run since; \
-                     `sacct -D -j {label}` shows its earlier attempts"
+                    "job {label} was requeued and has not run since; run `sacct -D -j {label}` to see its \
+                     earlier attempts"
                 )
             };
-            return Err(Failure::new(Kind::NotRunning, message).hint(format!("`rota why {label}` says why")));
+            return Err(
+                Failure::new(Kind::NotRunning, message).hint(format!("run `rota why {label}` to see why"))
+            );
         }
         if self.json {
             output::json(&views::json::JobReport::new(&report, &clock));

@@ -23,8 +23,8 @@ const MAX_NAMED: usize = 40;
 /// The arguments of `rota retry`.
 #[derive(Args)]
 pub struct Retry {
-    /// The job or array [default: your latest]. Its script and folder are used again, with your present
-    /// environment
+    /// The id of a job or an array [default: your latest job]. The new job uses the same script and folder,
+    /// but your current environment variables
     job: Option<TypedJob>,
     #[command(flatten)]
     only: TaskChoice,
@@ -41,10 +41,10 @@ pub struct Retry {
 /// Which tasks are tried again. If neither flag is set, all of them are.
 #[derive(Args, Clone, Copy)]
 pub struct TaskChoice {
-    /// Only the tasks that have failed, and not those that were cancelled
+    /// Retry only the tasks that failed, and not the cancelled tasks
     #[arg(long)]
     pub failed: bool,
-    /// Only the tasks that were cancelled, or with --failed those too
+    /// Retry only the cancelled tasks. With --failed, retry both kinds
     #[arg(long)]
     pub cancelled: bool,
 }
@@ -61,19 +61,23 @@ impl TaskChoice {
         if jobs.is_empty() {
             let what = if self.failed { "has failed" } else { "was cancelled" };
             let hint = match (leaves_cancelled, self.failed) {
-                (true, _) => "--cancelled runs what was cancelled again",
-                (false, true) => "leave out --failed to run all of it again",
-                (false, false) => "leave out --cancelled to run all of it again",
+                (true, _) => "use --cancelled to retry the cancelled tasks",
+                (false, true) => "remove --failed to retry the whole job",
+                (false, false) => "remove --cancelled to retry the whole job",
             };
             return refuse(format!("nothing in job {target} {what}"), hint);
         }
         if let Some(live) = jobs.iter().find(|job| job.ending().is_none()) {
-            let hint = "wait for it, cancel it, or use --failed for the tasks that have failed";
+            let hint = "wait for the job to end, cancel it, or add --failed to retry only the tasks that \
+                have failed";
             return refuse(format!("job {} has not ended", live.submission_id()), hint);
         }
         if leaves_cancelled {
             let tasks = count(cancelled, "cancelled task");
-            output::message(PROGRAM_NAME, format_args!("leaving out {tasks}; --cancelled runs those again"));
+            output::message(
+                PROGRAM_NAME,
+                format_args!("skipping {tasks}; add --cancelled to retry cancelled tasks too"),
+            );
         }
         Ok(jobs)
     }
@@ -100,7 +104,7 @@ pub fn resubmit(
     if let Some(other) = jobs.iter().find(|job| job.owner.uid != protocol::socket::own_uid()) {
         return Err(Failure::new(
             Kind::Denied,
-            format!("job {target} is {}'s, and would run as you", other.owner.name),
+            format!("job {target} belongs to {}, and a retry would run it as you", other.owner.name),
         ));
     }
     let jobs = only.apply(jobs, target)?;
@@ -153,8 +157,8 @@ pub fn resubmit(
     if let Some(snapshot) = CodeSnapshot::around(&submission.spec.work_dir)? {
         snapshot.set_variables(&mut submission.process.environment)?;
         remarks.push(format!(
-            "it runs from the old snapshot {}, without your later edits; to have those, \
-                 submit it again with --snapshot",
+            "the new job runs from the old snapshot {}, without your later edits; to include them, submit a \
+             new job with --snapshot",
             snapshot.folder.display()
         ));
     } else {
@@ -166,7 +170,7 @@ pub fn resubmit(
         output::message(
             PROGRAM_NAME,
             format_args!(
-                "trying {} again: {}",
+                "retrying {}: {}",
                 count(tasks.len(), "task"),
                 model::text::excerpt(&tasks.to_string())
             ),
@@ -177,7 +181,7 @@ pub fn resubmit(
     {
         output::warn(
             PROGRAM_NAME,
-            [failure.at("jobs that wait for the old one may not wait for this retry")],
+            [failure.at("jobs that depend on the old job might not wait for this retry")],
         );
     }
     Ok(receipt.view)
@@ -186,18 +190,24 @@ pub fn resubmit(
 /// Describes how the new job's variables differ from those of the `first` job.
 fn describe_variables(before: Option<VariableHashes>, new: &Submission, first: &JobRef) -> Vec<String> {
     let Some(before) = before else {
-        return vec![format!("it gets your present variables, and those of job {first} were not recorded")];
+        return vec![format!(
+            "the new job gets your current environment variables; the variables of job {first} were not \
+             recorded"
+        )];
     };
     let variables::Differences { changed, unset, new } =
         variables::differences(&before, &new.process.environment);
     let kinds = [
-        (changed, format!("have another value than in job {first}")),
-        (unset, format!("were set in job {first}, and are not now")),
-        (new, format!("are set now, and were not in job {first}")),
+        (changed, format!("have a different value than in job {first}")),
+        (unset, format!("were set in job {first}, but are not set now")),
+        (new, format!("are set now, but were not set in job {first}")),
     ];
     let describe = |(names, difference): (Vec<String>, String)| {
         let more = (names.len() > MAX_NAMED).then(|| format!("and {} more", names.len() - MAX_NAMED));
-        format!("these variables {difference}: {}", join(names.into_iter().take(MAX_NAMED).chain(more), ", "))
+        format!(
+            "these environment variables {difference}: {}",
+            join(names.into_iter().take(MAX_NAMED).chain(more), ", ")
+        )
     };
     kinds.into_iter().filter(|(names, _)| !names.is_empty()).map(describe).collect()
 }

@@ -22,9 +22,11 @@ const LOG_LINES: usize = 10;
 /// The arguments of `rota show`.
 #[derive(Args)]
 pub struct Show {
-    /// A job or a task, or an array for the table of its tasks [default: your latest]
+    /// The id of a job or a task. For an array or a sweep, a table of its tasks is shown [default: your
+    /// latest job]
     job: Option<TypedJob>,
-    /// Sort the table by this column, or from its highest value with a minus: loss, -accuracy
+    /// Sort the table by this column, such as loss. With a minus, such as -accuracy, the highest value is
+    /// first
     #[arg(long, value_name = "COLUMN", allow_hyphen_values = true)]
     sort: Option<String>,
     /// Print the table as CSV
@@ -51,8 +53,11 @@ impl Show {
             // A retry of some tasks is shown as the sweep that it belongs to.
             self.show_table(&mut client, &lineage, Some(&tasks).filter(|_| !is_whole_array))?;
         } else if self.csv || self.sort.is_some() {
-            return Err(Failure::new(Kind::Input, format!("job {target} is one job, so it has no table"))
-                .hint("name an array or a sweep, or use --json"));
+            return Err(Failure::new(
+                Kind::Input,
+                format!("job {target} is a single job, so it has no table of tasks"),
+            )
+            .hint("give the id of an array or a sweep, or use --json"));
         } else {
             self.show_job(&mut client, &lineage, named, tasks.first().copied().flatten())?;
         }
@@ -201,7 +206,7 @@ fn job_facts(
 fn code_facts(job: &Job, git: Option<&GitState>) -> [Fact; 3] {
     let commit = git.map(|git| {
         let branch = git.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
-        let tree = if git.is_dirty { "dirty: it had changes that were not committed" } else { "clean" };
+        let tree = if git.is_dirty { "dirty: there were uncommitted changes" } else { "clean" };
         format!("{}{branch}, {tree}", git.commit)
     });
     let mut software = job.spec.software.flags();

@@ -23,10 +23,11 @@ const MAX_NAMED: usize = 10;
 /// The arguments of `rota wait`.
 #[derive(Args)]
 pub struct Wait {
-    /// Jobs, arrays or tasks; @ is your latest job. A task that was retried counts by its latest try
+    /// The ids of jobs, arrays or tasks, or @ for your latest job. If a task was retried, its latest attempt
+    /// counts
     #[arg(required = true, value_name = "JOB")]
     jobs: Vec<TypedJob>,
-    /// Give up after this long, such as 90s or 2h, with status 124. The jobs go on
+    /// Stop waiting after this long, such as 90s or 2h, and exit with status 124. The jobs keep running
     #[arg(long, value_name = "LENGTH", value_parser = parse_timeout)]
     timeout: Option<Span>,
     /// Print the jobs as JSON once they have ended
@@ -63,7 +64,8 @@ impl Wait {
                 job.submission_id(),
                 self.timeout.unwrap_or_default()
             );
-            let failure = Failure::new(Kind::Busy, message).hint("it goes on; wait again, or cancel it");
+            let failure = Failure::new(Kind::Busy, message)
+                .hint("the job is still in the queue; wait again, or run `rota cancel` to cancel it");
             output::failure(PROGRAM_NAME, &failure);
             if self.json {
                 output::json_failure(&failure);
@@ -177,7 +179,10 @@ fn report_failures(views: &[JobView]) {
         let message = match view.job.ending() {
             Some(_) => words::sentence(view, &clock),
             None => {
-                format!("job {label} can't start, since a job before it has failed; see `rota why {label}`")
+                format!(
+                    "job {label} can't start, because a job that it depends on has failed; run `rota why \
+                     {label}` for details"
+                )
             }
         };
         output::message(PROGRAM_NAME, message);

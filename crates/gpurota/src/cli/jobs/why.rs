@@ -11,7 +11,7 @@ use views::why::ExplainedJob;
 /// The arguments of `rota why`.
 #[derive(Args)]
 pub struct WhyArgs {
-    /// The job [default: your latest]
+    /// The job id [default: your latest job]
     job: Option<TypedJob>,
     /// Print JSON
     #[arg(long)]

@@ -14,7 +14,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// The arguments of `rota yield`.
 #[derive(Args)]
 pub struct Yield {
-    /// A running job with --resume, or an array for all its running tasks
+    /// The id of a running job that was submitted with --resume, or of an array for all its running tasks
     job: TypedJob,
     /// Print the job as JSON
     #[arg(long)]
@@ -32,7 +32,7 @@ impl Yield {
         for job in &before {
             await_signal(job)?;
             let message =
-                format!("job {} saves its work, and then goes to the back of the queue", job.label());
+                format!("job {} is saving its work, and will then go to the end of the queue", job.label());
             output::message(PROGRAM_NAME, message);
         }
         if self.json {
@@ -55,8 +55,9 @@ fn await_signal(job: &Job) -> Result<(), Failure> {
         let Some(pause) = attempt.and_then(|attempt| attempt.run()?.pauses.last()) else { return Ok(()) };
         match (&pause.failure, pause.stage) {
             (Some(PauseFailure::NotPaused(cause)), _) => {
-                let message = format!("job {} runs on, since {cause}", job.label());
-                let hint = "its program must save and exit when it gets SIGUSR1, or the signal of --signal";
+                let message = format!("job {} keeps running, because {cause}", job.label());
+                let hint = "the job's program must save its work and exit when it gets SIGUSR1, or the \
+                    signal that --signal sets";
                 return Err(Failure::new(Kind::CannotRequeue, message).hint(hint));
             }
             (_, PauseStage::Requested) => std::thread::sleep(POLL_INTERVAL),

@@ -32,7 +32,7 @@ const ZSH_FIRST_TAB: &str = "if [[ $funcstack[1] = _rota ]]; then _clap_dynamic_
 /// The arguments of `rota completions`.
 #[derive(Args)]
 pub struct Completions {
-    /// The shell. For bash, put `source <(rota completions bash)` in ~/.bashrc
+    /// Your shell
     shell: Shell,
 }
 
@@ -41,7 +41,7 @@ impl Completions {
         let shells = Shells::builtins();
         let completer = shells.completer(&self.shell.to_string());
         let completer = completer.ok_or_else(|| {
-            Failure::new(Kind::Unsupported, format!("Rota can't complete for {}", self.shell))
+            Failure::new(Kind::Unsupported, format!("Rota has no Tab completion for {}", self.shell))
         })?;
         let mut script = Vec::new();
         completer
@@ -70,10 +70,7 @@ fn command_with_values() -> Command {
         };
         command.mut_args(add).mut_subcommands(add_values)
     }
-    let all = Cli::command();
-    let verbs = all.get_subcommands().filter(|verb| !verb.is_hide_set()).cloned();
-    let flags = all.get_arguments().filter(|flag| !flag.is_hide_set()).cloned();
-    add_values(Command::new(PROGRAM_NAME).args(flags).subcommands(verbs))
+    add_values(cli_help::without_hidden(Cli::command()))
 }
 
 /// The kinds of value that depend on the site or on the user.
@@ -176,5 +173,24 @@ impl PrintValues {
             output::line(line);
         }
         Ok(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    fn offered(line: &str) -> Vec<String> {
+        let words: Vec<_> = line.split(' ').map(Into::into).collect();
+        let last = words.len() - 1;
+        let found = clap_complete::engine::complete(&mut super::command_with_values(), words, last, None);
+        found.unwrap().iter().map(|candidate| candidate.get_value().display().to_string()).collect()
+    }
+
+    #[test]
+    fn nothing_hidden_is_offered() {
+        assert_eq!(offered("rota app op"), ["open"]);
+        assert_eq!(offered("rota serve --dem"), ["--demo"]);
+        for line in ["rota man-", "rota --for-", "rota app wat", "rota node pro", "rota serve --gue"] {
+            assert_eq!(offered(line), [""; 0], "{line}");
+        }
     }
 }

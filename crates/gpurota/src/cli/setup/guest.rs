@@ -28,7 +28,7 @@ pub fn start_if_needed() -> Result<(), Failure> {
     }
     let state = socket::personal_state().ok_or_else(user_env::folders::no_home_failure)?;
     let log = state.join("log");
-    let action = || format!("start a daemon in {}", state.display());
+    let action = || format!("start a personal daemon in {}", state.display());
     DirBuilder::new().recursive(true).mode(0o700).create(&state).or_cannot(action)?;
     // The lock makes commands that run at the same time start only one daemon.
     let start_lock = File::create(state.join("starting")).or_cannot(action)?;
@@ -38,7 +38,8 @@ pub fn start_if_needed() -> Result<(), Failure> {
     }
     output::message(
         PROGRAM_NAME,
-        "starting a Rota of your own for this cluster's Slurm; it ends when you no longer use it",
+        "starting your personal Rota daemon, which sends your jobs to this cluster's Slurm; it exits when \
+         you no longer use it",
     );
     let mut serve = Command::new(protocol::current_program()?);
     serve.arg0("rota").args(["serve", "--guest", "--state"]).arg(&state).current_dir("/");
@@ -54,9 +55,9 @@ pub fn start_if_needed() -> Result<(), Failure> {
             let why = log_text
                 .lines()
                 .find_map(|line| line.strip_prefix("rota: error: "))
-                .unwrap_or("it does not answer");
+                .unwrap_or("the daemon does not answer");
             return Err(Failure::new(Kind::System, format!("cannot {}: {why}", action()))
-                .hint(format!("{} has all that it said", log.display())));
+                .hint(format!("see the daemon's log in {}", log.display())));
         }
         std::thread::sleep(Duration::from_millis(20));
     }

@@ -13,7 +13,7 @@ use slurm_compat::options::Command;
 /// The arguments of `rota link`.
 #[derive(Args)]
 pub struct Link {
-    /// A folder on your PATH, such as ~/.local/bin or /usr/local/bin
+    /// Where to create the links: a folder on your PATH, such as ~/.local/bin or /usr/local/bin
     dir: PathBuf,
 }
 
@@ -32,25 +32,25 @@ impl Link {
         );
         if !taken.is_empty() {
             let message = format!(
-                "{} already has {taken}, which Rota did not make and will not replace",
+                "{} already contains {taken}, which Rota did not create and will not replace",
                 dir.display()
             );
             return Err(Failure::new(Kind::Input, message)
-                .hint("choose another folder, or type `rota sbatch` and so on"));
+                .hint("choose another folder, or put `rota` before each command, as in `rota sbatch`"));
         }
         if names().all(|name| fs::read_link(dir.join(name)).is_ok_and(|target| target == binary)) {
             output::message(
                 PROGRAM_NAME,
-                format_args!("{} has the links, so nothing was changed", dir.display()),
+                format_args!("{} already contains the links, so nothing was changed", dir.display()),
             );
             return Ok(0);
         }
-        fs::create_dir_all(dir).or_cannot(|| format!("make {}", dir.display()))?;
+        fs::create_dir_all(dir).or_cannot(|| format!("create {}", dir.display()))?;
         for link in names().map(|name| dir.join(name)) {
             let _ = fs::remove_file(&link);
-            symlink(&binary, &link).or_cannot(|| format!("make {}", link.display()))?;
+            symlink(&binary, &link).or_cannot(|| format!("create {}", link.display()))?;
         }
-        output::message(PROGRAM_NAME, format_args!("made {} in {}", join(names(), ", "), dir.display()));
+        output::message(PROGRAM_NAME, format_args!("created {} in {}", join(names(), ", "), dir.display()));
         Ok(0)
     }
 }

@@ -22,18 +22,22 @@ const DEFAULT_PACKAGE_LISTS: [&str; 3] = ["environment.yml", "environment.yaml",
 
 /// The arguments of `rota software create`.
 #[derive(Args)]
-#[command(after_help = "A venv made with --module, --conda or --venv sees their packages, \
-        and holds only what they lack.")]
+#[command(
+    after_help = "A venv that you create with --module, --conda or --venv can use the packages of that \
+        environment,\nso only the missing packages are installed in the venv."
+)]
 pub struct Create {
+    /// The name of the new environment
     pub name: String,
-    /// An environment.yml gives a conda environment. A requirements.txt, a pyproject.toml or the files of uv
-    /// or pixi give a venv [default: what is here]
+    /// The file that lists the packages. An environment.yml creates a conda environment. A requirements.txt,
+    /// a pyproject.toml, or a uv or pixi file creates a venv [default: such a file in this project]
     #[arg(long, short = 'f', value_name = "FILE")]
     pub from: Option<PathBuf>,
-    /// A conda environment with this Python, such as 3.12. In a project of uv's, uv gets that Python
+    /// Create a conda environment with this Python version, such as 3.12. In a uv project, uv installs that
+    /// version instead
     #[arg(long, value_name = "VERSION", conflicts_with_all = ["conda", "venv"])]
     pub python: Option<String>,
-    /// If there is no conda, install micromamba without asking
+    /// If conda is not installed, install micromamba without asking
     #[arg(long, short = 'y')]
     pub yes: bool,
     /// Print JSON
@@ -94,11 +98,14 @@ impl Create {
             join(Software { modules, ..Software::default() }.flags().into_iter().chain([own_flag]), " ");
         let kernel = has_kernel.then(|| format!(", and Jupyter offers it as \"Python ({})\"", self.name));
         let contents = match &packages {
-            Packages::None => "it has no packages of yours yet".into(),
+            Packages::None => "the environment is ready, and none of your packages are installed yet".into(),
             Packages::Project(PythonProject { installer: Installer::Pixi { .. }, .. }) => {
-                "it has the packages of pixi's environment".into()
+                "the environment is ready, with the packages of the pixi environment".into()
             }
-            _ => format!("it has {} of its own", count(made.packages().len(), "package")),
+            _ => format!(
+                "the environment is ready, with {} installed",
+                count(made.packages().len(), "package")
+            ),
         };
         output::message(
             PROGRAM_NAME,
@@ -132,7 +139,7 @@ impl Create {
             PythonProject::around(&here)?.map_or(Packages::None, Packages::Project)
         };
         let refuse = |file: &Path, what: &str, hint: &str| {
-            Err(Failure::new(Kind::Input, format!("{} says all that is in {what}", file.display()))
+            Err(Failure::new(Kind::Input, format!("{} already defines everything in {what}", file.display()))
                 .hint(hint))
         };
         match &packages {
@@ -144,12 +151,12 @@ impl Create {
             | Packages::Project(PythonProject { file, installer: Installer::Pixi { .. } })
                 if wants_pip =>
             {
-                refuse(file, "a conda environment", "leave out --python, --conda and --venv")
+                refuse(file, "the conda environment", "remove --python, --conda and --venv")
             }
             Packages::Project(project) if has_base && project.makes_own_environment() => refuse(
                 &project.file,
-                "its venv",
-                "leave out --conda and --venv, or name a requirements.txt with --from",
+                "the project's venv",
+                "remove --conda and --venv, or give a requirements.txt with --from",
             ),
             _ => Ok(packages),
         }
@@ -173,7 +180,7 @@ impl Create {
         let origin = packages.file().map(|file| format!(" from {}", output::abbreviate_home(file)));
         output::message(
             PROGRAM_NAME,
-            format_args!("making the {} {}{}", kind.label(), self.name, origin.unwrap_or_default()),
+            format_args!("creating the {} {}{}", kind.label(), self.name, origin.unwrap_or_default()),
         );
 
         let made = match (packages, conda.zip(conda_contents)) {
@@ -196,8 +203,11 @@ fn install(rules: &SoftwareRules, yes: bool) -> Result<Conda, Failure> {
     let (path, source) = Conda::to_install(rules)?;
     output::message(
         PROGRAM_NAME,
-        format_args!("there is no conda here; micromamba does the same, and is one file, from {source}"),
+        format_args!(
+            "conda is not installed here; Rota can use micromamba instead, which is a single file from \
+             {source}"
+        ),
     );
-    output::confirm(yes, &format!("Install it as {}?", output::abbreviate_home(&path)))?;
+    output::confirm(yes, &format!("Install micromamba as {}?", output::abbreviate_home(&path)))?;
     Conda::install(rules)
 }

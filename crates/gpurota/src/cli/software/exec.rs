@@ -46,14 +46,14 @@ fn pip_of(venv: &Path, environment: &Environment) -> Result<Vec<OsString>, Failu
     let python = venv.join("bin/python");
     if !venv.join("bin/pip3").exists() {
         if let Some(uv) = python_project::find_tool("uv", environment) {
-            output::message(PROGRAM_NAME, "this venv has no pip, so `uv pip` does the work");
+            output::message(PROGRAM_NAME, "this venv has no pip, so Rota runs `uv pip` instead");
             return Ok(vec![uv.into(), "pip".into()]);
         }
-        output::message(PROGRAM_NAME, "this venv has no pip, so it gets one first");
+        output::message(PROGRAM_NAME, "this venv has no pip, so Rota installs pip first");
         let action = format!("add pip to {}", venv.display());
         tools::run_with_progress(tools::command(&python, environment).args(["-m", "ensurepip"]), &action)
             .map_err(|failure| {
-                failure.hint("install uv, or on Debian and Ubuntu the package python3-venv")
+                failure.hint("install uv, or on Debian and Ubuntu install the package python3-venv")
             })?;
     }
     Ok(vec![python.into(), "-m".into(), "pip".into()])

@@ -27,9 +27,10 @@ const PACKAGES_SHOWN: usize = 3;
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct SoftwareArgs {
-    /// Only those with this in their name, or in a package's
+    /// Show only the modules and environments with this text in their name, or in the name of one of their
+    /// packages
     word: Option<String>,
-    /// First load these, to see the conda environments and modules that they bring
+    /// Load these modules first, to see the conda environments and modules that they add
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     module: Vec<String>,
     /// Print JSON
@@ -41,22 +42,24 @@ pub struct SoftwareArgs {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Make a conda environment or a venv, and offer it as a Jupyter kernel
+    /// Create a conda environment or a venv, and add it as a Jupyter kernel
     Create(Create),
-    /// Run a command in an environment, without a job, such as `pip install`
+    /// Run a command such as `pip install` in an environment, without a job
     Exec {
+        /// The command and its arguments
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
         #[command(flatten)]
         environments: EnvironmentFlags,
     },
-    /// Remove one of yours, with its kernel
+    /// Delete one of your environments, and its Jupyter kernel
     Remove {
+        /// The environment's name or folder
         name: String,
-        /// Don't ask first, unless jobs use it
+        /// Do not ask for confirmation, unless jobs use the environment
         #[arg(long, short = 'y')]
         yes: bool,
-        /// Don't ask even if jobs use it. They will fail
+        /// Do not ask even if jobs use the environment. Those jobs will fail
         #[arg(long)]
         force: bool,
     },
@@ -116,7 +119,7 @@ impl SoftwareArgs {
         }
         let Listing { modules: loadable, environments: found, all_names: names } = listing;
         for attempt in user_env::attempts::all().iter().filter(|attempt| attempt.is_incomplete()) {
-            let state = attempt.error.as_deref().unwrap_or("it is still being made");
+            let state = attempt.error.as_deref().unwrap_or("it is still being created");
             output::warn(PROGRAM_NAME, [format!("{} is not ready: {state}", attempt.name)]);
         }
         let of_environment = |(found, packages): &(InstalledEnvironment, Vec<String>)| {
@@ -141,7 +144,8 @@ impl SoftwareArgs {
             )),
             (true, _) if word.is_empty() => output::message(
                 PROGRAM_NAME,
-                "there are no modules, conda environments or venvs; `rota software create NAME` makes one",
+                "there are no modules, conda environments or venvs; run `rota software create NAME` to \
+                 create an environment",
             ),
             (true, best) => {
                 let failure = Failure::new(
@@ -240,11 +244,12 @@ fn confirm_despite(jobs: &[Job], found: &InstalledEnvironment, force: bool) -> R
     );
     if !force && !std::io::stdin().is_terminal() {
         return Err(Failure::new(Kind::Busy, in_use).hint(
-            "wait for them or cancel them; `rota software remove --force` removes it anyway, and they fail",
+            "wait for the jobs or cancel them; or add --force to remove the environment anyway, which makes \
+             the jobs fail",
         ));
     }
     output::warn(PROGRAM_NAME, [in_use]);
-    output::confirm(force, &format!("Remove {} anyway, so that they fail?", found.path.display()))
+    output::confirm(force, &format!("Remove {} anyway? The jobs will fail.", found.path.display()))
 }
 
 /// Removes an environment by its name or folder. `yes` skips the question, and `force` removes it even if
@@ -260,12 +265,12 @@ pub fn remove(name: &str, yes: bool, force: bool, rules: &SoftwareRules) -> Resu
                     "environment",
                     name,
                     &all.iter().map(|found| found.name.clone()).collect::<Vec<_>>(),
-                    "`rota software` lists them",
+                    "run `rota software` to list the environments",
                 ));
             }
             ref several => {
                 let hint = format!(
-                    "give its folder: {}",
+                    "give the environment's folder instead of its name: {}",
                     join(several.iter().map(|found| found.path.display()), " or ")
                 );
                 return Err(Failure::new(
@@ -277,10 +282,9 @@ pub fn remove(name: &str, yes: bool, force: bool, rules: &SoftwareRules) -> Resu
         };
     found.can_be_removed()?;
     match &jobs_using(&found.path)?[..] {
-        [] => output::confirm(
-            yes || force,
-            &format!("Remove {}, and all that is in it?", found.path.display()),
-        )?,
+        [] => {
+            output::confirm(yes || force, &format!("Remove {} and everything in it?", found.path.display()))?
+        }
         jobs => confirm_despite(jobs, found, force)?,
     }
     found.remove()?;

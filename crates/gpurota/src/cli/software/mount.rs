@@ -20,27 +20,32 @@ pub struct Mount {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Name an SFTP store, after trying it
+    /// Test a remote SFTP folder, and save it under a name
     Add {
+        /// The name to use with --mount
         name: String,
+        /// The SFTP server, and the folder on it
         #[arg(value_name = "USER@HOST:FOLDER")]
         address: String,
-        #[arg(long, short = 'p', help = "Its port [default: ssh's]")]
+        #[arg(long, short = 'p', help = "The SFTP server's port [default: the port that ssh uses]")]
         port: Option<u16>,
-        /// A private key without a passphrase [default: ssh's]
+        /// A private SSH key without a passphrase [default: the key that ssh uses]
         #[arg(long, short = 'i', value_name = "FILE")]
         key: Option<String>,
-        /// Jobs can't change it
+        /// Do not let jobs change the files
         #[arg(long)]
         read_only: bool,
-        /// Don't try it, since only the jobs' machines can reach it
+        /// Do not test the connection. Use this if only the machines that run jobs can reach the server
         #[arg(long)]
         no_check: bool,
     },
-    /// List yours
+    /// List your remote folders
     List,
-    /// Forget one. Nothing in it is touched
-    Remove { name: String },
+    /// Remove a remote folder from your list. Its files are not deleted
+    Remove {
+        /// The name of the remote folder
+        name: String,
+    },
 }
 
 impl Mount {
@@ -91,8 +96,8 @@ pub fn add(mut store: RemoteStore, no_check: bool) -> Result<(), Failure> {
         .into_iter()
         .find(|name| RemoteStore { name: name.clone(), ..store.clone() }.variable() == store.variable())
     {
-        return Err(Failure::new(Kind::Conflict, format!("you have a mount called {other} already"))
-            .hint(format!("first `rota mount remove {other}`")));
+        return Err(Failure::new(Kind::Conflict, format!("you already have a remote folder called {other}"))
+            .hint(format!("run `rota mount remove {other}` first")));
     }
     if !no_check {
         store.test_login(std::io::stdin().is_terminal())?;
@@ -100,7 +105,11 @@ pub fn add(mut store: RemoteStore, no_check: bool) -> Result<(), Failure> {
     store.save()?;
     output::message(
         PROGRAM_NAME,
-        format_args!("a job with --mount {} finds it in ${}", store.name, store.variable()),
+        format_args!(
+            "a job with --mount {} finds the folder at the path in ${}",
+            store.name,
+            store.variable()
+        ),
     );
     Ok(())
 }
@@ -117,7 +126,7 @@ fn list() {
     match readable_stores().map(row).collect::<Vec<_>>() {
         rows if rows.is_empty() => output::message(
             PROGRAM_NAME,
-            "you have no mounts; `rota mount add NAME USER@HOST:FOLDER` names one",
+            "you have no remote folders; run `rota mount add NAME USER@HOST:FOLDER` to add one",
         ),
         rows => output::data(output::table_with_heading(["NAME", "ADDRESS", "IN A JOB", "ACCESS"], rows)),
     }

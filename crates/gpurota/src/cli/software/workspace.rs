@@ -32,35 +32,37 @@ pub struct Workspace {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Make one, from an image
+    /// Create a workspace from a container image
     Create {
+        /// The name of the new workspace
         #[arg(default_value = DEFAULT_NAME)]
         name: String,
-        /// An OCI image [default: the site's, or else Rota's own with pyenv]
+        /// An OCI (Docker) image [default: the site's image, or else Rota's own image with pyenv]
         #[arg(long)]
         image: Option<String>,
     },
-    /// List yours, with the jobs that use each
+    /// List your workspaces, and the jobs that use them
     List,
-    /// Get it a GPU, which it keeps between your shells until you stop it
+    /// Get a GPU for a workspace, and keep the GPU between shells until you stop the workspace
     Start(WorkspaceFlags),
-    /// Open a shell in it: in its running job, or else in a new one
+    /// Open a shell in a workspace, in its running job or else in a new job
     Shell {
         #[command(flatten)]
         flags: WorkspaceFlags,
-        /// Run this in place of a shell
+        /// Run this command instead of a shell. Put it after --
         #[arg(last = true)]
         command: Vec<OsString>,
     },
-    /// End its shells, its apps and what `start` got. What is installed stays
+    /// Stop a workspace's shells and apps, and free its GPU. Installed software is kept
     Stop {
-        /// [default: your only one]
+        /// The workspace's name [default: your only workspace]
         name: Option<String>,
     },
-    /// Delete it, and what is installed in it. ~/workspace stays
+    /// Delete a workspace and the software installed in it. The folder ~/workspace is kept
     Remove {
+        /// The workspace's name
         name: String,
-        /// Don't ask first
+        /// Do not ask for confirmation
         #[arg(long, short = 'y')]
         yes: bool,
     },
@@ -71,9 +73,9 @@ enum Verb {
 /// The arguments that pick a workspace, and the resources to use it with.
 #[derive(Args)]
 struct WorkspaceFlags {
-    /// [default: your only one]
+    /// The workspace's name [default: your only workspace]
     name: Option<String>,
-    /// Mount these remote stores of yours
+    /// Mount these remote folders (see `rota mount`)
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     mount: Vec<String>,
     #[command(flatten)]
@@ -105,12 +107,12 @@ pub fn chosen(name: Option<String>) -> Result<String, Failure> {
     match (name, &UnpackedImage::workspaces()?[..]) {
         (Some(name), _) => UnpackedImage::workspace(&name).map(|_| name),
         (None, [only]) => Ok(only.name()),
-        (None, []) => {
-            Err(Failure::new(Kind::NotFound, "you have no workspace")
-                .hint("`rota workspace create` makes one"))
-        }
-        (None, several) => Err(Failure::new(Kind::Input, "you have several workspaces")
-            .hint(format!("name one of {}", join(several.iter().map(UnpackedImage::name), ", ")))),
+        (None, []) => Err(Failure::new(Kind::NotFound, "you have no workspace")
+            .hint("run `rota workspace create` to create one")),
+        (None, several) => Err(Failure::new(Kind::Input, "you have several workspaces").hint(format!(
+            "add one of these names: {}",
+            join(several.iter().map(UnpackedImage::name), ", ")
+        ))),
     }
 }
 
@@ -133,13 +135,14 @@ pub fn create(name: &str, image: Option<String>) -> Result<(), Failure> {
     output::message(
         PROGRAM_NAME,
         format_args!(
-            "made the workspace {name}; it keeps what you install, and shares {} with this machine",
+            "created the workspace {name}; it keeps the software that you install, and shares {} with this \
+             machine",
             output::abbreviate_home(&container::workspace_folder()?)
         ),
     );
     output::message(
         PROGRAM_NAME,
-        format_args!("try `rota workspace shell {name}`, or `rota notebook --workspace {name}`"),
+        format_args!("run `rota workspace shell {name}` or `rota notebook --workspace {name}` to use it"),
     );
     Ok(())
 }
@@ -195,7 +198,7 @@ fn list(as_json: bool) -> Status {
         ]
     });
     if workspaces.is_empty() {
-        output::message(PROGRAM_NAME, "you have no workspace; `rota workspace create` makes one")
+        output::message(PROGRAM_NAME, "you have no workspace; run `rota workspace create` to create one")
     } else {
         output::data(output::table_with_heading(["NAME", "STATE", "JOBS", "IMAGE"], rows))
     }
@@ -226,8 +229,8 @@ impl WorkspaceFlags {
         output::message(
             PROGRAM_NAME,
             format_args!(
-                "enter it with `rota workspace shell {name}`, \
-                 and give it back with `rota workspace stop {name}`"
+                "run `rota workspace shell {name}` to enter the workspace, and `rota workspace stop {name}` \
+                 to free its resources"
             ),
         );
         if as_json {
@@ -278,7 +281,10 @@ pub fn stop(name: &str) -> Result<(), Failure> {
     if !batch.is_empty() {
         output::message(
             PROGRAM_NAME,
-            format_args!("batch jobs go on in it; `rota cancel {}` ends those", labels(&batch)),
+            format_args!(
+                "batch jobs keep running in the workspace; run `rota cancel {}` to cancel them",
+                labels(&batch)
+            ),
         );
     }
     Ok(())
@@ -291,9 +297,9 @@ pub fn remove(name: &str, yes: bool) -> Result<(), Failure> {
     if !jobs.is_empty() {
         let labels = join(jobs.iter().map(|view| view.job.label()), " ");
         return Err(Failure::new(Kind::Busy, format!("the workspace {name} is in use"))
-            .hint(format!("wait, or `rota cancel {labels}`")));
+            .hint(format!("wait for the jobs to end, or run `rota cancel {labels}`")));
     }
-    output::confirm(yes, &format!("Remove the workspace {name}, and all in it that is not in ~/workspace?"))?;
+    output::confirm(yes, &format!("Remove the workspace {name}, and all its files outside ~/workspace?"))?;
     workspace.remove()?;
     output::message(PROGRAM_NAME, format_args!("removed the workspace {name}"));
     Ok(())

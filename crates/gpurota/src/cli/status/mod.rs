@@ -15,7 +15,7 @@ use views::words;
 /// The arguments of `rota status`.
 #[derive(Args)]
 pub struct StatusArgs {
-    /// Only this machine
+    /// Show only this machine
     machine: Option<String>,
     /// Print JSON
     #[arg(long)]
@@ -153,7 +153,7 @@ pub fn summary(cluster: &ClusterStatus, all: &[ClusterStatus]) -> String {
     let name = if let [only] = all { &only.site.node.name } else { &cluster.site.name };
     if cluster.abilities.only_own_jobs {
         format!(
-            "{}: you have {jobs}. Rota sees only yours here; `sinfo` shows what is free.",
+            "{}: you have {jobs}. Here Rota sees only your own jobs; run `sinfo` to see what is free.",
             cluster.site.name
         )
     } else {
@@ -202,7 +202,7 @@ fn as_text(
         (cluster.site.has_many_nodes() && !is_guest).then(|| machine_table(&all)),
         outside_processes(&all).next().map(|_| outside_process_table(context, &all)),
         Some(summary(cluster, &all)),
-        (!has_room).then(|| "`rota status MACHINE` shows its cards.".into()),
+        (!has_room).then(|| "Run `rota status MACHINE` to see the GPUs of one machine.".into()),
         drain,
         (!is_guest || cluster.stale.is_some()).then(|| problems(context)),
         Some(join(cluster.announcements(wall.now).map(printable), "\n")),

@@ -12,7 +12,7 @@ use linux::user::{self, Identity};
 use model::{Failure, Gid, Kind, OrFail, Uid};
 use protocol::MessageStream;
 
-const HEAR: &str = "hear from the daemon, which alone starts this command";
+const HEAR: &str = "get a message from the Rota daemon (only the daemon may start this command)";
 
 pub fn serve_portal() -> Status {
     let mut daemon = daemon_socket()?;
@@ -53,8 +53,8 @@ fn daemon_socket() -> Result<MessageStream, Failure> {
 fn give_up_root(server: &str, process_name: &std::ffi::CStr) -> Result<(), Failure> {
     if user::is_root() {
         let id = user::unused_id().ok_or_else(|| {
-            Failure::new(Kind::System, format!("no user id is known to be free for {server}"))
-                .hint("if the user directory is down, this is tried again until it is back")
+            Failure::new(Kind::System, format!("cannot find an unused user id for {server}"))
+                .hint("if the user directory (such as LDAP) is down, Rota tries again until it is back")
         })?;
         let name = format!("the user for {server}");
         Identity {

@@ -22,8 +22,8 @@ pub fn all() -> Status {
     let site = client.cluster()?.site;
     let nodes: Vec<&Node> = site.nodes().filter(|node| node.is_slurm_node()).collect();
     if nodes.is_empty() {
-        return Err(Failure::new(Kind::Unsupported, "Slurm has no machine here")
-            .hint("`rota cluster plan` shows what setting it up takes"));
+        return Err(Failure::new(Kind::Unsupported, "no machine of this site runs Slurm")
+            .hint("run `rota cluster plan` to see what setting up Slurm would change"));
     }
     output::message(
         PROGRAM_NAME,
@@ -65,9 +65,10 @@ pub fn all() -> Status {
     )?;
     let problem = |job: &Result<JobRef, Failure>| match job {
         Err(failure) => Some(failure.to_string()),
-        Ok(job) => {
-            views.iter().find(|view| view.job.id == job.id).map_or(Some("its job is gone".into()), problem)
-        }
+        Ok(job) => views
+            .iter()
+            .find(|view| view.job.id == job.id)
+            .map_or(Some("the test job has disappeared".into()), problem),
     };
     let results: Vec<_> = tests.iter().map(|(node, job)| (node.name.clone(), problem(job))).collect();
     output::data(output::table_with_heading(
@@ -108,7 +109,9 @@ fn test_job(node: &Node) -> Result<Submission, Failure> {
 fn problem(view: &JobView) -> Option<String> {
     match view.job.ending().map(|ending| (ending.outcome, ending.exit)) {
         Some((Outcome::Completed, _)) => None,
-        Some((_, Some(Exit::Code(3)))) => Some("it has no rota in the same place as this machine".into()),
+        Some((_, Some(Exit::Code(3)))) => {
+            Some("rota is not installed there at the same path as on this machine".into())
+        }
         Some((_, Some(Exit::Code(4)))) => Some("Slurm gave the job no GPU".into()),
         _ => Some(words::sentence(view, &output::clock())),
     }

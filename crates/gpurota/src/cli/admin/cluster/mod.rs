@@ -29,30 +29,36 @@ pub struct Cluster {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// For root: print a token with which a machine can join once
+    /// Print a one-time token that lets a machine join (root only)
     Invite {
-        /// What it will be called here. Its host name is the plainest choice
+        /// The machine's name in Rota. Its host name is usually the best choice
         name: String,
-        /// How long the token can be used
+        /// How long the token is valid
         #[arg(long = "for", value_name = "LENGTH", default_value = "1h")]
         lifetime: model::Span,
     },
-    /// Stop trusting a machine, which stays on the calendar until it joins again or is retired
-    Revoke { name: String },
-    /// Take a machine out of the site, and move its bookings
-    Retire { name: String },
-    /// For root: show what setting Slurm up would change on each machine, and change nothing
+    /// Stop a machine from connecting. It stays on the calendar until it joins again or is retired
+    Revoke {
+        /// The machine's name
+        name: String,
+    },
+    /// Remove a machine from the site, and move its bookings
+    Retire {
+        /// The machine's name
+        name: String,
+    },
+    /// Show what setting up Slurm would change on each machine (root only)
     Plan {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// For root: set Slurm up on the machines that have joined, make it the engine, and check it
+    /// Set up Slurm on the machines that have joined, use it to run jobs, and test it (root only)
     Apply {
-        /// Don't ask first
+        /// Do not ask for confirmation
         #[arg(long, short = 'y')]
         yes: bool,
     },
-    /// Run a test job on each of Slurm's machines
+    /// Run a test job on each Slurm node
     Check,
 }
 
@@ -62,7 +68,7 @@ fn request(request: MachinesRequest) -> Result<MachinesReply, Failure> {
 }
 
 fn unexpected_reply() -> Failure {
-    Failure::new(Kind::System, "the daemon's answer does not fit the request")
+    Failure::new(Kind::System, "the Rota daemon sent an unexpected reply")
 }
 
 fn plan() -> Result<SetupPlan, Failure> {
@@ -97,7 +103,9 @@ impl Cluster {
                 };
                 output::message(
                     PROGRAM_NAME,
-                    format_args!("within {lifetime}, run `sudo rota node join` on {name}, and paste this"),
+                    format_args!(
+                        "within {lifetime}, run `sudo rota node join` on {name}, and paste this token"
+                    ),
                 );
                 output::line(token);
                 Ok(0)
@@ -106,9 +114,10 @@ impl Cluster {
                 MachinesRequest::Revoke(name.clone()),
                 format!("{name} can no longer connect"),
             ),
-            Some(Verb::Retire { name }) => {
-                change_machines(MachinesRequest::Retire(name.clone()), format!("{name} has left the site"))
-            }
+            Some(Verb::Retire { name }) => change_machines(
+                MachinesRequest::Retire(name.clone()),
+                format!("{name} was removed from the site"),
+            ),
             Some(Verb::Plan { json }) => plan().map(|plan| show(&plan, json)),
             Some(Verb::Apply { yes }) => apply(yes),
             Some(Verb::Check) => check::all(),
@@ -127,7 +136,8 @@ fn list(json: bool) -> Status {
     if all.len() == 1 && !json {
         output::message(
             PROGRAM_NAME,
-            "`rota cluster invite NAME` adds a machine; docs/administrators/cluster.md has the steps",
+            "run `rota cluster invite NAME` to add a machine; see docs/administrators/cluster.md for the \
+             steps",
         );
     }
     Ok(0)
@@ -170,9 +180,11 @@ fn show(SetupPlan { changes, steps, losses, obstacles }: &SetupPlan, json: bool)
             shown.push(change);
         }
     }
-    for (heading, lines) in
-        [("Then", steps), ("What differs afterwards", losses), ("First, this must be seen to", obstacles)]
-    {
+    for (heading, lines) in [
+        ("Then", steps),
+        ("What will be different afterwards", losses),
+        ("Fix these problems first", obstacles),
+    ] {
         if !lines.is_empty() {
             output::line(format_args!("{heading}:"));
         }
@@ -186,14 +198,13 @@ fn show(SetupPlan { changes, steps, losses, obstacles }: &SetupPlan, json: bool)
 /// Shows the plan, asks, sets Slurm up, waits for the daemon's restart, and runs the test jobs.
 fn apply(yes: bool) -> Status {
     if show(&plan()?, false) != 0 {
-        return Err(
-            Failure::new(Kind::Busy, "nothing was changed").hint("see to the above, and run this again")
-        );
+        return Err(Failure::new(Kind::Busy, "nothing was changed")
+            .hint("fix the problems above, and run this command again"));
     }
-    output::confirm(yes, "Go ahead?")?;
+    output::confirm(yes, "Apply these changes?")?;
     if let Err(mut failure) = request(MachinesRequest::Apply) {
         let earlier = failure.hint.take().map(|hint| hint + "\n").unwrap_or_default();
-        failure.hint = Some(earlier + "it is safe to run this again");
+        failure.hint = Some(earlier + "it is safe to run this command again");
         return Err(failure);
     }
     let deadline = Instant::now() + RESTART_TIMEOUT;
@@ -204,9 +215,9 @@ fn apply(yes: bool) -> Status {
         if Instant::now() > deadline {
             return Err(Failure::new(
                 Kind::Unreachable,
-                "the daemon has not come back with Slurm as its engine",
+                "the Rota daemon has not restarted with Slurm as its engine",
             )
-            .hint("see its log, and start it again"));
+            .hint("read the daemon's log, and start the daemon again"));
         }
         std::thread::sleep(Duration::from_millis(100));
     }

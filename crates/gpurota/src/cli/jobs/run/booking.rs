@@ -15,7 +15,7 @@ impl NewBooking {
         let what = booking.describe(&output::clock());
         output::message(
             PROGRAM_NAME,
-            format_args!("booked {what}; `rota bookings release {id}` gives it back sooner"),
+            format_args!("booked {what}; run `rota bookings release {id}` to end the booking early"),
         );
         Ok(Some(Self(Some(id))))
     }
@@ -33,7 +33,7 @@ impl Drop for NewBooking {
         if Client::connect().and_then(|mut client| client.change_booking(id, release)).is_ok() {
             output::message(
                 PROGRAM_NAME,
-                format_args!("released booking {id}, since the job was not queued"),
+                format_args!("released booking {id}, because the job was not submitted"),
             );
         }
     }

@@ -30,8 +30,8 @@ pub(super) fn ask(client: &mut Client, prepared: PreparedJob) -> Result<DryRun, 
     let view = &receipt.view;
     let job = &view.job;
     let start = match view.reason {
-        None => "It would start now.".into(),
-        Some(_) => format!("It would wait: {}.", words::detail(view, &output::clock())),
+        None => "The job would start now.".into(),
+        Some(_) => format!("The job would wait: {}.", words::detail(view, &output::clock())),
     };
     let subject = tasks.map_or("It".into(), |tasks| format!("Each of its {}", count(tasks, "task")));
     Ok(DryRun {
@@ -63,5 +63,5 @@ pub(super) fn print(dry_run: &DryRun, as_json: bool) {
         output::line(format_args!("and {} more", dry_run.tasks as usize - MAX_COMMANDS));
     }
     output::line(&dry_run.summary);
-    output::message(PROGRAM_NAME, "nothing was queued");
+    output::message(PROGRAM_NAME, "this was a dry run, so no job was submitted");
 }

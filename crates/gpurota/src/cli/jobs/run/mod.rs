@@ -31,12 +31,12 @@ use crate::cli::remote;
 
 /// The arguments of `rota run`.
 #[derive(Args)]
-#[command(group = ArgGroup::new("returns").multiple(true), after_help = EXAMPLES)]
+#[command(group = ArgGroup::new("returns").multiple(true))]
 pub struct Run {
-    /// Print the job's id and return, leaving it in the queue
+    /// Submit the job, print its id, and exit without waiting
     #[arg(long, short = 'd', group = "returns")]
     detach: bool,
-    /// Show what would be queued and when it would start, and queue nothing
+    /// Show what the job would get and when it would start, but do not submit it
     #[arg(long, group = "returns")]
     dry_run: bool,
     /// With --detach or --dry-run, print JSON
@@ -45,41 +45,44 @@ pub struct Run {
     /// Name the job [default: the command's name]
     #[arg(long, short = 'J')]
     name: Option<String>,
-    /// Run once for each index, which is in SLURM_ARRAY_TASK_ID: 0-9, 1,5,9, or 0-99%4 for four at a time
+    /// Run a job array, with one task for each index: 0-9, 1,5,9, or 0-99%4 for four at a time. A task finds
+    /// its index in SLURM_ARRAY_TASK_ID
     #[arg(long, short = 'a', value_name = "INDICES", value_parser = values::parse_array)]
     array: Option<ArrayRequest>,
     /// Run at most this many tasks of a sweep or an array at a time
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_running: Option<u32>,
-    /// Give the job this command's standard input, as it also gets if an argument is -
+    /// Pass standard input to the job. This also happens if one of the job's arguments is -
     #[arg(long)]
     stdin: bool,
-    /// Give a web program a port, as $PORT and {port}, and print its private link. PORT names one of its own
+    /// Run a web program, and print a private link to it. The program gets a port as $PORT and {port}. If the
+    /// program has a fixed port, give that PORT
     #[arg(long, value_name = "PORT", require_equals = true)]
     #[arg(conflicts_with_all = ["array", "param", "params", "commands", "resume"])]
     serve: Option<Option<NonZeroU16>>,
-    /// Signal the job before its time limit, then requeue it, up to N times
+    /// Signal the job before its time limit so that it can save a checkpoint, then requeue it, up to N times
     #[arg(long, value_name = "N", require_equals = true)]
     resume: Option<Option<u32>>,
-    /// Which signal comes how long before the limit [default with --resume: USR1@120]
+    /// The signal to send, and how many seconds before the time limit [default with --resume: USR1@120]
     #[arg(long, value_name = "SIG[@SECONDS]", value_parser = signal::parse_warning)]
     signal: Option<WarningSignal>,
-    /// Never pause the job for the express lane
+    /// Never pause this job to let a short job run (the express lane)
     #[arg(long)]
     no_pause: bool,
-    /// Run from a copy of the code as it is now
+    /// Run from a copy of your code, so that later edits do not affect the job
     #[arg(long)]
     snapshot: bool,
-    /// If the job can run only inside a booking, and you hold none, make that booking now
+    /// If the job needs a booking and you do not have one, create the booking now
     #[arg(long, conflicts_with = "dry_run")]
     book: bool,
-    /// With --host, first copy the project there, as `rota push` does
+    /// With --host, first copy the project to the host, as `rota push` does
     #[arg(long)]
     pub push: bool,
-    /// Keep the output in this file; %j is the job's id, and %a a task's index
+    /// Write the output to this file. %j is replaced by the job's id, and %a by a task's index
     #[arg(long, short = 'o', value_name = "FILE")]
     output: Option<String>,
-    /// The command and its arguments. A script's #SBATCH and #ROTA lines count too
+    /// The command and its arguments. For a script, its #SBATCH and #ROTA lines apply too. Without --detach,
+    /// rota exits with the job's exit status
     #[arg(required_unless_present = "commands", trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]
@@ -89,12 +92,6 @@ pub struct Run {
     #[command(flatten)]
     job_flags: JobFlags,
 }
-
-const EXAMPLES: &str = "Examples:
-  rota run --gpus 1 -- python train.py
-  rota run -d --gpus 1 --param lr=0.1,0.01 --param seed=1..3 -- python train.py --lr {lr} --seed {seed}
-  rota run -d --after @ -- python evaluate.py
-  rota run --serve --gpus 1 -- streamlit run demo.py";
 
 impl Run {
     /// Runs the command here. `arguments` is the whole command line, and `is_for_tunnel` says that another
@@ -158,7 +155,10 @@ impl Run {
     /// may be the rest of a `while read` loop.
     fn mention_unread_input(&self) {
         if !self.gives_input() && !self.sweep.reads_input() && input::is_piped() {
-            output::message(PROGRAM_NAME, "the piped input is not read; with --stdin the job gets it");
+            output::message(
+                PROGRAM_NAME,
+                "the job does not get the piped input; add --stdin to pass the input to the job",
+            );
         }
     }
 }
@@ -175,9 +175,10 @@ pub fn describe(view: &JobView) {
         }
         None => {
             let run = job.run();
-            let shortened =
-                run.and_then(|run| run.full_limit).map(|full| format!(" (of {full}, to fit the bookings)"));
-            let loan = run.filter(|run| run.allocation.borrowed).map(|_| ", on loan".into());
+            let shortened = run
+                .and_then(|run| run.full_limit)
+                .map(|full| format!(" (shortened from {full}, to fit the bookings)"));
+            let loan = run.filter(|run| run.allocation.borrowed).map(|_| ", borrowed from a booking".into());
             format!(
                 "job {} gets {}{}{place}",
                 job.id,
@@ -199,9 +200,11 @@ pub fn announce(view: &JobView, json: bool) -> u8 {
         output::message(PROGRAM_NAME, words::sentence(view, &output::clock()));
     }
     let next = match &job.array {
-        Some(_) => format!("see its tasks with `rota show {id}`, or follow them with `rota logs -f {id}`"),
-        None if job.is_app() => format!("get its link with `rota app open {id}`"),
-        None => format!("follow it with `rota logs -f {id}`"),
+        Some(_) => {
+            format!("run `rota show {id}` to see its tasks, or `rota logs -f {id}` to follow their output")
+        }
+        None if job.is_app() => format!("run `rota app open {id}` to get its link"),
+        None => format!("run `rota logs -f {id}` to follow its output"),
     };
     output::message(PROGRAM_NAME, next);
     if json {

@@ -143,9 +143,9 @@ impl Run {
         if options.array.is_some() {
             return Err(Failure::new(
                 Kind::Input,
-                "the script has an --array of its own, and a sweep is one too",
+                "the script sets --array, which cannot be combined with a sweep",
             )
-            .hint("take that line out of the script"));
+            .hint("remove --array from the script"));
         }
         if self.sweep.commands.is_none() {
             sweep::refuse_placeholder_in("--name", self.name.as_deref(), sweep)?;
@@ -164,9 +164,9 @@ impl Run {
             (Some(_), None) => {
                 return Err(Failure::new(
                     Kind::Input,
-                    "--max-running is for a sweep or an array, and this is one job",
+                    "--max-running needs a sweep or an array, but this is a single job",
                 )
-                .hint("leave it out, or add --param or --array"));
+                .hint("remove --max-running, or add --param or --array"));
             }
             (None, _) => {}
         }
@@ -192,7 +192,8 @@ fn choose_log(options: &mut JobOptions, cluster: &ClusterStatus) {
     };
     if let Some(shared) = spec.stdout.iter().chain(&spec.stderr).find(is_shared) {
         let warning = format!(
-            "all tasks add their lines to the end of {shared}; with %a in its name, each has its own"
+            "all tasks append their output to {shared}; put %a in the file name to give each task its own \
+             file"
         );
         options.warnings.warnings.push(warning);
         spec.append = Some(true);
@@ -204,7 +205,7 @@ fn make_servable(spec: &mut JobSpec) -> Result<(), Failure> {
     if spec.software.needs_wrapper() {
         let message = "--serve can't keep a port private in a container or a workspace, or with --mount";
         return Err(Failure::new(Kind::Unsupported, message)
-            .hint("use --venv or --conda; --no-defaults ignores the project's settings"));
+            .hint("use --venv or --conda instead; add --no-defaults to ignore the project's .rota.toml"));
     }
     spec.purpose = Some(Purpose::App { own_network: false });
     spec.requeue = Some(false);

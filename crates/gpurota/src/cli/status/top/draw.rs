@@ -32,7 +32,7 @@ pub(super) fn draw(frame: &mut Frame, state: &mut TopState) {
     let last_line = match (&state.prompt, &state.page) {
         (Some(Prompt::Cancel(job)), _) => Line::from(format!("Cancel job {job}? [y/N]")).bold(),
         (Some(Prompt::Extend { job, typed }), _) => {
-            Line::from(format!("Extend job {job} by, such as 30m or 2h: {typed}_")).bold()
+            Line::from(format!("Time to add to job {job}, such as 30m or 2h: {typed}_")).bold()
         }
         (None, Some(Page { subject: Subject::Everything, .. })) => Line::from(KEYS_OF_OTHER_PAGE).reversed(),
         (None, Some(_)) => Line::from(KEYS_OF_JOBS_PAGE).reversed(),
@@ -71,7 +71,7 @@ fn draw_tables(frame: &mut Frame, area: Rect, state: &mut TopState) {
         gpu_area,
     );
     if left_out > 0 {
-        frame.render_widget(Line::from(format!("and {left_out} more, which b shows")).dim(), more);
+        frame.render_widget(Line::from(format!("and {left_out} more; press b to see all")).dim(), more);
     }
     if state.jobs.is_empty() {
         return frame.render_widget(Line::from("No job is in the queue."), job_area);

@@ -25,10 +25,10 @@ const KEY_TIMEOUT: Duration = Duration::from_millis(200);
 /// The arguments of `rota top`.
 #[derive(Args)]
 pub struct Top {
-    /// How often to look again
+    /// How often to refresh
     #[arg(long, default_value = "2s", value_name = "LENGTH")]
     every: Span,
-    /// Print it once, as it does when not on a terminal
+    /// Print once and exit. This is the default if the output is not a terminal
     #[arg(long)]
     once: bool,
 }

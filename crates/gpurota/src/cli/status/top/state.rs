@@ -140,7 +140,7 @@ impl TopState {
             (Prompt::Cancel(_), _) | (Prompt::Extend { .. }, KeyCode::Esc) => return,
             (Prompt::Extend { job, typed }, KeyCode::Enter) => {
                 extend::parse_length(&typed).and_then(|more| {
-                    control(&job, JobAction::Extend(more)).map(|()| format!("Job {job} has {more} more."))
+                    control(&job, JobAction::Extend(more)).map(|()| format!("Added {more} to job {job}."))
                 })
             }
             (Prompt::Extend { job, mut typed }, key) => {

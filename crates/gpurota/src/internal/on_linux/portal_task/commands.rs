@@ -82,7 +82,7 @@ pub fn start_app(task: StartApp) -> Result<Queued, Failure> {
     if software.workspace.is_some() && software.container.is_some() {
         return Err(Failure::new(
             Kind::Input,
-            "an app runs in a workspace or in a container, and not in both",
+            "an app can run in a workspace or in a container, but not in both",
         ));
     }
     let flags = JobFlags {
@@ -111,7 +111,8 @@ pub fn list_software(task: ListSoftware) -> Result<json::SoftwareList, Failure> 
 
 pub fn create_environment(task: CreateEnvironment) -> Result<json::NewEnvironment, Failure> {
     if task.python.is_some() && (task.conda.is_some() || task.venv.is_some()) {
-        let message = "an environment with a Python of its own can't build on a conda environment or a venv";
+        let message =
+            "an environment with its own Python version can't be based on a conda environment or a venv";
         return Err(Failure::new(Kind::Input, message));
     }
     let create = software::Create {

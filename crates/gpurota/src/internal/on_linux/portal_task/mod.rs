@@ -62,7 +62,7 @@ pub fn run() -> Status {
 /// Returns the stream that leads to the portal, and points the standard output at the standard error instead.
 /// So nothing that a program such as pip prints can get mixed into the result.
 fn take_standard_output() -> Result<File, Failure> {
-    let action = || "set the output aside";
+    let action = || "redirect the output";
     let output = io::stdout().as_fd().try_clone_to_owned().or_cannot(action)?;
     nix::unistd::dup2_stdout(io::stderr()).or_cannot(action)?;
     Ok(output.into())
