@@ -53,3 +53,18 @@ fn grouped_template(command: &Command, groups: &[Group]) -> String {
     }
     template + &format!("\n{header}Options:{header:#}\n{{options}}{{after-help}}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The client-only build lacks some of the commands that the groups name.
+    #[test]
+    fn commands_that_a_build_lacks_are_skipped_with_their_empty_groups() {
+        let groups = "== tool\nWork: run storage\nAdministration: serve\n";
+        let guide = Guide { examples: &["== tool serve\n# Start\ntool serve\n"], groups, synonyms: "" };
+        let tool = Command::new("tool").subcommand(Command::new("run").about("Run a job"));
+        let help = guide.add_to(tool).render_help().to_string();
+        assert!(help.contains("\nWork:\n  run  Run a job\n\nOptions:\n"), "{help}");
+    }
+}
