@@ -12,7 +12,7 @@ check "the daemon is enabled, and the node is not"
 systemctl is-enabled rota rota-node | xargs
 systemctl restart rota
 check "jobs are confined"
-rota status | grep confined
+rota status | grep 'Each job is limited'
 check "the manual and the completion are installed"
 ls /usr/share/{man/man1/rota{,-book}.1.gz,bash-completion/completions/rota,doc/gpurota/docs/administrators/configuration.md}
 check "rota doc is completed to"

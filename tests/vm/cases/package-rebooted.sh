@@ -24,7 +24,7 @@ await prints '' squeue -h
 echo "-- removing it, even with a broken configuration"
 echo nonsense >>/etc/rota/rota.toml
 check "the fence is lifted, and the data stays"
-dpkg --remove gpurota-slurm gpurota 2>&1 | grep -E 'lifted|stay' | cut -d';' -f1
+dpkg --remove gpurota-slurm gpurota 2>&1 | grep -E 'removed the fence|keys are kept' | cut -d';' -f1
 check "the service has stopped"
 fails systemctl is-active rota
 check "her login opens the card"
