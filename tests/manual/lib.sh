@@ -21,8 +21,9 @@
 #
 # In a `console` block, a command continues after a `\`. The other lines are its output, and each must be a whole line
 # of the real output. shown.py says what may differ: numbers, times, paths, tokens and spacing. `...` stands for anything.
-# The real output of the last block is in the file $BLOCK_OUTPUT. To bring a page up to date, set TRANSCRIPT to a file:
-# every command and its real output are added to that file, and a difference fails the case only at its end.
+# The real output of the last block is in the file $BLOCK_OUTPUT, and `printed_link` prints the first link in it.
+# To bring a page up to date, set TRANSCRIPT to a file. Every command and its real output are then added to that file,
+# and a difference fails the case only at its end.
 #
 #   reader COMMAND...          From here on, blocks run through COMMAND, such as `as ada` or a function that enters another
 #                              machine. It must pass standard input on. Each reader keeps their own variables, functions and
@@ -115,7 +116,8 @@ reader_runs() {
 # script_for CODE: a script that restores the reader's state, runs the code, and prints the new state on one marked line.
 # The state travels through standard input and output, because the reader may be on another machine.
 script_for() {
-  local input=${INPUT+$INPUT$'\n'}
+  local input='</dev/null'
+  [ -z "${INPUT+set}" ] || input="<<<${INPUT@Q}"
   cat <<EOF
 {
 _inherited=\$(declare -p)
@@ -123,7 +125,7 @@ ${READER_STATES[${READER[*]}]:-}
 set -eo pipefail
 {
 $1
-} < <(printf %s ${input@Q})
+} $input
 _status=\$?
 set +eo pipefail
 printf '\\036%s\\n' "\$({
@@ -160,6 +162,8 @@ judge_output() {
   report_stop "$BLOCK_PLACE: the page shows other output than this command printed: $1" "$SCRATCH/missing"
   [ -n "${TRANSCRIPT:-}" ] || stop_case "the page is out of date"
 }
+
+printed_link() { grep -m 1 -oE 'https?://[^ ]+' "$BLOCK_OUTPUT"; }
 
 # --- Blocks
 
