@@ -21,7 +21,7 @@ await prints FAILED eval 'as ada rota jobs --json | jq -r "map(select(.name == \
 check "a shell on a terminal has one card"
 terminal "on ada@node1 rota shell --gpus titanx:1" <<<'test -t 0 && ./count'
 check "bob can't enter ada's job"
-refuse "is ada's" as bob rota shell "$A" -- true
+refuse "belongs to ada" as bob rota shell "$A" -- true
 
 echo "-- ssh"
 quietly as ada rota ssh-config --gpus titanx:1 >config

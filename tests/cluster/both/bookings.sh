@@ -7,7 +7,7 @@ mine=$(book ada --gpus titanx:1 --for 1h --name deadline)
 check "the booking is active, and enforced for jobs and logins"
 booking "$mine" '[.holder, .state, .cards[].type, .enforced.jobs, .enforced.logins] | @json'
 check "bob can't book the same type"
-refuse "ada holds" as bob rota book --gpus titanx:1 --for 2h
+refuse "ada has booked" as bob rota book --gpus titanx:1 --for 2h
 
 echo "-- bob waits for that type, however he asks, and gets the others"
 submit_as bob A --gres=gpu:titanx:1 --wrap './park a'

@@ -38,9 +38,9 @@ as ada rota why "$C" | grep needs | grep -v waiting | mask
 
 echo "-- whose it is"
 check "ada can't cancel bob's job"
-refuse "is bob's" as ada rota cancel "$A"
+refuse "belongs to bob" as ada rota cancel "$A"
 check "ada can't read its log"
-refuse "is bob's" as ada rota logs "$A"
+refuse "belongs to bob" as ada rota logs "$A"
 check "bob can't extend it while ada's job waits"
 refuse "ada's job $B" as bob rota extend "$A" 1h | mask
 check "bob cancels it"

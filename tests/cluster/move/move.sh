@@ -13,7 +13,7 @@ quietly rota admin limit --account vision --queued 5000
 quietly rota admin limit --partition gpu --queued 4000
 quietly rota admin limit --user ada --gpus 12 --for 2d
 check "only root can plan the move"
-refuse "only root can set Slurm up" as cyd rota cluster plan
+refuse "only root can set up Slurm" as cyd rota cluster plan
 check "the move is refused while a job runs"
 rota cluster apply --yes 2>&1 | tail -4
 unpark a

@@ -18,7 +18,7 @@ await is_stale
 check "the running job is still shown"
 state "$A"
 check "a card under Slurm can't be booked"
-refuse "Slurm can't be asked" as bob rota book --gpus a100:1 --for 1h
+refuse "Rota can't query Slurm" as bob rota book --gpus a100:1 --for 1h
 check "another card can"
 book bob --gpus t4:1 --for 1h >/dev/null && echo "machines without Slurm can be booked"
 CGROUP=services on node1 service slurmctld start >/dev/null

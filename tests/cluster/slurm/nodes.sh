@@ -44,8 +44,8 @@ on ada@node3 sinfo -hN -o '%N %G'
 check "a job runs"
 quietly on ada@node3 rota run -- echo from the gateway
 check "a single card can't be taken out"
-refuse "can't take a single card" rota admin suspend node2:0 --reason test
+refuse "can't take a single GPU" rota admin suspend node2:0 --reason test
 check "a card can't be shared"
-refuse "can't share a card" as ada rota run --gpu-share 10G -- true
+refuse "can't share a GPU" as ada rota run --gpu-share 10G -- true
 check "Slurm's refusal is passed on"
 refuse "Slurm says" as ada rota run --partition none -- true | any_failure

@@ -15,7 +15,7 @@ on node2 useradd --uid 30000 --no-log-init local
 check "a name that node2 has is refused"
 people add local
 check "a dry run skips the id that node2 has"
-people add dee --account vision --machines node1,node3 --dry-run | grep -v -e 'make the group' -e /etc/sub | sed "s|$LAB||"
+people add dee --account vision --machines node1,node3 --dry-run | grep -v -e 'create the group' -e /etc/sub | sed "s|$LAB||"
 check "dee is added"
 people add dee --account vision --machines node1,node3
 check "she has the same ids, and scratch, on every machine"

@@ -11,7 +11,7 @@ await_job "$AGAIN" COMPLETED
 check "a job from Slurm's own sbatch --wrap is retried"
 job "$AGAIN" .name
 check "a user can't forge Slurm's mail"
-refuse "only Slurm sends that mail" as bob env SLURM_JOB_ID="$A" rota node mail -s forged ada
+refuse "only Slurm can send this kind of email" as bob env SLURM_JOB_ID="$A" rota node mail -s forged ada
 
 echo "-- a dependency that can never be met"
 submit_as ada B --dependency "afternotok:$A" --wrap true

@@ -13,7 +13,7 @@ await prints '' eval "scontrol -o show reservations | grep -o booking-$first"
 stop_rota node1 TERM
 truncate -s 0 "$LAB/node1/var/lib/rota/store/rota.db"
 check "the daemon refuses an empty store"
-refuse 'is damaged: it is empty' on node1 timeout 30 rota serve
+refuse 'is damaged: the file is empty' on node1 timeout 30 rota serve
 check "the backup is restored"
 rota admin restore backup.db 2>&1 | sed -E 's/before-[0-9]+/before-TIME/'
 start_server
