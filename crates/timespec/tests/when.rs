@@ -65,7 +65,7 @@ fn a_doubt_is_refused_with_its_cause() {
         ("tomorrow 9", "9 is ambiguous: it could be 9am or 9pm"),
         ("9-17", "9 is ambiguous"),
         ("01/04/2027", "could be 1 April or 4 January"),
-        ("next fri", "could be Fri 26 Mar or Fri 2 Apr"),
+        ("next fri", "could mean Fri 26 Mar or Fri 2 Apr"),
         ("fri midnight", "the start of that day or its end"),
         ("sun 2:30", "02:30 on Sun 28 Mar does not exist in Europe/Zurich"),
         (

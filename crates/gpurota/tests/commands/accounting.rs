@@ -20,10 +20,10 @@ fn why_names_what_is_in_the_way_and_its_advice_works_as_printed() {
     let text = lab.ok("rota why 2");
     let why = json(&lab, "why");
     for words in [
-        "it would run into maintenance",
-        "GPU 1 looks free, but maintenance has booking 1",
-        "number 1 in line",
-        "With --time=2:00:00 it starts now",
+        "it would overlap planned maintenance",
+        "GPU 1 looks free, but maintenance has a booking there (booking 1,",
+        "position 1 in the queue",
+        "With --time=2:00:00, the job would start now",
     ] {
         assert!(text.contains(words), "{text}");
     }
@@ -47,13 +47,13 @@ fn why_names_what_is_in_the_way_and_its_advice_works_as_printed() {
 fn why_follows_a_chain_to_the_job_that_failed() {
     let lab = Lab::new();
     lab.ok("sbatch -H --wrap 'exit 3'; for job in $(seq 9); do sbatch -d afterok:$job --wrap true; done");
-    assert!(lab.ok("rota why 3").ends_with("The root of it: job 1 is waiting: held by its owner."));
+    assert!(lab.ok("rota why 3").ends_with("Cause: job 1 is waiting: its owner put it on hold."));
     lab.ok(json(&lab, "why 1")["command"].as_str().unwrap());
     lab.until("squeue -j 2 | grep DependencyNever");
     let text = lab.ok("rota why 10");
     assert!(
-        text.contains("3 more follow; job 4 needs job 3 to succeed")
-            && text.ends_with("The root of it: job 1 failed: exit status 3."),
+        text.contains("3 more dependencies follow; job 4 needs job 3 to succeed")
+            && text.ends_with("Cause: job 1 failed: exit status 3."),
         "{text}"
     );
     assert!(lab.ok("rota why 1").starts_with("Job 1 failed: exit status 3."));
@@ -158,9 +158,13 @@ fn a_workload_is_replayed_with_no_daemon_and_under_a_rule() {
         Value::from_iter(trials.as_array().unwrap().iter().map(|trial| trial["users"]["bob"][name].clone()))
     };
     assert_eq!(figures("longest_wait_seconds"), json!([10780.0, 3580.0, 0.0]));
-    assert!(ran.err.contains("2 jobs never ran; the first is first: that makes 2 GPUs"), "{ran:?}");
+    let warning = "2 jobs never ran; the first is job first: this job would bring the total to 2 GPUs";
+    assert!(ran.err.contains(warning), "{ran:?}");
     lab.write("bad.csv", rows.replace("86400", "a day"));
-    lab.refused("rota simulate bad.csv --gpus 2", "bad.csv: line 3: its limit_s, 'a day', is not a number");
+    lab.refused(
+        "rota simulate bad.csv --gpus 2",
+        "bad.csv: line 3: the value of limit_s, 'a day', is not a number",
+    );
 }
 
 #[test]

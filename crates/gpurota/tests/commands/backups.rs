@@ -43,7 +43,7 @@ fn rotation_keeps_the_newest_and_removes_only_its_own_files() {
     assert_files(&lab, &[copy, by_hand, &overwritten, &newest, &after_the_loss]);
 
     lab.refused("rota admin backup --keep 0 nightly", "--keep");
-    lab.refused("rota admin backup --keep 1 rota.toml", "name a folder");
+    lab.refused("rota admin backup --keep 1 rota.toml", "with --keep, give a folder");
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn a_damaged_or_emptied_store_costs_no_backup() {
     lab.end_daemon(Signal::SIGTERM);
 
     lab.ok("cd .local/state/rota/store && rm -f rota.db-wal rota.db-shm && truncate -s 5000 rota.db");
-    lab.refused("rota admin backup --keep 1 nightly", "no backup was made");
+    lab.refused("rota admin backup --keep 1 nightly", "no backup was created");
     assert_files(&lab, &[&good]);
 
     lab.ok("rota admin restore --empty");

@@ -26,10 +26,13 @@ fn listed(lab: &Lab, field: &str) -> Vec<String> {
 fn the_example_rules_hold_and_a_refusal_quotes_its_rule() {
     let lab = with_rules(include_str!("../../../../examples/house-rules.toml"));
     let book = |from, until| format!("rota book {}..{}", day(&lab, from), day(&lab, until));
-    lab.refused(&book(2, 4), "\"Book within one of these blocks: Monday to Wednesday, Thursday to Friday,");
-    lab.refused(&(book(0, 2) + " --gpus 2"), "\"At most 1 GPU a person at a time\"");
+    lab.refused(
+        &book(2, 4),
+        "\"A booking must fit inside one of these time blocks: Monday to Wednesday, Thursday to Friday,",
+    );
+    lab.refused(&(book(0, 2) + " --gpus 2"), "\"Each person can book at most 1 GPU at the same time\"");
     assert_eq!(lab.ok(&book(0, 2)), "1");
-    lab.refused(&book(3, 4), "\"Never two slots in a row\"");
+    lab.refused(&book(3, 4), "\"You can't book two time blocks in a row\"");
     lab.refused(&book(3, 4), &format!("--from {}T00:00", day(&lab, 5)));
     assert_eq!(lab.ok(&format!("rota book --from {}T12:00", day(&lab, 5))), "2");
     assert_eq!(listed(&lab, "/until"), [3, 7].map(|days| day(&lab, days) + "T00:00:00Z"));
@@ -42,10 +45,10 @@ fn a_past_backwards_or_ambiguous_time_is_refused_with_its_cause() {
     for (when, cause) in [
         ("yesterday", "is in the past"),
         ("--from 2020-01-01T09:00 --until tomorrow", "is in the past"),
-        ("--from 'tomorrow 17:00' --until 'tomorrow 9:00'", "it runs backwards"),
+        ("--from 'tomorrow 17:00' --until 'tomorrow 9:00'", "is not after the start"),
         ("tomorrow 9", "9 is ambiguous"),
         ("03/04", "could be 3 April or 4 March"),
-        ("soon", "is not a time"),
+        ("soon", "is not a valid time"),
         ("--gpu 7", "choose from node1:0 (a100), node1:1 (titanx)"),
         ("--gpus h100:1", "h100"),
     ] {
@@ -102,7 +105,7 @@ fn no_job_runs_into_maintenance() {
     let lab = with_rules("");
     lab.ok("rota admin maintenance --from now+1h --for 1h --reason fans");
     lab.ok("sbatch --time 2:00:00 --wrap true && sbatch --time 30 --wait --wrap true");
-    assert!(lab.ok("rota jobs 1").contains("it would run into maintenance"));
+    assert!(lab.ok("rota jobs 1").contains("it would overlap planned maintenance"));
     lab.ok("rota bookings release 1");
     lab.until_idle();
     assert_eq!(lab.states("1,2"), "COMPLETED COMPLETED");

@@ -9,7 +9,7 @@ fn a_grant_counts_what_was_used_before_it_was_set_and_binds_bookings() {
     let mut lab = Lab::new();
     lab.ok("rota admin account vision --add $(id -un); rota admin account grant --add $(id -un)");
     assert_eq!(lab.json("rota book --gpu 0 --for 9h --account grant --json")["account"], "grant");
-    lab.refused("rota book --gpu 1 --for 1h --account nonsense", "is in no account called nonsense");
+    lab.refused("rota book --gpu 1 --for 1h --account nonsense", "is not in an account called nonsense");
     lab.ok("rota run --gpus titanx:1 --account grant --time 10 -- true");
     lab.refused("rota admin limit --account grant --gpu-hours 10 --from 2020-01-01", "needs a last day");
     lab.ok("rota admin limit --account grant --gpu-hours 10 --from 2020-01-01 --until 2090-12-31");
@@ -24,14 +24,17 @@ fn a_grant_counts_what_was_used_before_it_was_set_and_binds_bookings() {
     lab.start("--config rota.toml");
     assert_balance(&lab);
 
-    let budget = "account grant may have 10 GPU hours in total from 2020-01-01 to 2090-12-31";
+    let budget = "account grant may have at most 10 GPU hours in total from 2020-01-01 to 2090-12-31";
     lab.refused("rota bookings change 1 --until +11h", budget);
     assert!(lab.ok("rota admin policy").contains(budget));
     assert!(lab.ok("rota motd").contains(" of 10 GPU hours are left for 2020-01-01 to 2090-12-31"));
     lab.until("rota notices | grep '80% of the GPU hours of account grant are used or reserved'");
     let held = lab.ok("sbatch --parsable --gpus titanx:1 --account grant -t 2:00:00 --wrap true");
     assert!(lab.ok(&format!("rota why {held}")).contains(budget));
-    assert!(lab.ok("rota notices").contains(&format!("job {held} waits for GPU hours")));
+    assert!(
+        lab.ok("rota notices")
+            .contains(&format!("job {held} is waiting, because its budget has too few GPU hours left"))
+    );
 }
 
 #[test]
@@ -55,7 +58,7 @@ fn reports_and_statements_have_the_cost_of_each_gpu_of_a_job() {
 
     let month = lab.json("rota usage --by month --json")["rows"][0]["month"].as_str().unwrap().to_owned();
     let text = lab.ok(&format!("rota statement --month {month}"));
-    assert!(text.contains("Cost (CHF)") && text.contains("titanx, which had no price"), "{text}");
+    assert!(text.contains("Cost (CHF)") && text.contains("titanx, for which no price was set"), "{text}");
     assert!(lab.ok(&format!("rota statement --month {month} --csv")).starts_with("month,account,user,type,"));
     lab.refused("rota statement --month 2027-13", "that is not a month");
     lab.refused("rota statement --account nonsense", "there is no account called nonsense");

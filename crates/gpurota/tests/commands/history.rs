@@ -58,7 +58,7 @@ fn a_projects_file_sets_variables_and_asks_for_a_snapshot_and_resuming() {
         "from the file, typed"
     );
     for (text, words) in [
-        ("[env]\nA = 1\ngpus = 1\n", "move it above"),
+        ("[env]\nA = 1\ngpus = 1\n", "move this line above"),
         ("[env]\nA = 3.10\n", "needs quotes"),
         ("snapshot = 'yes'\n", "write true or false"),
     ] {
@@ -74,7 +74,7 @@ fn a_snapshot_is_removed_only_when_no_job_uses_it_and_its_links_are_not_followed
     lab.write("project/data/set", "");
     lab.ok("cd project && rota run -d --snapshot -- sh -c 'park a; touch model.pt'");
     let name = lab.json("rota storage snapshots --json")[0]["name"].as_str().unwrap().to_owned();
-    lab.refused(&format!("rota storage snapshots remove --yes {name}"), "job 1 uses it");
+    lab.refused(&format!("rota storage snapshots remove --yes {name}"), "job 1 is using it");
     lab.until("test -e a.up");
     lab.ok("touch a.go && rota wait 1");
     assert_eq!(lab.json("rota storage snapshots --json")[0]["new_files"], 1);

@@ -12,7 +12,7 @@ fn input_is_read_only_on_request() {
     assert_eq!(lab.ok("echo each | rota run --stdin -a 0-1 -- cat | sort"), "0: each\n1: each");
     let in_a_loop = lab.run("seq 2 | while read n; do rota run -- sh -c \"cat; echo $n\"; done");
     assert_eq!(in_a_loop.out, "1\n2\n");
-    assert!(in_a_loop.err.contains("the piped input is not read"), "{in_a_loop:?}");
+    assert!(in_a_loop.err.contains("the job does not get the piped input"), "{in_a_loop:?}");
     assert!(!lab.run("rota run -- true").err.contains("input"));
 
     let saved = lab.ok("ls .local/state/rota/logs | grep -c input");
@@ -42,7 +42,7 @@ fn tasks_that_share_a_log_add_to_it() {
     lab.write("all.log", "earlier\n");
     let ran = lab.run("rota run --param n=1..3 --max-running 1 -o all.log -- echo line {n}");
     assert_eq!(ran.out, "line 1\nline 2\nline 3\n");
-    assert!(ran.err.contains("with %a in its name"), "{ran:?}");
+    assert!(ran.err.contains("put %a in the file name"), "{ran:?}");
     assert_eq!(lab.ok("cat all.log"), "earlier\nline 1\nline 2\nline 3");
     assert_eq!(lab.ok("rota show --csv | head -n 1"), "job,n,state,seconds");
 }
@@ -52,6 +52,9 @@ fn a_detached_job_says_when_it_is_expected_to_start() {
     let lab = Lab::new();
     assert!(!lab.run("rota run -d -g a100:1 -t 1h -- park a").err.contains("waiting"));
     let second = lab.run("rota run -d --json -g a100:1 -- true");
-    assert!(second.err.contains("job 2 is waiting") && second.err.contains("expected by"), "{second:?}");
+    assert!(
+        second.err.contains("job 2 is waiting") && second.err.contains("expected to start by"),
+        "{second:?}"
+    );
     assert!(second.out.contains("\"expected_start\": \"2"), "{second:?}");
 }

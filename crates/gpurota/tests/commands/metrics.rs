@@ -49,7 +49,7 @@ fn metrics_are_served_at_any_path_while_the_daemon_runs() {
         assert!(response.contains("Content-Type: application/openmetrics-text"), "{response}");
         assert!(response.contains("\nrota_gpu_in_service{") && response.ends_with("# EOF\n"), "{response}");
     }
-    lab.refused(&format!("rota metrics --listen {}", exporter.address), "cannot listen at");
+    lab.refused(&format!("rota metrics --listen {}", exporter.address), "cannot listen on");
 
     lab.end_daemon(Signal::SIGTERM);
     assert!(exporter.get("/metrics").starts_with("HTTP/1.1 503 Service Unavailable\r\n"));

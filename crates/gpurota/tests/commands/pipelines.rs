@@ -22,7 +22,7 @@ fn what_waited_runs_once_the_retries_have_succeeded() {
     assert!(retried.err.contains(&format!("job {evaluation} now waits for this retry")), "{retried:?}");
     assert_eq!(lab.run(&format!("rota wait 1 {evaluation}")).status, 3);
     assert!(!lab.path("evaluated").exists());
-    assert!(lab.run("touch c && rota retry --failed 1").err.contains("trying 1 task again: 2"));
+    assert!(lab.run("touch c && rota retry --failed 1").err.contains("retrying 1 task: 2"));
     lab.ok(&format!("rota wait 1 {report} && test -e evaluated -a -e reported"));
 
     let states = "x,state\na,completed\nb,completed\nc,completed";
@@ -54,9 +54,9 @@ fn cancelled_tasks_are_retried_only_on_request() {
     lab.until("test -e slow.up");
     assert_eq!(lab.run("rota cancel 1_0 && rota wait 1").status, 143);
     let retried = lab.run("touch quick quick.go slow.go && rota retry --failed 1");
-    assert!(retried.err.contains("leaving out 1 cancelled task") && retried.err.contains("1 task again: 1"));
+    assert!(retried.err.contains("skipping 1 cancelled task") && retried.err.contains("retrying 1 task: 1"));
     lab.ok("rota wait @");
-    lab.refused("rota retry --failed 1", "--cancelled runs what was cancelled");
+    lab.refused("rota retry --failed 1", "use --cancelled to retry the cancelled tasks");
     lab.ok("rota retry --failed --cancelled 1 && rota wait 1");
 }
 
@@ -67,11 +67,11 @@ fn a_job_can_wait_for_any_end_or_for_a_time_and_tell_its_owner() {
     assert_eq!(lab.states("2"), "PENDING");
     lab.ok("touch a.go && rota wait 2 && rota notices | grep last");
     assert!(lab.run("rota run -d --after 1 -- true").err.contains("job 1 did not succeed"));
-    assert!(lab.run("rota run -d --begin 'in 2h' -- true").err.contains("job 4 is waiting: not before"));
+    assert!(lab.run("rota run -d --begin 'in 2h' -- true").err.contains("job 4 is waiting: set to start at"));
     for time in ["0:01", "23:59", "now+1hour", "tomorrow"] {
         lab.ok(&format!("rota run --dry-run --begin {time} -- true"));
     }
-    lab.refused("rota run --begin 2020-01-01 -- true", "has passed");
+    lab.refused("rota run --begin 2020-01-01 -- true", "is in the past");
     lab.refused("rota run --after 1,99 -- true", "there is no job 99");
 }
 

@@ -19,7 +19,7 @@ fn a_slip_is_refused_with_the_right_form() {
         ("--gres=gpu:1 -- true", "--gpus 1"),
         ("--job-name x -- true", "--name NAME"),
         ("--dependency afterok:1 -- true", "--after JOB"),
-        ("-d afterok:18 -- true", "type --after 18"),
+        ("-d afterok:18 -- true", "use --after 18"),
         ("-N 2 -- true", "ask for all the GPUs with --gpus"),
     ] {
         let ran = lab.run(&format!("rota run {typed}"));

@@ -12,9 +12,9 @@ fn retry_names_the_variables_that_differ_and_no_others() {
     assert_eq!(
         warnings,
         [
-            "these variables have another value than in job 1: SEED",
-            "these variables were set in job 1, and are not now: LR",
-            "these variables are set now, and were not in job 1: EXTRA",
+            "these environment variables have a different value than in job 1: SEED",
+            "these environment variables were set in job 1, but are not set now: LR",
+            "these environment variables are set now, but were not set in job 1: EXTRA",
         ]
     );
     let again = lab.run("LR=0.5 SEED=1 SAME=1 rota retry 1");
@@ -29,7 +29,7 @@ fn an_exported_secret_leaves_the_store_with_its_job() {
     lab.ok("sbatch -W --export SEED=8,HF_TOKEN=hunter2 job.sh");
     lab.ok("rota admin backup backup.db && ! grep -aE 'hunter2|swordfish' backup.db");
 
-    assert!(lab.run("rota retry 1").err.contains("were set in job 1, and are not now: HF_TOKEN, OTHER"));
+    assert!(lab.run("rota retry 1").err.contains("were set in job 1, but are not set now: HF_TOKEN, OTHER"));
     lab.until_idle();
     lab.ok("HF_TOKEN=renewed rota retry 2");
     lab.until_idle();
@@ -41,7 +41,7 @@ fn retry_says_that_it_uses_the_old_snapshot() {
     let lab = Lab::new();
     lab.write("project/train", "#!/bin/sh\necho old code\n");
     lab.ok("cd project && rota run --snapshot -- ./train");
-    assert!(lab.run("rota retry 1").err.contains("it runs from the old snapshot"));
+    assert!(lab.run("rota retry 1").err.contains("the new job runs from the old snapshot"));
     lab.until_idle();
     lab.refused("rm -r .local/state/rota/snapshots/* && rota retry 1", "which has been removed");
 }

@@ -12,7 +12,8 @@ fn run_shows_the_output_and_what_the_job_got() {
     assert_eq!((ran.status, ran.out.as_str()), (3, "1\naside\n"));
     assert_eq!(
         ran.err,
-        "rota: job 1 gets 1 titanx GPU, 32 CPUs, 8G of memory and 1d\nrota: job 1 failed: exit status 3\n"
+        "rota: job 1 gets 1 titanx GPU, 32 CPUs, 8G of memory and a time limit of 1d\n\
+         rota: job 1 failed: exit status 3\n"
     );
 }
 
@@ -64,7 +65,7 @@ fn status_and_jobs_say_who_has_what_and_why_others_wait() {
         (&status["gpus"][0]["job"], &status["gpus"][1]["job"], &status["waiting"]),
         (&1.into(), &Value::Null, &1.into())
     );
-    assert!(lab.ok("rota jobs").contains("needs 2 GPUs, 1 free; expected by"));
+    assert!(lab.ok("rota jobs").contains("needs 2 GPUs, and only 1 is free; expected to start by"));
     for listing in ["rota status", "rota jobs", "squeue", "sacct", "scontrol show job", "qstat -f"] {
         assert!(lab.ok(listing).contains("fit?[2J"), "{listing}");
     }
@@ -109,12 +110,15 @@ fn check_shows_the_reading_with_every_warning_and_queues_nothing() {
     let lab = Lab::new();
     lab.write("job.sh", "#!/bin/bash\r\n#SBATCH –gres=gpu:1 --time= 2h\r\necho\r\n#SBATCH --mem=1G\r\n");
     let ran = lab.run("rota check job.sh");
-    assert!(ran.out.contains("1 GPU, 1 CPU, 8G of memory and 2h in partition gpu"), "{ran:?}");
     assert!(
-        ran.err.contains("Windows line ends") && ran.err.contains("line 4: '#SBATCH --mem=1G' is ignored"),
+        ran.out.contains("1 GPU, 1 CPU, 8G of memory and a time limit of 2h in partition gpu"),
         "{ran:?}"
     );
-    lab.refused("printf '#!/bin/sh\\n#SBATCH -G 5' | rota check -", "asked for 5 GPUs; node1 has 2");
+    assert!(
+        ran.err.contains("Windows line endings") && ran.err.contains("line 4: '#SBATCH --mem=1G' is ignored"),
+        "{ran:?}"
+    );
+    lab.refused("printf '#!/bin/sh\\n#SBATCH -G 5' | rota check -", "asked for 5 GPUs, but node1 has 2");
     assert_eq!(lab.ok("rota jobs --json"), "[]");
 }
 
@@ -128,8 +132,8 @@ fn a_job_is_extended_only_within_its_partition() {
     lab.start("--config rota.toml");
     lab.ok("rota run --detach --time 10s -- park a");
     lab.ok("rota extend 1h");
-    lab.refused("rota extend 1 1h", "partition short allows 2h");
-    lab.refused("rota extend 1", "say by how much");
+    lab.refused("rota extend 1 1h", "partition short allows at most 2h");
+    lab.refused("rota extend 1", "give the time to add");
     lab.refused("rota extend 9 1h", "there is no job 9");
     assert_eq!(lab.ok("squeue -h -o %l"), "1:00:10");
 }

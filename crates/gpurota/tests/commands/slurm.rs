@@ -32,7 +32,7 @@ fn what_is_past_a_limit_is_refused_by_name() {
     lab.refused("scontrol show hostnames 'a[1-1000]b[1-1000]'", "limit of 100000 names");
     lab.refused("sbatch --container x --wrap true", "--container is not supported");
     lab.refused("sbatch -d afterok:9 --wrap true", "there is no job 9");
-    lab.refused("sbatch -t 10 --deadline now+1minute --wrap true", "could not end by its deadline");
+    lab.refused("sbatch -t 10 --deadline now+1minute --wrap true", "can't finish before its deadline");
     assert_eq!(lab.ok("squeue -h"), "");
 }
 
@@ -61,7 +61,7 @@ fn aftercorr_follows_each_partner_even_when_they_ended_first() {
 fn a_dependency_cannot_be_made_circular() {
     let lab = Lab::new();
     lab.ok("sbatch -H --wrap true; sbatch -d afterok:1 --wrap true");
-    lab.refused("scontrol update JobId=1 Dependency=afterany:2", "waiting for itself");
+    lab.refused("scontrol update JobId=1 Dependency=afterany:2", "job 1 would depend on itself");
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_waiting_job_gives_up_at_its_deadline() {
 fn a_constraint_picks_cards_by_type() {
     let lab = Lab::new();
     assert_eq!(lab.ok("srun -G 1 -C 'h100|a100' printenv SLURM_JOB_GPUS"), "0");
-    lab.refused("srun -G 2 -C a100 true", "asked for 2 a100 GPUs; node1 has 1");
+    lab.refused("srun -G 2 -C a100 true", "asked for 2 a100 GPUs, but node1 has 1");
 }
 
 #[test]

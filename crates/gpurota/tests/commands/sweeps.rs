@@ -50,17 +50,17 @@ fn a_mistake_in_a_sweep_queues_nothing() {
     for (flags, words) in [
         ("--param lr=1,2 -- echo", "the parameter lr is not used"),
         ("--param seed=1,2 -- echo {sede}", "did you mean {seed}?"),
-        ("--param lr=1,2 -- echo {lr} --seed {seed}", "the placeholder {seed} has no parameter"),
-        ("-- echo --lr {lr}", "the placeholder {lr} has no parameter"),
+        ("--param lr=1,2 -- echo {lr} --seed {seed}", "the placeholder {seed} does not match any parameter"),
+        ("-- echo --lr {lr}", "the placeholder {lr} does not match any parameter"),
         ("--param a=1 --param a=2 -- echo {a}", "is given twice"),
-        ("--param a=1 -o {a}.log -- echo {a}", "--output can't have a placeholder"),
-        ("--param 'a=x; y' -- sh -c 'echo {a}'", "the shell would read the value"),
+        ("--param a=1 -o {a}.log -- echo {a}", "placeholders are not allowed in --output"),
+        ("--param 'a=x; y' -- sh -c 'echo {a}'", "contains characters that the shell would interpret"),
         (
             "--param a=1..1000 --param b=1..1000 -- echo {a} {b}",
-            "1000 x 1000 = 1000000 settings, and the limit is",
+            "1000 x 1000 = 1000000 tasks, but the limit is",
         ),
-        ("--param a=1..9000000000000000000 --param b=1..9 -- echo {a} {b}", "and the limit is 100000"),
-        ("--params missing.csv -- echo", "missing.csv: cannot read it"),
+        ("--param a=1..9000000000000000000 --param b=1..9 -- echo {a} {b}", "but the limit is 100000"),
+        ("--params missing.csv -- echo", "missing.csv: cannot read the file"),
     ] {
         lab.refused(&format!("rota run {flags}"), words);
     }
@@ -91,7 +91,7 @@ esac
          1_3,none,completed,,,100%\n\
          1_4,broken,completed,,,\n"
     );
-    assert!(table.err.contains("1 result can't be read"), "{table:?}");
+    assert!(table.err.contains("cannot read 1 result"), "{table:?}");
     let best = &lab.json("rota show 1 --sort -loss --json")["tasks"][0];
     assert_eq!((&best["parameters"], &best["result"]["loss"]), (&json!({"x": "10"}), &json!(10)));
     lab.refused("rota show 1 --sort los", "did you mean loss?");
@@ -109,7 +109,7 @@ fn a_dry_run_shows_the_commands_and_queues_nothing() {
     let lab = Lab::new();
     let printed = lab.ok("rota run --dry-run --snapshot -g a100:1 -t 5m --param 'x=1,a b' -- echo {x}");
     assert!(
-        printed.starts_with("echo 1\necho 'a b'\nIt would start now. Each of its 2 tasks gets 1 a100"),
+        printed.starts_with("echo 1\necho 'a b'\nThe job would start now. Each of its 2 tasks gets 1 a100"),
         "{printed}"
     );
     assert_eq!(lab.json("rota run --dry-run --json --begin 'in 2h' -- true")["starts_now"], false);
