@@ -24,6 +24,19 @@ speech|eve|||1|normal|||0|||||1-00:00:00
 ";
 const QOS: &str = "normal|||||||gres/gpu:v100=0|\nlong|gres/gpu=1||||5-00:00:00|||\n";
 
+/// Reads the accounts from a `sacctmgr` that answers `show configuration` with this text.
+fn accounts(configuration: &str) -> Accounts {
+    let listing = |words: &[&str]| {
+        Ok(match words {
+            ["show", "configuration"] => configuration.into(),
+            [_, _, "show", "associations", ..] => ASSOCIATIONS.into(),
+            [_, _, "show", "qos", ..] => QOS.into(),
+            _ => String::new(),
+        })
+    };
+    Accounts::read("lab", listing).unwrap()
+}
+
 /// Returns a cluster whose one node is in these partitions, each of which is given by some of its settings.
 fn cluster(version: &str, partition_settings: &[&str]) -> (SlurmLayout, Node) {
     let config = format!(
@@ -33,19 +46,12 @@ fn cluster(version: &str, partition_settings: &[&str]) -> (SlurmLayout, Node) {
     let line =
         |(settings, number)| format!("PartitionName=p{number} {settings} AllowGroups=ALL State=UP QoS=N/A\n");
     let access = partitions::parse(&String::from_iter(partition_settings.iter().zip(1..).map(line)));
-    let listing = |words: &[&str]| {
-        Ok(match words[3] {
-            "associations" => ASSOCIATIONS.into(),
-            "qos" => QOS.into(),
-            _ => String::new(),
-        })
-    };
     let names = access.iter().map(|partition| partition.name.clone()).collect();
     let queue = NodeQueue::Slurm { partitions: names, reservation_mode: None };
     let layout = SlurmLayout {
         settings: Settings::parse(&config).unwrap(),
         access,
-        accounts: Some(Arc::new(Accounts::read("lab", listing).unwrap())),
+        accounts: Some(Arc::new(accounts(""))),
         ..SlurmLayout::default()
     };
     (layout, Node { name: "node1".into(), queue, ..Node::default() })
@@ -166,6 +172,27 @@ fn an_inherited_limit_is_listed_only_where_it_is_set() {
             "with QOS long each user may have a time limit of at most 5d",
         ]
     );
+}
+
+#[test]
+fn private_data_is_that_of_slurmdbd_and_not_that_of_the_controller() {
+    let private_data = |controller: &str, slurmdbd: &str| {
+        let configuration = format!(
+            "Configuration data as of 2027-03-24T10:30:00\n\
+             AccountingStorageType  = accounting_storage/slurmdbd\n\
+             PrivateData            = {controller}\n\
+             SlurmUserId            = slurm(64030)\n\
+             \n\
+             SlurmDBD configuration:\n\
+             DbdPort                = 6819\n\
+             PrivateData            = {slurmdbd}\n\
+             SlurmUser              = slurm(64030)\n"
+        );
+        accounts(&configuration).private_data
+    };
+    assert_eq!(private_data("none", "jobs,usage"), ["jobs", "usage"]);
+    assert_eq!(private_data("jobs", "usage"), ["usage"]);
+    assert!(!private_data("jobs", "none").contains(&"jobs".into()));
 }
 
 #[test]
