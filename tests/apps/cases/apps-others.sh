@@ -36,7 +36,7 @@ check "a misspelt key is named"
 refuse 'files.toml:2: unknown field `argumnets`' as ada rota app start files
 define_files ada <<<$'program = "x"\narguments = ["{port}", "{secret}"]'
 check "a secret among the arguments is refused"
-refuse 'which everyone can see' as ada rota app start files
+refuse 'is not allowed in the arguments' as ada rota app start files
 check "a misspelt app gets a suggestion"
 refuse 'did you mean tensorboard?' as ada rota app start tensorbord
 

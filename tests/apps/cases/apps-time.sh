@@ -19,7 +19,7 @@ echo "-- a place in line"
 submit_as bob B --gpus 3 --time 10 --wrap './park b'
 submit_as cyd C --gpus 3 --time 10 --wrap true
 as ada rota notebook --detach >app.link 2>said &
-await grep 'in line' said
+await grep 'in the queue' said
 check "a notebook that waits says where it is in line"
 timeless <said | mask
 echo 80 >cards/1.percent

@@ -34,7 +34,7 @@ check "an ignored folder goes when it is named"
 quietly laptop rota push data
 ls ~ada/code/my*/data
 check "a file that is newer there stops the push"
-refuse 'newer on lab, and so not copied: train.py' laptop rota run --push -- true
+refuse 'not copied, because they are newer on lab: train.py' laptop rota run --push -- true
 check "that file is unchanged"
 cat ~ada/code/my*/train.py
 as ada sh -c 'cd ~/code/my* && mv data ~/big && ln -s ~/big data'
@@ -45,7 +45,7 @@ cat ~ada/.local/state/rota/replaced/my*/train.py && test -L ~ada/code/my*/data &
 check "a path outside the project is refused"
 refuse 'is outside the project' laptop rota push ../other
 check "the whole home is refused"
-(cd ~cyd && refuse 'that would copy all of' laptop rota push)
+(cd ~cyd && refuse 'this would copy all of' laptop rota push)
 
 echo "-- Slurm's commands, a shell and a port"
 check "sbatch reads a script from standard input"
@@ -95,7 +95,7 @@ echo "-- several clusters"
 check "the saved host is forgotten"
 laptop rota host --forget 2>&1
 check "commands then look for a local daemon"
-refuse 'no daemon' laptop squeue
+refuse 'no Rota daemon is running' laptop squeue
 check "squeue -M asks each cluster"
 laptop squeue -M lab,other -h -n there -o %j
 echo $'#!/bin/sh\n#SBATCH -M lab\ntrue' >script
@@ -107,4 +107,4 @@ check "the modules choose the host, and qstat follows"
 laptop env MODULEPATH="$PWD/modules" bash -c '. /usr/share/lmod/lmod/init/bash
   module load cluster/lab; rota host; module swap cluster/other; rota host; qstat | grep -c there' 2>modules.log
 check "an option of ssh is refused as a host"
-refuse "can't be a host" laptop rota --host=-oProxyCommand=x status
+refuse 'is not a valid host name' laptop rota --host=-oProxyCommand=x status

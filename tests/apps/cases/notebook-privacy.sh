@@ -57,7 +57,7 @@ check "bob can't connect to any"
 check "bob can't open her app"
 refuse "you have no app 1" as bob rota app open 1
 check "bob can't enter her job"
-refuse "is ada's" as bob rota shell 1 -- true
+refuse "belongs to ada" as bob rota shell 1 -- true
 
 echo "-- nobody can take her port, with the daemon or without, and it stays hers"
 take() { as bob /usr/bin/python3 -c "import socket; socket.create_server(('127.0.0.1', ${port#*:}), reuse_port=True)" 2>&1 | grep -o 'already in use'; }

@@ -53,11 +53,11 @@ reconfigure </dev/null
 # pip's own settings are for reaching the index, as they would be for a user.
 link=$(as ada rota notebook --detach 2>said)
 check "lines that tell of the installation"
-grep -c 'installed once\|Successfully installed' said
+grep -c 'only the first time\|Successfully installed' said
 check "the kernel is the installed Python"
 cell "$link" "$where"
 stop
 check "lines that tell of an installation the second time"
 as ada rota notebook --detach 2>&1 | count_matches install
 check "code-server is not installed unasked"
-refuse 'there is no code-server on your PATH' as ada rota app start code-server
+refuse 'cannot find code-server on your PATH' as ada rota app start code-server

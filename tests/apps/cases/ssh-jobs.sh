@@ -39,7 +39,7 @@ parked a b
 check "the connection has that job's cards, and srun makes a step in it"
 laptop ssh "$A.lab" "$PWD/probe | cut -d' ' -f1-3; srun printenv SLURM_JOB_ID" | mask
 check "another user's job is refused"
-refuse "is bob's" laptop ssh "$B.lab" true
+refuse "belongs to bob" laptop ssh "$B.lab" true
 check "a missing job is refused"
 refuse "there is no job 99" laptop ssh 99.lab true
 
