@@ -55,7 +55,7 @@ const COMMANDS: &[(&str, InPortal)] = &[
     ("bookings give", Control("booking-dialogs.html", "/give")),
     ("bookings release", Control("parts.html", "/release")),
     ("bookings reclaim", Control("parts.html", "/reclaim")),
-    ("bookings rules", Control("calendar.html", "House rules")),
+    ("bookings rules", Control("calendar.html", "Booking rules")),
     ("bookings export", Control("calendar.html", "/calendar/rota.ics")),
     (
         "bookings adopt",
