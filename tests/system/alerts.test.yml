@@ -13,7 +13,7 @@ tests:
           - exp_labels: { severity: critical, job: "rota", instance: "a:9410" }
             exp_annotations:
               summary: "Rota does not answer at a:9410"
-              description: "Running jobs go on. See `systemctl status rota`."
+              description: "Running jobs keep running. Run `systemctl status rota` on the server."
 
   - interval: 1m
     input_series:
@@ -26,8 +26,8 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, node: "a" }
             exp_annotations:
-              summary: "a is out of touch"
-              description: "See `systemctl status rota-node` on that machine."
+              summary: "a is unreachable"
+              description: "Run `systemctl status rota-node` on that machine."
 
   - interval: 1m
     input_series:
@@ -40,7 +40,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: "The queue has been paused for an hour"
-              description: "`rota status` says why."
+              description: "Run `rota status` to see why."
 
   - interval: 1m
     input_series:
@@ -54,7 +54,7 @@ tests:
           - exp_labels: { severity: warning, node: "a", gpu: "0" }
             exp_annotations:
               summary: "GPU a:0 is out of service"
-              description: "`rota status` says why, and until when."
+              description: "Run `rota status` to see why, and until when."
 
   - interval: 1m
     input_series:
@@ -81,7 +81,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, node: "a", gpu: "0" }
             exp_annotations:
-              summary: "Heat or the power supply slows GPU a:0 down"
+              summary: "GPU a:0 is slowed down by heat or by its power supply"
               description: "Check the cooling and the power supply."
 
   - interval: 4m
@@ -110,7 +110,7 @@ tests:
           - exp_labels: { severity: warning, channel: "mail" }
             exp_annotations:
               summary: "Notices by mail have waited for over half an hour"
-              description: "`rota admin outbox` shows the error."
+              description: "Run `rota admin outbox` to see the error."
 
   - interval: 1m
     input_series:
@@ -127,8 +127,8 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, node: "a" }
             exp_annotations:
-              summary: "a has no fence, so any login can open any GPU"
-              description: "`rota admin guard` says why."
+              summary: "The fence is not active on a, so any login can use any GPU"
+              description: "Run `rota admin guard` to see why."
 
   - interval: 1m
     input_series:
@@ -141,5 +141,5 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, node: "a" }
             exp_annotations:
-              summary: "Someone lifted the fence on a within the last hour"
-              description: "`rota admin guard` shows who is on the GPUs now."
+              summary: "Someone removed the fence on a within the last hour"
+              description: "Run `rota admin guard` to see who is using the GPUs now."

@@ -91,6 +91,6 @@ traces() {
 
 # start_problem ID: waits until the machine has put that job's start off, and prints why.
 start_problem() {
-  await eval "rota jobs --json $1 | jq -r '.[0].detail' | grep 'just now' >problem"
+  await eval "rota jobs --json $1 | jq -r '.[0].detail' | grep 'right now' >problem"
   sed -E 's/rota-[0-9]+-\w+/TMPDIR/' problem | mask
 }

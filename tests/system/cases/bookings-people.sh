@@ -19,7 +19,7 @@ say as bob rota book --gpu 2 'tomorrow 15:00..18:00'
 check "with --wait, bob joins the waiting list"
 quietly as bob rota book --gpu 0 'tomorrow 15:00..18:00' --wait --json | jq -r .state
 check "bob can't release ada's booking"
-refuse "ada's" as bob rota bookings release 1
+refuse 'belongs to ada' as bob rota bookings release 1
 check "bob can't book for ada"
 refuse administrator as bob rota book --user ada tomorrow
 check "bob can't force a booking"
@@ -42,7 +42,7 @@ parked short own
 check "bob's long job waits"
 job_column '%T %r' $L
 check "its reason names ada's booking"
-say as bob rota jobs $L | grep -o 'ada.*expected by[^ ]* [^ ]*'
+say as bob rota jobs $L | grep -o 'ada.*expected to start by[^ ]* [^ ]*'
 check "bob can't use ada's booking by its name"
 say as bob sbatch --reservation paper --wrap true
 

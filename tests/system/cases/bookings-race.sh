@@ -26,4 +26,4 @@ check "number of bookings"
 rota bookings --json | jq length
 winner=$(rota bookings --json | jq -r '.[0].holder')
 check "number of people who are told who won"
-grep -l "$winner holds GPU 0" ./*.err | wc -l
+grep -l "$winner has booked GPU 0" ./*.err | wc -l

@@ -29,8 +29,8 @@ as ada rota jobs "$L" --json | jq -c '.[0].pause | [.method, .for_user]'
 check "the card's row names both jobs"
 rota status | grep -o 'job [0-9].*paused)' | mask
 check "the short job can't be extended, and the long one can't be entered"
-refuse 'is paused for' as bob rota extend "$S" 1h
-refuse 'is paused for' as ada rota shell "$L" -- true
+refuse 'is paused to let' as bob rota extend "$S" 1h
+refuse 'is paused to let' as ada rota shell "$L" -- true
 check "steps that the long job has made meanwhile"
 echo $(($(cat long.step) - step))
 unpark quick
@@ -42,13 +42,13 @@ ended "$L" "$S"
 check "the long job's output is that of an undisturbed run"
 is_undisturbed long
 check "its report has the pause"
-as ada rota report "$L" | grep -e paused -e 'stood still' | plain
+as ada rota report "$L" | grep paused | plain
 
 echo "-- exemptions, and a cancellation"
 long_job N exempt 1000 --no-pause
 short_job S2 second --gpu-memory 8G
 check "a job with --no-pause is left alone"
-await eval "as bob rota why $S2 | grep 'no running job that can be paused'"
+await eval "as bob rota why $S2 | grep 'no job that can be paused'"
 job_column %T "$N"
 silently as ada rota cancel "$N"
 parked second

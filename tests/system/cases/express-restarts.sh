@@ -51,4 +51,4 @@ touch long.go
 check "the job completes undisturbed, after three pauses"
 ended "$L"
 is_undisturbed long
-count_matches 'goes on, after a pause' long.out
+count_matches 'continues, after a pause' long.out

@@ -10,7 +10,7 @@ doctor() {
     jq -r '.[] | select(.subject == "swapping") | "\(.grade): \(.words)"' | sed -E 's/job [0-9]+/job N/'
 }
 # is_passed_over A: whether a short job finds no job that can be paused.
-is_passed_over() { as bob rota why "$1" | grep -q 'no running job that can be paused'; }
+is_passed_over() { as bob rota why "$1" | grep -q 'no job that can be paused'; }
 memory_limit() {
   local cgroup
   cgroup=$(sed -n 's/^[0-9]*:memory://p' "/proc/$(pid "$1")/cgroup")
@@ -94,7 +94,7 @@ for fault in restore-fails restore-hangs; do
   check "the job ends with the cause, and its owner and the administrators are told"
   ended "$F" | cut -d'|' -f1
   as ada rota why "$F" | head -n 1 | mask
-  for user in ada cyd; do await_told $user "job $F has lost its GPU memory"; done
+  for user in ada cyd; do await_told $user "job $F lost its GPU memory"; done
   rm "cards/$fault"
   long_job N "next-$fault" 1024
   short_job V "spared-$fault"

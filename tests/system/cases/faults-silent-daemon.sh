@@ -21,7 +21,7 @@ for place in "${!commands[@]}"; do
   check "${commands[place]} gives up; its status, and how often it says why"
   status=0
   wait "${waiting[place]}" || status=$?
-  echo "${commands[place]}: exit $status, $(grep -c 'does not answer: it has been silent' "said.$place")"
+  echo "${commands[place]}: exit $status, $(grep -c 'does not answer: no reply for' "said.$place")"
 done
 kill -CONT $OWN_DAEMON
 check "the job completes when the daemon answers again"

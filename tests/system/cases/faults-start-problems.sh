@@ -7,7 +7,7 @@ chmod 1777 .
 mkdir tmp
 mount -t tmpfs -o size=1M,nr_inodes=20,mode=1777 tmp tmp
 own_daemon <<<"node = { name = 'node1', cpus = 1, memory = '1G', gpus = [], tmp_dir = '$SCRATCH/tmp' }"
-began() { echo "notices that a job began: $(as ada rota notices --json | count_matches '"subject".*began')"; }
+began() { echo "notices that a job began: $(as ada rota notices --json | count_matches '"subject".*started, after waiting')"; }
 install -m 666 /dev/null ran
 
 echo "-- tmp_dir is full"

@@ -11,7 +11,7 @@ silently as ada rota book --gpu 0 --for 1h
 silently as bob rota book --gpu 1 --for 1h
 occupy bob 1 training
 occupy ada 0 forgotten
-await_told ada 'idle GPU'
+await_told ada 'leaving a GPU idle'
 check "the holder is warned, with the evidence"
 told ada
 check "lines of notices to the holder who works"
@@ -20,9 +20,9 @@ told bob | wc -l
 echo 80 >cards/0.percent
 rounds
 echo 0 | tee cards/0.percent >cards/1.percent
-await_told bob 'idle GPU'
+await_told bob 'leaving a GPU idle'
 rounds
 check "warnings to ada, whose card was busy for a moment"
-told ada | count_matches 'idle GPU'
+told ada | count_matches 'leaving a GPU idle'
 check "both processes are still there"
 seen

@@ -17,7 +17,7 @@ job_column %T $A
 echo "-- the driver hangs"
 : >cards/hang
 echo 0 >cards/0.percent
-await eval 'rota status | grep "does not say who is on GPUs 0, 1 and 2"'
+await eval 'rota status | grep "does not report which processes use GPUs 0, 1 and 2"'
 check "a new job runs"
 quietly as bob rota run --gpus 1 -- echo "the queue goes on"
 check "a job whose use is unknown goes on"

@@ -31,7 +31,7 @@ told ada | wc -l
 check "a share larger than the card is refused"
 refuse 'each a100 has 4 shards of 10G' as ada rota run --gpu-share 50G -- true
 check "a whole card and a shard together are refused"
-refuse 'either whole cards, or one part of one' as ada sbatch --gres gpu:1,shard:1 --wrap true
+refuse 'either for whole GPUs, or for one share of one GPU' as ada sbatch --gres gpu:1,shard:1 --wrap true
 unpark b
 check "the waiting job completes when shards are free"
 ended $C

@@ -28,7 +28,7 @@ check "ada sees only the program's name, and bob its whole command"
 for user in ada bob; do as $user rota status --json | jq -r '.gpus[1].processes[0].command'; done
 submit_as cyd C --gpus 1 --wrap true
 check "a waiting job names the stray"
-as cyd rota jobs | grep -o 'bob is on GPU 1, outside the queue'
+as cyd rota jobs | grep -o 'bob is on GPU 1 with a process outside any job'
 await passed $(($(date +%s) + 3))
 rounds
 check "the stray outlives the time that evict would give it"
@@ -36,7 +36,7 @@ dead "$(pid train)" || echo "watch ends nothing"
 
 echo "-- adopting"
 check "bob can't adopt a card that ada holds"
-refuse 'ada holds GPU 0' as bob rota bookings adopt --process "$(pid train)"
+refuse 'ada has booked GPU 0' as bob rota bookings adopt --process "$(pid train)"
 check "bob adopts the free card"
 as bob rota bookings adopt --for 1h 2>&1 | head -n 2 | timeless
 await_seen '1 bob sweep booking'
@@ -48,7 +48,7 @@ rounds
 check "only the stray with no booking is gone"
 seen
 check "bob is told of the eviction"
-told bob | grep -A1 evicted
+told bob | grep -A1 'process on .* was ended'
 check "bob's strays are on record, as [card, command, displaced, evicted]"
 as bob rota admin strays --user bob --json | jq -c '.[] | [.gpu, .process.command, .displaced, .evicted]'
 check "ada can't read bob's record"

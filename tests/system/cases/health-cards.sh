@@ -44,7 +44,7 @@ check "the administrator puts it back"
 as cyd rota admin resume 0
 echo "-- a card that vanishes comes back by itself"
 : >cards/0.lost
-await eval 'sinfo -R | grep "driver has lost it"'
+await eval 'sinfo -R | grep "driver can no longer find the GPU"'
 check "only the lost card is out of service"
 rota status --json | jq -c '[.gpus[].out_of_service.why]'
 check "the metrics say so"

@@ -34,7 +34,7 @@ check "no card is out of service"
 outages
 echo "-- all cards come back at once, before the fabric is ready"
 touch cards/{0,1,2}.lost
-await prints 3 eval 'outages | grep -o lost | wc -l'
+await prints 3 eval 'outages | grep -o "can no longer find" | wc -l'
 submit_as ada A --gpus 1 --wrap ./cards.sh
 echo 802 >cards/cuda-error
 rm cards/*.lost

@@ -17,7 +17,7 @@ settings() { printf '[health]\nprolog = "%s"\nepilog = "%s"\ncheck = "%s"\ncheck
 as ada cp /bin/true own-prolog
 settings "$SCRATCH/own-prolog" | configure
 check "a prolog that a user can change is refused"
-rota serve --config own.toml --check 2>&1 | grep -o 'root would run this, and another user can change'
+rota serve --config own.toml --check 2>&1 | grep -o 'this script runs as root, but a user other than root can change'
 settings "$scripts/prolog" | configure
 start_guarded
 SECRET=leaked quietly as ada rota run --gpus 1 -- sh -c 'echo job >>job.trace'

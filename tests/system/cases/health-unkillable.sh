@@ -25,7 +25,7 @@ as ada rota why $A | tail -1 | mask
 check "another job gets the other two cards"
 quietly as bob rota run --gpus 2 -- ./probe
 fsfreeze -u frozen
-await_told cyd "no longer out of service"
+await_told cyd "back in service"
 check "a job gets all three once the process has gone"
 quietly as bob rota run --gpus 3 -- ./probe
 await prints 0 traces a

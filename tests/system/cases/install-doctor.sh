@@ -10,7 +10,7 @@ configure <<<'mode = "fence"'
 start_guarded
 rounds
 check "the test jobs prove confinement"
-login ada rota doctor --json 2>/dev/null | show 'driver|guard|test job|store' | grep -v 'held to its'
+login ada rota doctor --json 2>/dev/null | show 'driver|guard|test job|store' | grep -v 'limited to its'
 
 echo "-- a docker group, and a mail server that is down"
 at_exit 'cat group.before >/etc/group'

@@ -93,7 +93,7 @@ quietly rota admin backup newer.db
 stop
 restore backup.db
 check "an older store does not replace a newer backup"
-refuse 'has jobs or bookings that the store lacks' rota admin backup newer.db
+refuse 'contains jobs or bookings that are not in the current database' rota admin backup newer.db
 stop
 restore --empty
 new_numbers

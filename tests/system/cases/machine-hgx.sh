@@ -40,7 +40,7 @@ check "it is read again"
 seen
 echo "-- a card that falls off the bus would make CUDA fail for all, but pauses nothing"
 : >cards/7.lost
-await eval 'outages | grep lost'
+await eval 'outages | grep "can no longer find"'
 echo "-- the fabric manager dies, and the first job that fails stops the queue"
 echo 802 >cards/cuda-error
 submit_as ada B --gpus 1 --wrap false

@@ -86,8 +86,8 @@ check "a process that died is replaced"
 server_pid | grep -vcx "$killed"
 reconfigure < <(settings 9090)
 check "a port that is in use is logged, and the daemon goes on"
-await grep 'cannot listen at' own.log
-grep -o 'the metrics are not served: cannot listen at 127.0.0.1:9090' own.log
+await grep 'cannot listen on' own.log
+grep -o 'cannot serve the metrics: cannot listen on 127.0.0.1:9090' own.log
 reconfigure < <(settings 9411)
 PORT=9411 await scrape
 reconfigure < <(settings)

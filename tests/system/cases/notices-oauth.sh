@@ -45,9 +45,9 @@ tail -1 grants | jq -c .
 echo wrong >secret
 reconfigure < <(oauth_settings '')
 check "a wrong secret shows the provider's answer"
-await_error 'no access token'
+await_error 'cannot get an access token'
 check "lines of the log with a secret or a token"
 cat oauth refresh-token - <<<'s3cret&word' | grep -cFf - own.log || true
 check "the secret is never sent without TLS"
 configure < <(oauth_settings '' | sed 's/https:/http:/')
-refuse 'only to an https:// address' rota serve --check --config own.toml
+refuse 'token_url must start with https://' rota serve --check --config own.toml

@@ -15,7 +15,7 @@ submit_as ada A --gpus 1 -t 60 --wrap './park a'
 submit_as ada B --gpus 1 -t 60 --wrap './park b'
 await_reason $B AssocGrpGRES
 check "a second job waits for the limit on GPUs"
-as ada rota why $B | timeless | sed -E 's/[0-9ms]+ ago/LENGTH ago/; s/, in .*//' | mask
+as ada rota why $B | timeless | sed -E 's/[0-9ms]+ ago/LENGTH ago/; s/ \(in .*//' | mask
 check "a job with too many GPUs is refused"
 fails as ada sbatch --gpus 2 --wrap true
 check "too many queued jobs are refused"

@@ -46,7 +46,7 @@ check "the log opens at its end, and scrolls"
 press l -- '^100$'
 press Home -- '^1$'
 check "a job is extended"
-press q e 3 0 m Enter -- 'has 30m more'
+press q e 3 0 m Enter -- 'Added 30m to job'
 fields "$A" TimeLimit
 check "why says what a job waits for"
 press Down w -- 'expected to start'
@@ -58,7 +58,7 @@ press c y -- "Cancelled job $C"
 ended "$C" | cut -d' ' -f1
 check "bob's job is not hers to cancel"
 press Home Down c -- "Cancel job $B?"
-press y -- "is bob's"
+press y -- 'belongs to bob'
 check "b shows the week, and q leaves the terminal as it was"
 press b -- 'q back'
 press q q -- '^has quit'

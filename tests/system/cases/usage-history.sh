@@ -79,13 +79,13 @@ stop_guarded TERM
 sql 'UPDATE jobs SET ended = ended - 40 * 86400000; UPDATE bookings SET starts = starts - 40 * 86400000, ends = ends - 40 * 86400000'
 configure <<<$'[history]\nkeep_records = "30d"'
 start_guarded
-await grep 'pruned 3 jobs, 1 booking' own.log
+await grep 'deleted old history: 3 jobs, 1 booking' own.log
 check "the totals are as they were"
 diff <(echo "$before") <(totals) && echo unchanged
 check "the commands that need a record say what has become of it"
 for command in "rota show $A" "rota retry $A" "sacct -n -j $A" "sbatch -d afterok:$A --wrap true"; do
   # shellcheck disable=SC2086 # the words of a command
-  try as ada $command | dateless | mask
+  try as ada $command 2>&1 | dateless | mask
 done
 check "no id is used again"
 as ada sbatch --parsable --hold --wrap true

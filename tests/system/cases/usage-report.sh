@@ -35,9 +35,9 @@ fails as bob rota run --gpus 1 --time 1s -J $'\e[2Jwipe' -o late.out -- sleep 60
 check "the log of a job that times out ends with advice"
 tail -1 late.out
 check "lines in that log with Slurm's words for that"
-grep -ci 'time limit' late.out
+grep -c 'DUE TO TIME LIMIT' late.out
 check "rota why gives the same advice"
-rota why 3 | sed -E 's/of [0-9]+s, and ran for [0-9]+s/of LENGTH, and ran for LENGTH/; s/at [0-9:]+,/at TIME,/'
+rota why 3 | sed -E 's/waiting [0-9]+s, and ran for [0-9]+s/waiting LENGTH, and ran for LENGTH/; s/at [0-9:]+ after/at TIME after/'
 echo "-- a requeue, and a booking"
 submit_as bob C --gpus 2 --wrap './park c$SLURM_RESTART_COUNT'
 parked c

@@ -11,9 +11,9 @@ check "an administrator reads a user's private log"
 as cyd rota logs $A
 as cyd scontrol hold $B
 check "the owner can't release an administrator's hold"
-refuse "administrator's hold" as ada scontrol release $B
+refuse 'a hold that an administrator set' as ada scontrol release $B
 check "nor turn it into her own"
-refuse "administrator's hold" as ada scontrol uhold $B
+refuse 'a hold that an administrator set' as ada scontrol uhold $B
 echo 'administrators = ["@bob"]' >own.toml
 kill -HUP $OWN_DAEMON
 await as bob scontrol release $B

@@ -16,17 +16,17 @@ refuse 'Access/permission denied' as bob srun --overlap --jobid=$A env
 check "bob can't run sstat on it"
 refuse 'Access/permission denied' as bob sstat -j $A
 check "bob can't read its log"
-refuse "is ada's" as bob rota logs $A
+refuse 'belongs to ada' as bob rota logs $A
 check "bob can't cancel it with rota"
-refuse "is ada's" as bob rota cancel $A
+refuse 'belongs to ada' as bob rota cancel $A
 check "bob can't retry it"
-refuse "is ada's" as bob rota retry $A
+refuse 'belongs to ada' as bob rota retry $A
 check "bob can't reconfigure the daemon"
 refuse 'Access/permission denied' as bob scontrol reconfigure
 check "bob can't raise a priority"
 refuse 'Access/permission denied' as bob sbatch --nice=-5 --wrap true
 check "not even root's environment gets into her job"
-refuse "is ada's" srun --overlap --jobid=$A env
+refuse 'belongs to ada' srun --overlap --jobid=$A env
 everything() { sacct -P -j $A -o ALL; scontrol show job $A; squeue -o %all; rota jobs --all --json; cat "$LAB"/state/store/* "$LAB/state/jobs/$A.0"/{script,journal}; }
 check "bob finds no secret anywhere, and ada only her script's"
 for user in bob ada; do echo "$user finds: $(as $user bash -c "A=$A; $(declare -f everything); everything" 2>/dev/null | grep -aoE '[a-z]+-secret' | sort -u | xargs)"; done
