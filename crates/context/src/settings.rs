@@ -96,7 +96,7 @@ impl SettingsManager {
                 Kind::Input,
                 "engine can't be changed while the Rota daemon is running",
             )
-            .hint("restart the daemon to use the new engine"));
+            .hint("restart the daemon to use the new engine: run `sudo systemctl restart rota`"));
         }
         loaded.check_names(Some(&configured))?;
         *configured = loaded;

@@ -60,7 +60,8 @@ impl<'a> SetupPlanner<'a> {
             return Err(Failure::new(
                 Kind::Unsupported,
                 "Rota did not set up this Slurm, so Rota does not change its files",
-            ));
+            )
+            .hint("edit Slurm's configuration files yourself"));
         }
         let slurm_machines = || {
             [&site.node]

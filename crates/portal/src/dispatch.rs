@@ -117,9 +117,9 @@ fn check_source(portal: &Portal, route: &Route, head: &Parts) -> Result<RequestS
     let source = match head.extensions.get::<RequestSource>() {
         Some(source) if security::is_same_origin(&head.headers, &source.origin, is_change) => source,
         _ => {
-            return Err(
-                Failure::new(Kind::Denied, "this request did not come from the portal's own pages").into()
-            );
+            return Err(Failure::new(Kind::Denied, "this request did not come from the portal's own pages")
+                .hint("reload the page, and try again")
+                .into());
         }
     };
     if route.access == Access::RateLimited && !portal.sign_in_limiter.allow(source.address) {

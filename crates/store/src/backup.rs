@@ -109,7 +109,7 @@ pub(crate) fn check_may_replace(file: &Path, new: &StoreSummary) -> Result<(), F
         Err(error) if error.is_damage() => return Ok(()),
         Err(error) => format!("it is not a backup that this release of Rota can read ({error})"),
         Ok(earlier) if earlier.site.is_some() && earlier.site != new.site => {
-            "it is a backup of another site's database".into()
+            "it is a backup of a different database".into()
         }
         Ok(earlier) if earlier.jobs > new.jobs || earlier.bookings > new.bookings => {
             "it contains jobs or bookings that are not in the current database".into()

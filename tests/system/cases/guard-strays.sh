@@ -48,7 +48,7 @@ rounds
 check "only the stray with no booking is gone"
 seen
 check "bob is told of the eviction"
-told bob | grep -A1 'process on .* was ended'
+told bob | grep -A1 'Rota ended .* process on'
 check "bob's strays are on record, as [card, command, displaced, evicted]"
 as bob rota admin strays --user bob --json | jq -c '.[] | [.gpu, .process.command, .displaced, .evicted]'
 check "ada can't read bob's record"

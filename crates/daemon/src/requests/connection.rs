@@ -191,8 +191,10 @@ fn parse_request(envelope: &RawEnvelope) -> Result<Request, Failure> {
             "this command uses protocol version {}, but the Rota daemon uses version {PROTOCOL_VERSION}",
             envelope.protocol
         );
-        return Err(Failure::new(Kind::Unsupported, message)
-            .hint("if Rota was upgraded, the daemon must be restarted"));
+        return Err(Failure::new(Kind::Unsupported, message).hint(
+            "if Rota was upgraded, the daemon must be restarted: an administrator can run \
+             `sudo systemctl restart rota`",
+        ));
     }
     serde_json::from_str(envelope.request.get()).map_err(|error| unreadable(&error))
 }

@@ -67,7 +67,7 @@ impl RateLimiter {
             let message = "your job submissions, including their environment variables, have reached the \
                 limit of 1 GB per day";
             return Err(Failure::new(Kind::Limit, message)
-                .hint("submit many similar jobs as one array, which is stored only once"));
+                .hint("submit many similar jobs as one job array (--array), which is stored only once"));
         }
         *submitted = Some((total, now));
         Ok(())

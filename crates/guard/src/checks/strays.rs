@@ -180,7 +180,7 @@ impl TrackedStray {
                 round.end_process(gpu, &stray.process, false);
                 self.kill_at = Some(now + round.settings.site.kill_wait);
                 self.evidence.evicted = true;
-                let subject = format!("{}'s process on {location} was ended", stray.details.owner.name);
+                let subject = format!("Rota ended {}'s process on {location}", stray.details.owner.name);
                 let body = format!(
                     "{description} was not allowed to use this GPU. After a warning, Rota sent it a signal \
                      to end."

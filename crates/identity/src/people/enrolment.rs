@@ -24,7 +24,8 @@ impl UserRegistry {
             return Err(Failure::new(
                 Kind::Input,
                 format!("you can add at most {} people at once", EnrolmentBatch::MAX_PEOPLE),
-            ));
+            )
+            .hint("split the list into shorter lists"));
         }
         let mut unreachable_users = Vec::new();
         let mut outcome =
@@ -142,7 +143,8 @@ impl Transaction<'_> {
             return Err(Failure::new(
                 Kind::Denied,
                 "you can't give access to yourself, or change your own access",
-            ));
+            )
+            .hint("ask someone else, such as an administrator, to make the change"));
         }
         let has_open_grant = known.stage == AccessStage::Granted && !known.is_closed(self.clock.now);
         if request.batch.only_newcomers && (has_open_grant || self.has_access_without_grant(&known)) {

@@ -93,7 +93,10 @@ fn http(settings: &Settings) -> impl Fn(HttpRequest) -> Result<HttpResponse, ure
 
 /// Returns a client for the provider. The provider's keys are fetched each time, because they can change.
 fn client(settings: &Settings, redirect_url: &str) -> Result<Client, Failure> {
-    let unset = || Failure::new(Kind::Unsupported, "this site has no OpenID provider");
+    let unset = || {
+        Failure::new(Kind::Unsupported, "this site has no OpenID provider")
+            .hint("run `rota portal` in a terminal to get a sign-in link")
+    };
     let OidcSettings { issuer, client_id, secret, .. } = settings.portal.oidc.clone().ok_or_else(unset)?;
     let issuer = IssuerUrl::new(issuer).map_err(|error| failed("read the issuer's address", &error))?;
     let metadata = CoreProviderMetadata::discover(&issuer, &http(settings))

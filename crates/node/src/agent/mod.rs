@@ -100,10 +100,10 @@ impl Agent {
         let agent = Arc::new(AgentState {
             queue: NodeQueue::load(&state, &settings)?,
             test_job_lock: Mutex::default(),
-            link_problem: Mutex::new(Some(Failure::new(
-                Kind::Unreachable,
-                "the node has just started, and has not connected yet",
-            ))),
+            link_problem: Mutex::new(Some(
+                Failure::new(Kind::Unreachable, "the node has just started, and has not connected yet")
+                    .hint("wait a moment, and try again"),
+            )),
             settings: Mutex::new(settings),
             installed_at: installed_at(&store).map_err(StoreError::failure)?,
             fence: Mutex::new(FenceReconciler::new(&store, spec).map_err(StoreError::failure)?),

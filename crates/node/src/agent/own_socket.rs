@@ -54,8 +54,10 @@ impl AgentState {
                 let report = launcher::check_machine(&settings, peer.uid == Uid::ROOT);
                 wire.send(&Ok::<_, Failure>(NodeHealth { node: settings.site.node.clone(), report }))
             }
-            NodeRequest::RunTestJob(_) if peer.uid != Uid::ROOT => wire
-                .send(&Err::<Job, _>(Failure::new(Kind::Denied, "on a node, only root can run a test job"))),
+            NodeRequest::RunTestJob(_) if peer.uid != Uid::ROOT => wire.send(&Err::<Job, _>(
+                Failure::new(Kind::Denied, "on a node, only root can run a test job")
+                    .hint("run the command with sudo"),
+            )),
             NodeRequest::RunTestJob(submission) => {
                 let root = linux::user::person(peer.uid, peer.gid);
                 wire.send(&root.and_then(|root| self.run_test_job(root, *submission)))
@@ -111,7 +113,8 @@ impl AgentState {
             return Err(Failure::new(
                 Kind::Busy,
                 "a test job with a GPU could not start, because every GPU here is booked",
-            ));
+            )
+            .hint("try again when a booking has ended"));
         }
         let time_limit =
             if let Some(TimeRequest::Limit(limit)) = request.time { limit } else { Span::minutes(1) };

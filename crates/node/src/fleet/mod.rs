@@ -145,7 +145,8 @@ impl Fleet {
     pub fn invite(&self, name: &str, host: &str, lifetime: Span) -> Result<JoinToken, Failure> {
         let &(port, server) = self.endpoint.get().ok_or_else(|| {
             Failure::new(Kind::Unsupported, "the Rota daemon does not listen for nodes").hint(
-                "add listen = \"0.0.0.0:8741\" under [cluster] in the configuration, and reload the daemon",
+                "add listen = \"0.0.0.0:8741\" under [cluster] in the configuration, and run \
+                 `sudo systemctl reload rota`",
             )
         })?;
         if lifetime > MAX_INVITATION_LIFETIME {

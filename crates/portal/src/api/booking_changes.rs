@@ -16,6 +16,7 @@ fn find(context: &mut RequestContext, id: u32, snapshot: &SiteSnapshot) -> Resul
     let found = coming.into_iter().find(|booking| booking.id.0 == id && !booking.is_over(now));
     found.ok_or_else(|| {
         Failure::new(Kind::NoSuchBooking, format!("booking {id} does not exist, or has already ended"))
+            .hint("run `rota bookings` to see the current bookings")
     })
 }
 

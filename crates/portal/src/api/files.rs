@@ -136,7 +136,10 @@ pub(crate) fn prepare_download(
         DownloadTarget::Table(_) => 0,
     };
     if length > MAX_TICKET_FIELD {
-        return Err(Failure::new(Kind::Input, "the path or the job id is too long"));
+        let message = format!(
+            "the path or the job id is too long: it has {length} bytes, and the limit is {MAX_TICKET_FIELD}"
+        );
+        return Err(Failure::new(Kind::Input, message));
     }
     let secret = context.portal.download_tickets.issue(context.credential()?, target)?;
     Ok(Json(DownloadLink { url: format!("/download/{secret}") }))

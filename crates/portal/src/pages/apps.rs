@@ -80,7 +80,8 @@ pub(crate) fn opening_page(context: &mut RequestContext, request: ByJob) -> Page
     let snapshot = context.overview([])?;
     let view = context.job_record(&request.job.value)?;
     if !view.job.is_app() || view.job.owner.uid != context.visitor()?.uid {
-        return Err(Failure::new(Kind::Denied, format!("job {} is not one of your apps", view.job.label())));
+        return Err(Failure::new(Kind::Denied, format!("job {} is not one of your apps", view.job.label()))
+            .hint("run `rota app list` to see your apps"));
     }
     let explained = ExplainedJob::fetch(context.client()?, view, &snapshot.cluster, &snapshot.wall)?;
     let view = &explained.view;

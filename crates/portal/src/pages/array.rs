@@ -82,7 +82,12 @@ pub(super) fn page(context: &mut RequestContext, first: &ArrayPage, selection: L
     let visitor = context.visitor()?;
     let target = first.submissions.first().copied().unwrap_or(JobId(selection.job));
     let record = context.client()?.records_of_page(first)?.pop();
-    let job = record.ok_or_else(|| Failure::new(Kind::NoSuchJob, format!("there is no job {target}")))?.job;
+    let job = record
+        .ok_or_else(|| {
+            Failure::new(Kind::NoSuchJob, format!("there is no job {target}"))
+                .hint("run `rota jobs` to see your jobs")
+        })?
+        .job;
     let is_own = job.owner.uid == visitor.uid;
     let may_change = is_own || visitor.is_administrator;
 

@@ -71,8 +71,8 @@ fn check_paths_are_trusted(Provisioner { rota, folder, .. }: &Provisioner) -> Re
     let present = folder.ancestors().find(|path| path.exists());
     if !linux::files::is_plain_path(folder) || !present.is_some_and(trust::only_root_can_write_below) {
         let message = format!("sshd would not trust the folder {}", folder.display());
-        let hint =
-            "use a state folder where only root can write, with no space in its path, such as /var/lib/rota";
+        let hint = "use a state folder (the folder with Rota's database) where only root can write, with no \
+            space in its path, such as /var/lib/rota";
         return Err(Failure::new(Kind::Unsupported, message).hint(hint));
     }
     if !trust::only_root_can_change(rota) {

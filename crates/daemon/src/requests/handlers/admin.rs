@@ -68,6 +68,7 @@ impl Connection<'_> {
                 "Rota has already deleted its records of that period, so imported jobs could be counted \
                  twice",
             )
+            .hint("import a period that starts later")
             .into());
         }
         Ok(Reply::Imported(scheduler.import(period)?))

@@ -28,7 +28,8 @@ impl Connection<'_> {
             return Err(Failure::new(
                 Kind::Input,
                 format!("you can make at most {MAX_EDITS} changes at once"),
-            ));
+            )
+            .hint("split the changes between several commands"));
         }
         for edit in edits {
             if let JobEdit::Partitions(names) = edit {

@@ -20,9 +20,10 @@ impl Connection<'_> {
         let job = self.inspectable_job(id)?;
         let path = match file {
             JobFile::Log(stream) => slurm_compat::pattern::log_path(&job, stream == LogStream::Error),
-            JobFile::Result => job
-                .result_path()
-                .ok_or_else(|| Failure::new(Kind::NotFound, format!("job {id} has no result")))?,
+            JobFile::Result => job.result_path().ok_or_else(|| {
+                Failure::new(Kind::NotFound, format!("job {id} has no result"))
+                    .hint("a result is the JSON that a job writes to the file $ROTA_RESULT")
+            })?,
         };
         let opened = match job.booked_node() {
             Some(node) => self.open_on_node(node, &job.owner, path)?,

@@ -37,6 +37,7 @@ impl Connection<'_> {
                     Kind::Input,
                     format!("{name} is the server, where the Rota daemon runs"),
                 )
+                .hint("give the name of another machine")
                 .into());
             }
             MachinesRequest::Invite(name, lifetime) => {

@@ -167,8 +167,10 @@ impl Connection<'_> {
     /// Looks up these GPUs, and fails if one is unknown.
     fn find_gpus(&self, ids: &[GpuId]) -> Result<Vec<GpuRef>, Failure> {
         let site = &self.service.context.settings().site;
-        let unknown =
-            |id: &GpuId| Failure::new(Kind::Resources, format!("there is no GPU {}", excerpt(&id.0)));
+        let unknown = |id: &GpuId| {
+            Failure::new(Kind::Resources, format!("there is no GPU {}", excerpt(&id.0)))
+                .hint("run `rota status` to see the GPUs")
+        };
         ids.iter().map(|id| site.gpu(id).map(GpuRef::from).ok_or_else(|| unknown(id))).collect()
     }
 }

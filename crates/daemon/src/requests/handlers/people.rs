@@ -158,6 +158,7 @@ impl Connection<'_> {
                 Kind::Input,
                 format!("the message is larger than the limit of {} kB", MAX_SUPPORT_BYTES >> 10),
             )
+            .hint("send a shorter message")
             .into());
         }
         let once = Deduplication { key: format!("support {}", user.uid), within: MIN_SUPPORT_INTERVAL };

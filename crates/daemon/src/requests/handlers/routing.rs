@@ -256,8 +256,10 @@ impl Connection<'_> {
                 Err(refusal) => first_refusal = first_refusal.or(Some(refusal)),
             }
         }
-        Err(first_refusal
-            .unwrap_or_else(|| Failure::new(Kind::Resources, "no machine could be booked for this job")))
+        Err(first_refusal.unwrap_or_else(|| {
+            Failure::new(Kind::Resources, "no machine could be booked for this job")
+                .hint("run `rota bookings` to see when the GPUs are free")
+        }))
     }
 }
 
