@@ -36,13 +36,14 @@ pub struct Book {
     /// A note that says what the booking is for. Everyone can see the note
     #[arg(long)]
     note: Option<String>,
-    /// The account that pays for the booking [default: your first account]
+    /// The account (group) that pays for the booking [default: your first account]
     #[arg(long, short = 'A')]
     account: Option<String>,
     /// Give the booking a name, which jobs can use with --reservation
     #[arg(long)]
     name: Option<String>,
-    /// Book for all members of this Unix group or account, for example for a course
+    /// Book for all members of this Unix group or account (a group that is charged for jobs), for example for
+    /// a course
     #[arg(long, conflicts_with = "user")]
     group: Option<String>,
     /// Book for this user (administrators only)
@@ -118,8 +119,8 @@ impl Adopt {
             output::message(
                 PROGRAM_NAME,
                 format_args!(
-                    "warning: someone else has booked or is using GPU {}, so it is left out; stop the \
-                     processes on that GPU",
+                    "warning: someone else has booked or is using GPU {}, so it is not part of your \
+                     booking; stop your processes on that GPU",
                     gpu.index
                 ),
             );
@@ -345,7 +346,7 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
             let consequence = if job.is_borrower() || job.spec.resume.is_some() {
                 "will be stopped to make room for the booking"
             } else {
-                "may still be running during the booking, and will not be stopped"
+                "may still be running at that time, and will not be stopped"
             };
             format!("{}'s job {} {consequence}", job.owner.name, job.label())
         })

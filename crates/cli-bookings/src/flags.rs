@@ -18,7 +18,7 @@ pub struct PeriodFlags {
     /// The end time, such as 17:00 or fri. A day without a time means the end of that day
     #[arg(long, aliases = ["to", "end"], value_name = "TIME")]
     until: Option<String>,
-    /// The length, such as 90m, 4h or 2d [default: 4h, or until the end of the block if this site books in
+    /// The length, such as 90m, 4h or 2d [default: 4h, or until the end of the block if this lab books in
     /// fixed blocks of time]
     #[arg(long = "for", short = 't', alias = "time", value_name = "LENGTH", conflicts_with = "until")]
     length: Option<String>,
@@ -71,7 +71,8 @@ pub struct ResourceFlags {
     /// Book exactly these GPUs, such as 0,1 or node1:0
     #[arg(long, value_name = "[NODE:]N", value_delimiter = ',')]
     gpu: Vec<String>,
-    /// The number of GPUs, with an optional type: 2, a100:1, or a100,h100:1 for either type [default: 1]
+    /// The number of GPUs, with an optional type, such as "2" or "a100:1". "a100,h100:1" accepts either type
+    /// [default: 1]
     #[arg(long, short = 'g', value_name = "[TYPE:]N", value_parser = resources::gpus, conflicts_with = "gpu")]
     gpus: Option<Gpus>,
     /// Book only GPUs that have at least this much memory, such as 40G

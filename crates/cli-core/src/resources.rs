@@ -11,7 +11,7 @@ use slurm_compat::values::gres;
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Resources")]
 pub struct Resources {
-    /// The number of GPUs, with an optional type: 2, a100:2, or a100,h100:2 for either type
+    /// The number of GPUs, with an optional type, such as "2" or "a100:2". "a100,h100:2" accepts either type
     #[arg(long, short = 'g', value_name = "[TYPE:]N", value_parser = gpus)]
     pub gpus: Option<Gpus>,
     /// Use only GPUs that have at least this much memory, such as 40G
@@ -26,13 +26,13 @@ pub struct Resources {
     /// The amount of main memory (RAM), such as 32G [default: in proportion to the GPUs or CPUs]
     #[arg(long, alias = "memory", value_name = "SIZE", value_parser = memory)]
     pub mem: Option<Memory>,
-    /// The job's time limit, such as 30m, 4h or 2d [default: set by the partition]
+    /// The job's time limit, such as 30m, 4h or 2d [default: set by the partition (queue)]
     #[arg(long, short = 't', value_parser = time)]
     pub time: Option<Span>,
     #[arg(
         long,
         short = 'p',
-        help = "The partition (queue) to submit the job to [default: the site's default partition]"
+        help = "The partition (queue) to submit the job to [default: this lab's default partition]"
     )]
     pub partition: Option<String>,
     #[arg(
@@ -41,8 +41,9 @@ pub struct Resources {
         help = "The account (group) to charge for the job [default: your first account]"
     )]
     pub account: Option<String>,
-    /// The quality of service (QOS): one that this site defines, or spare. A spare job may borrow an idle
-    /// booked GPU, and goes back to the queue when the booking's owner takes the GPU back
+    /// The QOS (quality of service, a named set of limits): a QOS that this lab defines, or "spare". A spare
+    /// job may borrow an idle booked GPU, and goes back to the queue when the booking's owner takes the GPU
+    /// back
     #[arg(long, short = 'q', value_name = "NAME")]
     pub qos: Option<String>,
     /// Run on the machine with this name [default: any machine, or the machine that you have booked]

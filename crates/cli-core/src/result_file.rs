@@ -44,7 +44,8 @@ fn parse(bytes: &[u8]) -> Result<JobResult, Failure> {
         return Err(Failure::new(
             Kind::Input,
             format!("the file is larger than the limit of {}", size(MAX_BYTES)),
-        ));
+        )
+        .hint("write only a few values to $ROTA_RESULT, and save large data in another file"));
     }
     let text = textfile::encoding::read_text(bytes)?;
     json5::from_str::<Fields>(&text).map(|fields| fields.0).map_err(|error| {

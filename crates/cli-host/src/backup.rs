@@ -22,8 +22,8 @@ pub enum Backup {
         /// these dated backups, such as 14
         #[arg(long, value_name = "N")]
         keep: Option<NonZeroUsize>,
-        /// The daemon's state folder [default: the running daemon's folder, or else /var/lib/rota for root
-        /// and ~/.local/state/rota for other users]
+        /// The state folder, which contains Rota's database [default: the running daemon's folder, or else
+        /// /var/lib/rota for root and ~/.local/state/rota for other users]
         #[arg(long, value_name = "DIR")]
         state: Option<PathBuf>,
     },
@@ -36,7 +36,8 @@ pub enum Backup {
         /// is no backup
         #[arg(long, conflicts_with = "file")]
         empty: bool,
-        /// The daemon's state folder [default: /var/lib/rota for root, ~/.local/state/rota for other users]
+        /// The state folder, which contains Rota's database [default: /var/lib/rota for root,
+        /// ~/.local/state/rota for other users]
         #[arg(long, value_name = "DIR")]
         state: Option<PathBuf>,
     },
@@ -92,7 +93,7 @@ fn restore(state: &Path, file: Option<&Path>) -> Status {
         ),
         None => output::message(
             PROGRAM_NAME,
-            format_args!("{} now has an empty database; now start the Rota daemon", state.display()),
+            format_args!("created an empty database in {}; now start the Rota daemon", state.display()),
         ),
     }
     if let Some(old) = old {

@@ -15,11 +15,11 @@ use cli_core::Status;
 /// The commands that run Rota on this machine, or check the machine.
 #[derive(Subcommand)]
 pub enum MachineVerb {
-    /// Run the queue on this machine
+    /// Run the Rota daemon, which manages the queue, on this machine
     Serve(serve::Serve),
-    /// Check this machine, prove with test jobs that they are confined, and say how to mend what is amiss
+    /// Check this machine, test the limits on jobs, and show how to fix problems
     Doctor(doctor::Doctor),
-    /// Make this machine one more of a site's
+    /// Run this machine as a node: an extra machine for a Rota server
     Node(node::Node),
 }
 

@@ -34,7 +34,7 @@ impl BudgetArgs {
     fn why_none(&self, site: &Site) -> &'static str {
         let mut budgets = site.policy.limits.iter().filter(|limit| limit.metric == LimitMetric::GpuHours);
         match budgets.next() {
-            None => "this site has no budgets for GPU hours",
+            None => "this lab has no budgets for GPU hours",
             Some(budget) if budget.period.is_none() => {
                 "Slurm manages the budgets here; run `sshare -l` to see how much has been used"
             }

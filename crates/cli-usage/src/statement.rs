@@ -12,7 +12,8 @@ pub struct StatementArgs {
     /// The month to show, such as 2027-01 [default: last month]
     #[arg(long, short = 'm')]
     month: Option<String>,
-    /// Show only these accounts, separated by commas [default: every account that was charged]
+    /// Show only these accounts (groups that are charged for jobs), separated by commas [default: every
+    /// account that was charged]
     #[arg(long, short = 'A', value_delimiter = ',', value_name = "NAMES")]
     account: Vec<String>,
     /// Print CSV

@@ -26,10 +26,10 @@ pub struct UsageArgs {
     /// Include only these users, separated by commas
     #[arg(long, short = 'u', value_delimiter = ',', value_name = "NAMES")]
     user: Vec<String>,
-    /// Include only these accounts, separated by commas
+    /// Include only these accounts (groups that are charged for jobs), separated by commas
     #[arg(long, short = 'A', value_delimiter = ',', value_name = "NAMES")]
     account: Vec<String>,
-    /// Include only these partitions, separated by commas
+    /// Include only these partitions (queues), separated by commas
     #[arg(long, short = 'p', value_delimiter = ',', value_name = "NAMES")]
     partition: Vec<String>,
     /// Show who had GPUs without using them, and in which jobs and bookings

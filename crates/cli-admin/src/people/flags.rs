@@ -45,14 +45,14 @@ pub struct TermFlags {
     /// The person's sponsor (their supervisor, or the person who invited them), by user name or email address
     #[arg(long, alias = "supervisor", value_name = "WHO")]
     sponsor: Option<String>,
-    /// When the access ends, such as 2027-06-30, +90d or never [default: the site's usual length for this
+    /// When the access ends, such as 2027-06-30, +90d or never [default: this lab's usual length for this
     /// kind of person]
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// The machines that the person may use, such as node1,node2, or all
+    /// The machines that the person may use, such as "node1,node2". Write "all" for every machine
     #[arg(long, value_name = "NAMES")]
     machines: Option<String>,
-    /// The partitions that the person may use, separated by commas, or all
+    /// The partitions (queues) that the person may use, separated by commas. Write "all" for every partition
     #[arg(long, value_name = "NAMES")]
     partitions: Option<String>,
 }

@@ -52,7 +52,7 @@ enum Verb {
         sponsor: Option<String>,
         #[arg(long, help = "Your full name")]
         name: Option<String>,
-        #[arg(long, help = "Your email address, if the site does not know it yet")]
+        #[arg(long, help = "Your email address, if Rota does not know it yet")]
         email: Option<String>,
         #[arg(long, help = "What you need access for")]
         purpose: Option<String>,
@@ -97,7 +97,7 @@ enum Verb {
         #[command(flatten)]
         flags: ChangeFlags,
     },
-    /// Confirm a request for access, as the person's sponsor
+    /// Confirm a request for access, as the person's sponsor (supervisor)
     Confirm(Targets),
     /// Approve a request for access, as requested or with other access settings
     Approve {
@@ -117,7 +117,7 @@ enum Verb {
     Renew {
         /// The people, each given by user name or email address [default: you]
         who: Vec<String>,
-        /// When the access ends, such as 2027-06-30 or +90d [default: the site's usual length for this kind
+        /// When the access ends, such as 2027-06-30 or +90d [default: this lab's usual length for this kind
         /// of person]
         #[arg(long, value_name = "TIME", requires = "who")]
         until: Option<String>,
@@ -138,8 +138,8 @@ enum Verb {
         targets: Targets,
         #[arg(long, help = "The reason, which the person will see")]
         reason: String,
-        /// Also cancel the person's batch jobs. By default, running jobs finish and waiting jobs are put on
-        /// hold
+        /// Also cancel the person's batch jobs (jobs other than notebooks and shells). By default, running
+        /// jobs finish and waiting jobs are put on hold
         #[arg(long)]
         cancel_jobs: bool,
         #[arg(long, short = 'y', help = "Do not ask for confirmation")]
@@ -173,11 +173,11 @@ enum Verb {
     Role {
         /// The person's user name or email address
         who: String,
-        /// The role to give
+        /// The role to give, such as manager or administrator
         role: RoleName,
         #[arg(
             required_if_eq("role", "manager"),
-            help = "The account to manage (required for the role manager)"
+            help = "The account (group) to manage (required for the role manager)"
         )]
         account: Option<String>,
         /// Remove the role instead of giving it

@@ -26,7 +26,7 @@ pub fn find_or_install(
     }
     let hint = "install the program, or ask an administrator to add its folder to `path` under [apps]";
     let venv = if app.pip.is_empty() { None } else { folders::data().map(|data| data.join("venv")) };
-    let missing = format!("cannot find {} on your PATH or in the site's folders for apps", app.program);
+    let missing = format!("cannot find {} on your PATH or in this lab's folders for apps", app.program);
     let venv = venv.ok_or_else(|| Failure::new(Kind::Input, missing).hint(hint))?;
     install(app, environment, &venv).map_err(|failure| failure.hint(hint))?;
     Ok(venv.join("bin").join(&app.program))

@@ -15,7 +15,7 @@ use crate::slips::is_variable_name;
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Software")]
 pub struct EnvironmentFlags {
-    /// Load these environment modules, such as cuda/12.4. Separate several with commas
+    /// Load these software modules (as `module load` does), such as cuda/12.4. Separate several with commas
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub module: Vec<String>,
     /// Activate this conda environment, given by its name or its folder

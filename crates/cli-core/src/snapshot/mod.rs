@@ -107,8 +107,10 @@ fn prepend(variables: &mut Environment, name: &str, folder: &Path) {
 /// Returns the folder that holds the user's snapshots.
 fn snapshots_folder() -> Result<PathBuf, Failure> {
     let folder = protocol::socket::user_state().map(|state| state.join("snapshots"));
-    folder
-        .ok_or_else(|| Failure::new(Kind::System, "cannot store a snapshot, because you have no home folder"))
+    folder.ok_or_else(|| {
+        Failure::new(Kind::System, "cannot store a snapshot, because you have no home folder")
+            .hint("set the environment variable HOME")
+    })
 }
 
 /// Copies the project around the job's working folder, and points the submission at the copy.

@@ -5,7 +5,7 @@ use model::text::{count, join};
 use model::{ClusterStatus, Finding, Gpu, GuardMode, Uid, Vendor};
 
 const NO_DRIVER: &str = "if this machine has GPUs, install their driver, check that nvidia-smi or rocm-smi \
-    lists the GPUs, and reload the daemon";
+    lists the GPUs, and run `sudo systemctl reload rota` to reload the daemon";
 
 pub(super) fn findings(cluster: &ClusterStatus) -> Vec<Finding> {
     let here = views::machines::this_machine(cluster);
@@ -36,7 +36,8 @@ fn daemon(ClusterStatus { version, daemon, .. }: &ClusterStatus) -> Finding {
         _ if version != own => Finding::problem(
             "daemon",
             format!("the daemon is Rota {version}, but this command is Rota {own}"),
-            "restart the daemon",
+            "run `sudo systemctl restart rota` to restart the daemon, or stop `rota serve` and start it \
+             again",
         ),
         Uid::ROOT => Finding::ok("daemon", format!("Rota {version} is running for all users")),
         _ => Finding::note(

@@ -1,4 +1,4 @@
-//! Implements `rota node`, which makes this machine one more of a site's.
+//! Implements `rota node`, which runs this machine as a node of a site.
 
 mod join;
 mod slurm_hooks;
@@ -19,12 +19,12 @@ pub(crate) const STATE: &str = "/var/lib/rota/node";
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Node {
-    /// Join a site first, with a token from standard input. Unlike `rota node join`, this command then keeps
-    /// running as the node
+    /// Join a site (a Rota server and its machines) first, with a token from standard input. Unlike `rota
+    /// node join`, this command then keeps running as the node
     #[arg(long)]
     join: bool,
-    /// The configuration file. Only [node] and the guard's cgroup are read from this file; all other settings
-    /// come from the server [default: /etc/rota/rota.toml, if it exists]
+    /// The configuration file. Only [node] and the cgroup under [guard] are read from this file; all other
+    /// settings come from the server [default: /etc/rota/rota.toml, if it exists]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The folder where the node stores its key and its copy of the bookings

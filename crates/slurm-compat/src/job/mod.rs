@@ -85,7 +85,7 @@ impl SubmitWarnings {
 
     /// Records that `written` was corrected to `read`.
     fn add_correction(&mut self, written: &str, read: &str) {
-        self.unportable.push(format!("read '{}' as '{}'", excerpt(written), excerpt(read)));
+        self.unportable.push(format!("'{}', which Rota reads as '{}'", excerpt(written), excerpt(read)));
     }
 
     /// Returns the lines to show: one for each warning, and a single one for all that is not portable.

@@ -56,8 +56,8 @@ pub(super) fn resolve(
             let flag = given.option.flag();
             let shown = excerpt(if name.is_empty() { written } else { spelled });
             warnings.warnings.push(format!(
-                "{shown} in {flag} is not expanded, because no shell reads a script's directives; give \
-                 {flag} on the command line instead"
+                "{shown} in {flag} is not expanded, because no shell reads a script's #SBATCH or #PBS lines; \
+                 give {flag} on the command line instead"
             ));
         }
         expanded.extend([before, value.as_deref().unwrap_or(spelled)]);

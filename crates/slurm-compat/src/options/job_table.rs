@@ -20,9 +20,11 @@ const AS_YOURSELF: &str = "a job runs as the user who submits it; use sudo or ne
 
 pub(super) const OPTIONS: &[OptionSpec] = &[
     // Supported options.
-    supported(ALL, "-A, --account=NAME").help("Charge this account.").variable("ACCOUNT"),
+    supported(ALL, "-A, --account=NAME")
+        .help("The account (group) to charge for the job.")
+        .variable("ACCOUNT"),
     supported(BATCH, "-a, --array=INDICES")
-        .help("Create a job array: 0-9, 1,5,9 or 0-99:3. Add %N to run N tasks at a time.")
+        .help("Create a job array, such as '0-9', '1,5,9' or '0-99:3'. Add %N to run N tasks at a time.")
         .variable("ARRAY_INX"),
     supported(BATCH_RUN, "-b, --begin=TIME")
         .help("Start no earlier than this: 16:00, now+1hour, 2027-01-31T09:00."),
@@ -133,8 +135,8 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     supported(RUN, "--pty").help("Run the first task on a terminal."),
     supported(ALL, "-q, --qos=NAME")
         .help(
-            "normal, spare (to borrow idle booked GPUs), or a QOS of this site. Any other name gives a \
-             warning.",
+            "A named set of limits: normal, spare (to borrow idle booked GPUs), or a QOS of this lab. Any \
+             other name gives a warning.",
         )
         .variable("QOS"),
     supported(ALL, "--reservation=NAME")
@@ -168,7 +170,7 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .help("Signal the job before its time limit, and requeue it up to N times (default: 10)."),
     supported(&[Rota], "--no-pause").help("Never pause the job for the express lane."),
     supported(&[Rota], "--snapshot").help("Run from a copy of your code, taken when you submit the job."),
-    supported(&[Rota], "--module=NAMES").help("Load these modules."),
+    supported(&[Rota], "--module=NAMES").help("Load these software modules, as `module load` does."),
     supported(&[Rota], "--conda=NAME").help("Activate this conda environment."),
     supported(&[Rota], "--venv=NAME").help("Activate this venv."),
     supported(&[Rota], "--workspace=NAME").help("Run in your workspace with this name."),

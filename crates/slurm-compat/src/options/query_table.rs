@@ -101,7 +101,7 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
         .exact_variable("SQUEUE_SORT"),
     supported(&[Squeue], "--start").help("Show when waiting jobs are expected to start."),
     supported(&[Squeue], "-t, --states=STATES")
-        .help("Only jobs in these states, or all.")
+        .help("Only jobs in these states, such as PENDING or RUNNING. `all` means every state.")
         .exact_variable("SQUEUE_STATES"),
     supported(&[Squeue], "-s, --steps[=STEPS]").help("List running steps."),
     supported(&[Squeue], "-u, --user=USERS")
@@ -126,7 +126,7 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     supported(&[Sinfo], "-S, --sort=FIELDS")
         .help("Sort by these letters or names. A minus sign reverses the order.")
         .exact_variable("SINFO_SORT"),
-    supported(&[Sinfo], "-t, --states=STATES").help("Only nodes in these states."),
+    supported(&[Sinfo], "-t, --states=STATES").help("Only nodes in these states, such as idle or drain."),
     supported(&[Sinfo], "-s, --summarize").help("Count nodes by state."),
     ignored(&[Sinfo], "-e, --exact"),
     ignored(&[Sinfo], "-r, --responding"),
@@ -155,7 +155,8 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     supported(&[Sacct], "-R, --reason=REASONS").help("Only jobs that wait for these reasons."),
     supported(&[Sacct], "-S, --starttime=TIME")
         .help("Only jobs from after this time. The default is midnight."),
-    supported(&[Sacct], "-s, --state=STATES").help("Only jobs that were in these states during that time."),
+    supported(&[Sacct], "-s, --state=STATES")
+        .help("Only jobs that were in these states, such as FAILED or TIMEOUT, during that time."),
     supported(&[Sacct], "-K, --timelimit-max=LIMIT").help("Only jobs with at most this time limit."),
     supported(&[Sacct], "-k, --timelimit-min=LIMIT")
         .help("Only jobs with this time limit, or with -K at least this time limit."),

@@ -9,7 +9,7 @@ pub(super) const OPTIONS: &[OptionSpec] = &[
     // qsub
     supported(&[Qsub], "-a TIME")
         .help("Start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS], or a time as for sbatch --begin."),
-    supported(&[Qsub], "-A ACCOUNT").help("Charge this account."),
+    supported(&[Qsub], "-A ACCOUNT").help("The account (group) to charge for the job."),
     supported(&[Qsub], "-b y|n").help("With y, the arguments are a command and not a script."),
     supported(&[Qsub], "-d FOLDER").help("Run in this folder."),
     supported(&[Qsub], "-e PATH").help("Write standard error to this file. The default is NAME.eID."),

@@ -56,7 +56,7 @@ impl Keys {
             Some(Verb::Config) => output::data(&keyring.ssh_config),
             Some(Verb::Opkssh) => {
                 let opkssh = keyring.opkssh.ok_or_else(|| {
-                    Failure::new(Kind::Unsupported, "this site doesn't use opkssh")
+                    Failure::new(Kind::Unsupported, "this lab doesn't use opkssh")
                         .hint("run `rota keys add` to add an SSH key instead")
                 })?;
                 output::message(

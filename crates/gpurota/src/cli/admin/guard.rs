@@ -11,11 +11,11 @@ use views::words;
 /// Describes what would happen to a process under the mode `fence`, and under the mode `evict`.
 fn consequences(gpu: &Gpu, process: &GpuProcess, guard: &GuardView) -> [&'static str; 2] {
     let is_fenced_out = guard.would_fence_out(process, gpu.index);
-    let under_fence = if is_fenced_out { "runs on, but can't start again" } else { "left alone" };
+    let under_fence = if is_fenced_out { "keeps running, but can't be started again" } else { "left alone" };
     let under_evict = match guard.would_evict(process) {
         Eviction::Never => "left alone",
         Eviction::OnlyReported => "only reported",
-        Eviction::OnceBooked => "ended once the card is booked",
+        Eviction::OnceBooked => "ended once the GPU is booked",
         Eviction::Always => "ended",
     };
     [under_fence, under_evict]

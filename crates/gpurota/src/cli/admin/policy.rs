@@ -21,7 +21,7 @@ pub enum Policy {
     },
     /// Create an account, or change its members or its shares
     Account {
-        /// The account's name
+        /// The name of the account (a group that is charged for jobs)
         name: String,
         /// Add these users to the account
         #[arg(long, value_delimiter = ',', value_name = "USERS")]
@@ -40,7 +40,7 @@ pub enum Policy {
     },
     /// Set the fair share of a user or an account, permanently or for a time
     Shares {
-        /// A user name, or @ and an account's name
+        /// A user name, or @ and the name of an account (a group that is charged for jobs), such as @vision
         name: String,
         /// The number of shares. More shares give a higher priority in the queue
         shares: u32,
@@ -135,13 +135,13 @@ pub struct SetLimits {
     /// Limit this user [default: each user]
     #[arg(long, short = 'u', group = "whom")]
     user: Option<String>,
-    /// Limit all of this account's jobs together
+    /// Limit all jobs of this account (a group that is charged for jobs) together
     #[arg(long, short = 'A', group = "whom")]
     account: Option<String>,
-    /// Limit each user's jobs in this partition
+    /// Limit each user's jobs in this partition (queue)
     #[arg(long, short = 'p', group = "whom")]
     partition: Option<String>,
-    /// Limit each user's jobs with this QOS (quality of service). A new QOS is created if needed
+    /// Limit each user's jobs with this QOS (a named set of limits). A new QOS is created if needed
     #[arg(long, short = 'q', group = "whom")]
     qos: Option<String>,
     /// The most GPUs in use at the same time. Every limit also accepts `unlimited`

@@ -35,7 +35,8 @@ pub fn supervisor_host(node: Option<&str>, cluster: &ClusterStatus) -> Result<Op
         return Err(Failure::new(
             Kind::Unreachable,
             format!("`ssh {}` connects to {}, and not to {}", node.host, cluster.here, node.name),
-        ));
+        )
+        .hint("ask an administrator to check that machine's host name"));
     }
     output::message(PROGRAM_NAME, format_args!("connecting to {}", node.host));
     node.host.parse().map(Some)
@@ -63,7 +64,8 @@ pub fn named_job(client: &mut Client, target: &JobRef) -> Result<JobView, Failur
         views.iter().find(|view| view.job.id == target.id && target.tasks.is_none()).unwrap_or(&views[0]);
     match &view.job {
         job if job.owner.uid != protocol::socket::own_uid() => {
-            Err(Failure::new(Kind::Denied, format!("job {target} belongs to {}", job.owner.name)))
+            Err(Failure::new(Kind::Denied, format!("job {target} belongs to {}", job.owner.name))
+                .hint("run `rota jobs` to list your jobs"))
         }
         job if job.ending().is_some() => {
             Err(Failure::new(Kind::AlreadyEnded, words::sentence(view, &output::clock())))

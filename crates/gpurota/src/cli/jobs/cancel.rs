@@ -9,7 +9,7 @@ use protocol::{Client, JobAction, JobQuery};
 /// The arguments of `rota cancel`.
 #[derive(Args)]
 pub struct Cancel {
-    /// The ids of jobs or arrays, or tasks such as 12_3 and 12_[4-9]
+    /// The ids of jobs or job arrays (all their tasks), or single tasks such as 12_3 and 12_[4-9]
     #[arg(required_unless_present = "all")]
     jobs: Vec<TypedJob>,
     /// Cancel all your jobs

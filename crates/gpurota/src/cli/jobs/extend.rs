@@ -44,7 +44,10 @@ impl Extend {
         let job = match (self.job, &session::own_jobs(&mut client, |job| job.is_running())?[..]) {
             (Some(job), _) => job.resolve(&mut client)?,
             (None, [only]) => only.job.reference(),
-            (None, []) => return Err(Failure::new(Kind::NoSuchJob, "you have no running job")),
+            (None, []) => {
+                return Err(Failure::new(Kind::NoSuchJob, "you have no running job")
+                    .hint("run `rota jobs` to list your jobs"));
+            }
             (None, all) => {
                 let message = format!(
                     "you have several running jobs, so add a job id: {}",
@@ -54,7 +57,9 @@ impl Extend {
             }
         };
         if let Some((_, failure)) = client.control(vec![job.clone()], JobAction::Extend(self.by))?.pop() {
-            return Err(failure.at(format_args!("cannot extend job {job}")));
+            let names_job = failure.message.starts_with("job ");
+            let action = if names_job { "cannot extend".into() } else { format!("cannot extend job {job}") };
+            return Err(failure.at(action));
         }
         for view in records(&mut client, &job)?.iter().filter(|view| view.job.ending().is_none()) {
             let label = view.job.label();

@@ -34,7 +34,7 @@ pub struct Jobs {
     /// Only jobs that were waiting or running since this time, such as 7d, tue, yesterday or 2026-12-01
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
-    /// Only jobs in these states
+    /// Only jobs in these states, separated by commas, such as waiting,running
     #[arg(long, value_name = "STATE", value_delimiter = ',', ignore_case = true)]
     state: Vec<StateFilter>,
     /// Only jobs with this name. A * matches any text

@@ -11,7 +11,7 @@ use protocol::{Client, JobQuery, JobScope};
 /// The arguments of `rota logs`.
 #[derive(Args)]
 pub struct Logs {
-    /// The job id, or a task of an array such as 12_3 [default: your latest job]
+    /// The job id, or a task of a job array, such as 12_3 [default: your latest job]
     job: Option<TypedJob>,
     /// Keep showing new output until the job ends
     #[arg(long, short = 'f')]

@@ -23,8 +23,8 @@ const MAX_NAMED: usize = 40;
 /// The arguments of `rota retry`.
 #[derive(Args)]
 pub struct Retry {
-    /// The id of a job or an array [default: your latest job]. The new job uses the same script and folder,
-    /// but your current environment variables
+    /// The id of a job, or of a job array for all its tasks [default: your latest job]. The new job uses the
+    /// same script and folder, but your current environment variables
     job: Option<TypedJob>,
     #[command(flatten)]
     only: TaskChoice,

@@ -27,8 +27,8 @@ const PACKAGES_SHOWN: usize = 3;
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct SoftwareArgs {
-    /// Show only the modules and environments with this text in their name, or in the name of one of their
-    /// packages
+    /// Show only the software modules (as in `module load`) and environments with this text in their name, or
+    /// in the name of one of their packages
     word: Option<String>,
     /// Load these modules first, to see the conda environments and modules that they add
     #[arg(long, value_name = "NAME", value_delimiter = ',')]

@@ -37,7 +37,7 @@ enum Verb {
         /// The name of the new workspace
         #[arg(default_value = DEFAULT_NAME)]
         name: String,
-        /// An OCI (Docker) image [default: the site's image, or else Rota's own image with pyenv]
+        /// An OCI (Docker) image [default: this lab's image, or else Rota's own image with pyenv]
         #[arg(long)]
         image: Option<String>,
     },

@@ -217,7 +217,10 @@ fn apply(yes: bool) -> Status {
                 Kind::Unreachable,
                 "the Rota daemon has not restarted with Slurm as its engine",
             )
-            .hint("read the daemon's log, and start the daemon again"));
+            .hint(
+                "run `journalctl -u rota` to read the daemon's log, and `sudo systemctl restart rota` to \
+                 start the daemon again",
+            ));
         }
         std::thread::sleep(Duration::from_millis(100));
     }

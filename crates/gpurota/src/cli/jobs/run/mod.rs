@@ -45,11 +45,11 @@ pub struct Run {
     /// Name the job [default: the command's name]
     #[arg(long, short = 'J')]
     name: Option<String>,
-    /// Run a job array, with one task for each index: 0-9, 1,5,9, or 0-99%4 for four at a time. A task finds
-    /// its index in SLURM_ARRAY_TASK_ID
+    /// Run a job array, with one task for each index, such as "0-9" or "1,5,9". "0-99%4" runs four tasks at a
+    /// time. A task finds its index in SLURM_ARRAY_TASK_ID
     #[arg(long, short = 'a', value_name = "INDICES", value_parser = values::parse_array)]
     array: Option<ArrayRequest>,
-    /// Run at most this many tasks of a sweep or an array at a time
+    /// Run at most this many tasks of a sweep (see --param) or a job array at a time
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_running: Option<u32>,
     /// Pass standard input to the job. This also happens if one of the job's arguments is -

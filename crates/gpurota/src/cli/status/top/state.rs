@@ -140,7 +140,8 @@ impl TopState {
             (Prompt::Cancel(_), _) | (Prompt::Extend { .. }, KeyCode::Esc) => return,
             (Prompt::Extend { job, typed }, KeyCode::Enter) => {
                 extend::parse_length(&typed).and_then(|more| {
-                    control(&job, JobAction::Extend(more)).map(|()| format!("Added {more} to job {job}."))
+                    control(&job, JobAction::Extend(more))
+                        .map(|()| format!("Added {more} to job {job}'s time limit."))
                 })
             }
             (Prompt::Extend { job, mut typed }, key) => {
