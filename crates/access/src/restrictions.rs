@@ -87,7 +87,9 @@ pub fn check_booking(settings: &Settings, booking: &Booking, now: Time) -> Resul
     let Some(holder) = booking.holder.person() else { return Ok(()) };
     if !has_access(settings, holder.uid, now) {
         let message = format!("{} has no access here, so nothing can be booked for this user", holder.name);
-        return Err(Failure::new(Kind::NoAccess, message));
+        return Err(
+            Failure::new(Kind::NoAccess, message).hint("ask an administrator to give this user access")
+        );
     }
     check_machine(settings, holder.uid, &settings.site.node_named(&booking.node).name)
 }

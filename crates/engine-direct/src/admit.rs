@@ -34,7 +34,8 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
         return Err(Failure::new(
             Kind::Unsupported,
             "only a shell or an app can start without waiting in a queue",
-        ));
+        )
+        .hint("run `rota shell` to start a shell, or submit the job without --node"));
     }
     let is_usable = |booking: &&Booking| {
         booking.node == node.name
@@ -200,7 +201,8 @@ fn pick_gpus(
                     count(need.count, wanted.trim_start()),
                     node.name
                 ),
-            ));
+            )
+            .hint("ask for no more GPUs than you have booked, or run `rota book` to book more"));
         }
         gpus.extend(taken);
     }

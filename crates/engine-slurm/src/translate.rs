@@ -144,12 +144,18 @@ fn choose_kind(
     kinds.dedup();
     let free_count = |kind: &&str| all_gpus().filter(|gpu| gpu.kind == *kind).filter(is_free).count();
     let Some(kind) = kinds.iter().copied().rev().max_by_key(free_count) else {
+        let of_type = match need.kinds.as_slice() {
+            [] => String::new(),
+            wanted => format!(" of type {}", model::text::excerpt(&model::text::join(wanted, " or "))),
+        };
+        let with_memory =
+            min_memory.map(|memory| format!(" with at least {memory} of memory")).unwrap_or_default();
         let failure =
-            Failure::new(Kind::Resources, "no GPU here is known to have that type and that much memory");
+            Failure::new(Kind::Resources, format!("Rota knows of no GPU{of_type}{with_memory} here"));
         return Err(if all_gpus().any(|gpu| gpu.memory.is_none()) && min_memory.is_some() {
             failure.hint("Slurm doesn't report how much memory GPUs have, so ask for a GPU type instead")
         } else {
-            failure
+            failure.hint("run `rota status` to list the GPUs")
         });
     };
     gpus.kinds = vec![kind.into()];

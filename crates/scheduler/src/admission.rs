@@ -54,7 +54,8 @@ impl<'a> Submitter<'a> {
             Err(Failure::new(
                 Kind::NotAllowed,
                 format!("partition {} is only for {}", partition.name, partition.allowed.join(", ")),
-            ))
+            )
+            .hint("choose another partition with --partition, or ask an administrator for access"))
         }
     }
 }
@@ -109,7 +110,10 @@ pub fn admit(site: &Site, owner: &Submitter, request: &ResourceRequest) -> Resul
             Err(failure) => refusal = refusal.or(Some(failure)),
         }
     }
-    Err(refusal.unwrap_or_else(|| Failure::new(Kind::Partition, "there is no default partition")))
+    Err(refusal.unwrap_or_else(|| {
+        Failure::new(Kind::Partition, "there is no default partition")
+            .hint("choose a partition with --partition; run `sinfo` to list the partitions")
+    }))
 }
 
 /// Refuses an array whose highest index is past the site's `max_array_size`.

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use model::text::count;
-use model::{Explanation, Gpu, GpuRef, Job, JobId, Period, Reason, Shortage};
+use model::{Explanation, Gpu, GpuRef, Holder, Job, JobId, Period, Reason, Shortage};
 
 use crate::candidate::Candidate;
 use crate::request_part::{PassedOver, refuses_slice};
 use crate::suggestion::suggest;
 use crate::{BookingCalendar, Ranking, Snapshot, Submitter, Wait, limits};
 
-/// The most jobs that one sentence names.
+/// The most jobs that one list names.
 const MAX_NAMED: usize = 4;
 
 /// Explains why a job in the snapshot's queue waits. `waits` must come from the last plan, so that the
@@ -54,18 +54,21 @@ fn join_first_few(mut items: Vec<String>) -> String {
 }
 
 impl Explainer<'_> {
-    /// Says what each of these running jobs has, and until when.
-    fn describe_running(&self, mut jobs: Vec<&Job>) -> String {
+    /// Says what each of the first few running jobs has, and until when, and counts the rest.
+    fn describe_running(&self, mut jobs: Vec<&Job>) -> Vec<String> {
         jobs.sort_by_key(|job| job.ends_at());
         let describe = |job: &Job| {
-            let mut held = format!("{}, {}", count(job.resources.cpus, "CPU"), job.resources.memory);
+            let mut held =
+                format!("{} and {} of memory", count(job.resources.cpus, "CPU"), job.resources.memory);
             if !job.gpus().is_empty() {
                 held = format!("{}, {held}", GpuRef::describe_all(job.gpus()));
             }
             let until = self.snapshot.clock.format_time(job.ends_at().unwrap_or_default());
-            format!("{} has {held} until {until}", job_name(job))
+            format!("{} has {held} until {until}.", job_name(job))
         };
-        join_first_few(jobs.into_iter().map(describe).collect())
+        let more = jobs.len().saturating_sub(MAX_NAMED);
+        let rest = (more > 0).then(|| format!("Resources are also in use by {}.", count(more, "other job")));
+        jobs.into_iter().take(MAX_NAMED).map(describe).chain(rest).collect()
     }
 
     /// Says who has what the job needs.
@@ -100,11 +103,7 @@ impl Explainer<'_> {
                 .filter(|other| job.resources.gpus.is_empty() || other.gpus().iter().any(may_have))
                 .collect(),
         };
-        if jobs.is_empty() {
-            Vec::new()
-        } else {
-            vec![format!("Resources in use: {}.", self.describe_running(jobs))]
-        }
+        self.describe_running(jobs)
     }
 
     /// Names the waiting jobs that are ahead of the job, each with the main reason why.
@@ -230,7 +229,10 @@ impl Explainer<'_> {
             .iter()
             .find(|outside_process| outside_process.gpu == gpu.id)
         {
-            format!("{} has a process running there, outside any job", outside_process.owner.name)
+            format!("{} is using it from a login, a shell or a notebook", outside_process.owner.name)
+        } else if let Some(booking) = booking.filter(|booking| matches!(booking.holder, Holder::Maintenance))
+        {
+            format!("maintenance is planned there for {}", clock.format_period(booking.period))
         } else if let Some(booking) = booking {
             format!(
                 "{} has a booking there (booking {}, {})",

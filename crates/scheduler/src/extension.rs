@@ -115,11 +115,8 @@ fn check_partition(snapshot: &Snapshot, job: &Job, limit: Span) -> Result<(), Fa
         return Ok(());
     }
     let max = partition.max_time.unwrap_or(Span::LONGEST_JOB);
-    let message = format!(
-        "job {} would have a time limit of {limit}, but partition {} allows at most {max}",
-        job.label(),
-        partition.name
-    );
+    let message =
+        format!("the new time limit would be {limit}, but partition {} allows at most {max}", partition.name);
     Err(refusal(message, max - job.resources.time_limit))
 }
 
@@ -142,7 +139,8 @@ fn check_policy(
         && job.is_running()
         && breach.limit.metric == LimitMetric::GpuHours
     {
-        return Err(Failure::new(Kind::Limit, Reason::Limit(breach).to_string()));
+        return Err(Failure::new(Kind::Limit, Reason::Limit(breach).to_string())
+            .hint("run `rota budget` to see how many GPU hours are left"));
     }
     Ok(())
 }
@@ -189,9 +187,8 @@ fn check_external_queue(
             .hint("cancel the job, and submit it again with a longer --time"));
     };
     if let Some(max) = queue.max_time.filter(|max| limit > *max) {
-        let label = job.label();
         return refuse(format!(
-            "job {label} would have a time limit of {limit}, but its account or QOS allows at most {max}"
+            "the new time limit would be {limit}, but the job's account or QOS allows at most {max}"
         ));
     }
 

@@ -28,7 +28,7 @@ pub fn sentences(site: &Site, wall: &WallClock) -> Vec<String> {
     for account in &site.accounts {
         let users = match &account.users[..] {
             [] => String::new(),
-            users => format!(", and its users are {}", join(users, ", ")),
+            users => format!(". Users: {}", join(users, ", ")),
         };
         lines.push(format!("Account {} has {}{users}.", account.name, count(account.shares, "share")));
     }

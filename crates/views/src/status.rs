@@ -10,7 +10,12 @@ fn confinement(enforcement: &Enforcement) -> String {
     let Enforcement { mechanism, gpus, memory, cpus, processes, shortfall } = enforcement;
     let limits = [("GPUs", *gpus), ("memory", *memory), ("CPUs", *cpus), ("processes", *processes)];
     let names = |wanted: bool| {
-        join(limits.iter().filter(|(_, is_enforced)| *is_enforced == wanted).map(|(name, _)| name), ", ")
+        let list =
+            join(limits.iter().filter(|(_, is_enforced)| *is_enforced == wanted).map(|(name, _)| name), ", ");
+        match list.rsplit_once(", ") {
+            Some((others, last)) => format!("{others} and {last}"),
+            None => list,
+        }
     };
     let enforced = names(true);
     let missing = names(false);

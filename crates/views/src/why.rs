@@ -306,7 +306,7 @@ fn as_sentence(text: &str) -> String {
 
 fn describe_requeues(job: &Job) -> Option<String> {
     let why = if job.reclaims > 0 {
-        format!(" ({} because other jobs needed its GPUs)", job.reclaims)
+        format!(" ({} because other jobs needed its GPUs)", count(job.reclaims, "time"))
     } else {
         String::new()
     };

@@ -215,7 +215,11 @@ pub fn sentence(view: &JobView, clock: &WallClock) -> String {
         Some(_) => "",
         None => "is ",
     };
-    let separator = if detail.is_empty() { "" } else { ": " };
+    let separator = match detail.as_str() {
+        "" => "",
+        purpose if job.pause().is_some() && purpose.starts_with("to ") => " ",
+        _ => ": ",
+    };
     format!("job {} {verb}{}{separator}{detail}", label_with_parameters(view), state(job))
 }
 

@@ -259,7 +259,8 @@ impl EngineState {
             return Ok(Err(Failure::new(
                 Kind::NotPending,
                 format!("job {} has already started, so this setting can't be changed", job.label()),
-            )));
+            )
+            .hint("cancel the job, and submit it again with the new setting")));
         }
         let mut spec = job.edited(edits);
         let known = self.settings.site.policy.qos_names();

@@ -94,7 +94,8 @@ impl EngineState {
                 )
                 .hint(format!("submit the job with --node {}", booking.node)))
             }
-            None => Err(Failure::new(Kind::NotHolder, format!("booking {name} belongs to {}", first.holder))),
+            None => Err(Failure::new(Kind::NotHolder, format!("booking {name} belongs to {}", first.holder))
+                .hint("run `rota bookings` to list the bookings")),
             Some(_) if own.iter().any(fits) => Ok(()),
             Some(booking) => {
                 let message = format!(

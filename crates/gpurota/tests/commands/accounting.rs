@@ -21,7 +21,7 @@ fn why_names_what_is_in_the_way_and_its_advice_works_as_printed() {
     let why = json(&lab, "why");
     for words in [
         "it would overlap planned maintenance",
-        "GPU 1 looks free, but maintenance has a booking there (booking 1,",
+        "GPU 1 looks free, but maintenance is planned there for ",
         "position 1 in the queue",
         "With --time=2:00:00, the job would start now",
     ] {

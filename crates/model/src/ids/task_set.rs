@@ -158,7 +158,8 @@ impl FromStr for TaskSet {
 fn parse_strides(text: &str) -> Result<Vec<Stride>, Failure> {
     let refuse = |why: &str| Failure::new(Kind::Array, format!("'{}' {why}", excerpt(text)));
     let strides = text.split(',').map(parse_stride).collect::<Result<Vec<_>, _>>().map_err(|why| {
-        refuse(why).hint("write indices like 0-9, 1,5,9 or 0-100:10, and add %4 to run four tasks at a time")
+        refuse(why)
+            .hint("write indices like '0-9' or '1,5,9' or '0-100:10', and add %4 to run four tasks at a time")
     })?;
     if strides.len() > 1 && strides.iter().map(|stride| stride.len()).sum::<u64>() > TaskSet::MAX_TASKS.into()
     {

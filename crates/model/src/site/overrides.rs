@@ -56,7 +56,7 @@ impl fmt::Display for PolicyOverride {
             Self::CreateAccount(account) => write!(f, "there is an account {account}"),
             Self::Join { account, user } => write!(f, "{user} is in account {account}"),
             Self::Leave { account, user } => write!(f, "{user} is not in account {account}"),
-            Self::Announce(text, _) => write!(f, "announced: {text}"),
+            Self::Announce(text, _) => write!(f, "announced: \"{text}\""),
             Self::DeleteAccount(account) => write!(f, "there is no account {account}"),
         }
     }

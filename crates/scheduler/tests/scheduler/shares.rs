@@ -84,7 +84,7 @@ fn a_job_is_extended_only_where_that_delays_nobody_else() {
     assert_eq!(extend(&mut lab, job, 10), "granted");
     assert_eq!(
         extend(&mut lab, job, 11),
-        "job 0 would have a time limit of 11h, but partition gpu allows at most 10h (you can extend the job \
+        "the new time limit would be 11h, but partition gpu allows at most 10h (you can extend the job \
          by at most 9h)"
     );
 
