@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use linux::program::{self, Output, Program};
 use linux::user::{self, Identity};
 use model::text::join;
-use model::{Environment, Failure, Job, JobId, JobRef, Kind, Period, Span, Uid, UnixUser};
+use model::{Environment, Failure, Job, JobId, JobRef, Kind, NodeQueue, Period, Span, Uid, UnixUser};
 use slurm_driver::associations::Accounts;
 use slurm_driver::{
     Separator, VARIABLES, accounting, gpu_indices, jobs, nodes, partitions, reservations, sacctmgr, settings,
@@ -152,10 +152,19 @@ impl SlurmCommands {
         settings::Settings::parse(&self.scontrol(&argument_list(&settings::ARGUMENTS, []))?)
     }
 
-    pub fn nodes(&self) -> Result<nodes::Listing, Failure> {
+    /// Lists the nodes, each with the way in which a booking can be reserved on it.
+    pub fn nodes(&self, slurm: &settings::Settings) -> Result<nodes::Listing, Failure> {
         let separator = random_separator()?;
         let arguments = argument_list(&nodes::ARGUMENTS, [separator.format(&nodes::FIELDS)]);
-        nodes::parse(&self.run(None, "sinfo", &arguments)?.stdout, &separator)
+        let mut listing = nodes::parse(&self.run(None, "sinfo", &arguments)?.stdout, &separator)?;
+        for node in &mut listing.nodes {
+            // Only root can make reservations.
+            let mode = user::is_root().then(|| slurm.reservation_mode(node));
+            if let NodeQueue::Slurm { reservation_mode, .. } = &mut node.queue {
+                *reservation_mode = mode;
+            }
+        }
+        Ok(listing)
     }
 
     pub fn reservations(&self) -> Result<reservations::Listing, Failure> {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use context::SettingsManager;
 use linux::threads::lock;
 use linux::user;
-use model::{Failure, Job, JobId, Kind, NodeQueue, Period, Site, Span, Time};
+use model::{Failure, Job, JobId, Kind, Period, Site, Span, Time};
 use slurm_driver::settings::Settings as SlurmSettings;
 use store::StoreError;
 
@@ -144,14 +144,7 @@ impl Poller {
 
     /// Reads Slurm's nodes and partitions, and makes them a part of the site's settings.
     fn read_nodes(&mut self, slurm_settings: SlurmSettings, now: Time) -> Result<(), Failure> {
-        let mut listing = self.engine.commands().nodes()?;
-        for node in &mut listing.nodes {
-            // Only root can make reservations.
-            let reservation_mode = user::is_root().then(|| slurm_settings.reservation_mode(node));
-            if let NodeQueue::Slurm { reservation_mode: mode, .. } = &mut node.queue {
-                *mode = reservation_mode;
-            }
-        }
+        let listing = self.engine.commands().nodes(&slurm_settings)?;
 
         let mut health = lock(&self.engine.health);
         let mut closed = BTreeMap::new();

@@ -25,7 +25,7 @@ pub fn load_settings(source: &ConfigSource) -> Result<Settings, Failure> {
     }
     let commands = SlurmCommands { timeout: settings.cluster.command_timeout };
     let slurm_settings = commands.settings()?;
-    let listing = commands.nodes()?;
+    let listing = commands.nodes(&slurm_settings)?;
     let accounts =
         slurm_settings.has_accounting.then(|| commands.accounts(&slurm_settings.name)).transpose()?;
     let layout = SlurmLayout {
