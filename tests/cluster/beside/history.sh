@@ -79,7 +79,7 @@ await_job "$E" PENDING
 check "ada gets more time, since bob's job must wait for cyd's anyway"
 says ada rota extend "$C" 2h
 check "but not so much that he would start later"
-says ada rota extend "$C" 2h | sed -E 's/have [0-9hm ]+ more/have SOME more/'
+says ada rota extend "$C" 2h | sed -E 's/by at most [0-9hms ]+$/by at most SOME TIME/'
 
 echo "-- slurmdbd's PrivateData"
 users_seen_by() { as "$1" rota usage --since 400d --until 20d --csv | tail -n +2 | cut -d, -f1 | xargs; }
@@ -94,4 +94,4 @@ check "with it, she sees only her own, and root sees all"
 users_seen_by ada
 users_seen_by root
 check "and she can't look up cyd's old job"
-fails as ada rota show 2 2>/dev/null
+refuse "there is no job 2" as ada rota show 2

@@ -6,15 +6,15 @@
 at_exit 'clear_bookings; configure node1 </dev/null; signal_rota node1 HUP'
 configure node1 <<<$'[bookings]\ngpus_per_person = 1'
 signal_rota node1 HUP
-await eval 'rota bookings rules | grep "At most 1 GPU"'
+await eval 'rota bookings rules | grep "can book at most 1 GPU"'
 check "ada books a card of one machine from another"
 on ada@node3 rota book --gpu node2:1 --for 1h 2>&1 >/dev/null | timeless
 silently on bob@node2 rota book --gpus t4:1 --for 1h
 book cyd --gpu node1:2 --for 1h >/dev/null
 check "the rule stops her second booking"
-refuse "1 GPU a person" on ada@node3 rota book --node node3 --for 1h
+refuse "Each person can book at most 1 GPU" on ada@node3 rota book --node node3 --for 1h
 check "the rule stops bob's second booking"
-refuse "1 GPU a person" as bob rota book --gpus a100:1 --for 1h
+refuse "Each person can book at most 1 GPU" as bob rota book --gpus a100:1 --for 1h
 check "every machine sees all three bookings, each enforced"
 on ada@node2 rota bookings --json | jq -c '.[] | [.holder, .node, .cards[].index, .enforced.logins]'
 check "each login opens only the card that it booked"

@@ -12,9 +12,9 @@ on ada@node2 sh -c 'echo $$ 900 >forgotten.pid; exec ./forgotten 600' &
 await test -s forgotten.pid
 echo 0 >"$LAB/node2/cards/1.percent"
 cp forgotten.pid "$LAB/node2/cards/1.compute"
-told ada "login holds an idle GPU"
+told ada "outside a job is leaving a GPU idle"
 check "the warning names the node's card"
-as ada rota notices --json | jq -r '.[] | select(.subject | test("login holds")).body' | head -1
+as ada rota notices --json | jq -r '.[] | select(.subject | test("outside a job is leaving")).body' | head -1
 check "the metrics have every machine's fence"
 rota metrics | grep '^rota_fence_up' | sort
 on node2 kill "$(cut -d' ' -f1 forgotten.pid)"

@@ -7,7 +7,7 @@ separate_homes node2 node3
 project=$LAB/home/ada/project
 in_project() { on "ada@$1" env -C "$project" "${@:2}"; }
 queue() { remember "$2" "$(quietly in_project "$1" rota run --detach "${@:3}")"; }
-tidy() { mask | timeless | sed -E "s|$LAB/home/||g; s/ and [0-9hms ]+( \(of [^)]*\))? on/ and TIME on/"; }
+tidy() { mask | timeless | sed -E "s|$LAB/home/||g; s/limit of [0-9hms ]+ \(shortened/limit of SOME TIME (shortened/; s/submitted [0-9hms ]+ ago/submitted SOME TIME ago/"; }
 as ada mkdir "$project"
 
 echo "-- ada has no booking"
@@ -111,12 +111,12 @@ parked e
 check "a job in the server's queue can't wait for one on a node"
 refuse "is on node3, so a job in the site's queue can't wait for it" as ada rota run --after "$E" -- true
 check "a waiting job can't leave its machine"
-refuse "can't change its machine" as ada scontrol update JobId="$F" ReqNodeList=node2
+refuse "can't be moved to another machine" as ada scontrol update JobId="$F" ReqNodeList=node2
 check "a running job can't outlast the booking"
-refuse "outlast its booking" as ada rota extend "$E" 1h
+refuse "run past the end of its booking" as ada rota extend "$E" 1h
 silently as ada rota bookings release "$held"
 silently as ada rota cancel "$E"
-await prints "its booking is over" job "$F" .detail
+await prints "its booking has ended" job "$F" .detail
 book ada --gpu node3:0 --from +5d --for 1h >/dev/null
 check "rota run --book books a card, and the job that waited runs first"
 in_project node3 rota run --book --gpus 1 --time 10m -- hostname 2>&1 | grep -v '^rota: job' | tidy | sed -E 's/release [0-9]+/release N/'

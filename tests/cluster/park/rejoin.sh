@@ -7,6 +7,7 @@ book ada --gpu node3:1 --from +2h --for 1h >/dev/null
 run ada A --node node3 --gpus 1 --time 10m -- touch ran
 cut_off node3
 stop_rota node3 TERM
+await prints unreachable contact node3
 silently rota cluster retire node3
 check "the waiting job is recorded as lost"
 state "$A"

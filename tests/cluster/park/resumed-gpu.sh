@@ -4,7 +4,7 @@
 . "$TESTS/cluster/lib.sh"
 
 logged() { grep -c "$1" "$LAB/node2/rota.log" || true; }
-connections=$(logged 'in touch with the daemon') discoveries=$(logged 'found no change')
+connections=$(logged 'connected to the Rota daemon') discoveries=$(logged 'found no change')
 
 # The node looks for its GPUs again only if one of its readings falls between the two commands.
 cycle_gpu() {
@@ -13,4 +13,4 @@ cycle_gpu() {
 }
 await cycle_gpu
 check "new connections"
-echo $(($(logged 'in touch with the daemon') - connections))
+echo $(($(logged 'connected to the Rota daemon') - connections))

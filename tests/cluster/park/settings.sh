@@ -11,14 +11,14 @@ modes = { node3 = "watch" }
 longest = "2d"
 kept = [{ node = "node2", gpus = [0], for = ["ada"] }]
 END
-await eval 'rota bookings rules | grep "on node2 is kept for ada"'
+await eval 'rota bookings rules | grep "on node2 can be booked only by ada"'
 check "a card on a node is kept"
-refuse "GPU 0 on node2 is kept for ada" as bob rota book --gpu node2:0 --for 1h
+refuse "GPU 0 on node2 can be booked only by ada" as bob rota book --gpu node2:0 --for 1h
 check "only the third machine has no fence"
 await prints "bob@node3 0:opens 1:opens" opens bob@node3
 opens bob@node{1,2}
 check "a job may be no longer than the longest booking"
-refuse "allows 2d" as bob rota run --gpus 1 --time 300d -- true
+refuse "is 2d" as bob rota run --gpus 1 --time 300d -- true
 check "an administrator is told where to administer"
 refuse "only on the server" on cyd@node2 rota admin maintenance 'tomorrow 9:00..10:00'
 check "maintenance takes several machines, or all"
@@ -60,17 +60,17 @@ clear_bookings
 echo "-- the doctor, as root on a node"
 findings() { on node2 env LD_LIBRARY_PATH="$NVML" NVML_STAND_IN="$LAB/node2/cards" rota doctor --json 2>/dev/null | jq -r '.[] | select(.subject | test("node|test job|daemon|configuration")) | "\(.grade) \(.subject): \(.words)"'; }
 check "it runs its test jobs, and names the keys that a node doesn't read"
-findings | sed -E 's/Rota [0-9.]+/Rota/; s/toml:[0-9]+/toml/' | grep -v 'was held to'
+findings | sed -E 's/Rota [0-9.]+/Rota/; s/toml:[0-9]+/toml/' | grep -v 'was limited to'
 cut_off node2
 await eval '! is_up node2'
-await eval 'findings | grep "cut off"'
+await eval 'findings | grep "is not connected to the server"'
 check "it works while the node is cut off"
 findings | cut -d: -f1 | sort -u
 reconnect node2
 await is_up node2
 
 check "Slurm's commands without a configuration start no daemon"
-refuse "no daemon" on bob@login rota status
+refuse "no Rota daemon" on bob@login rota status
 
 echo "-- joining needs no terminal, and can be repeated"
 rota cluster invite login --for 7d >token 2>/dev/null

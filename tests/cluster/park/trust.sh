@@ -5,13 +5,13 @@
 . "$TESTS/cluster/lib.sh"
 echo "-- it vouches for people, but not for administrators"
 check "an administrator can't act through a node"
-refuse "can't vouch for an administrator" on cyd@node2 rota admin suspend node2:0 --reason test
+refuse "administrators and managers can't do this from a node" on cyd@node2 rota admin suspend node2:0 --reason test
 check "she can't sign in through a node"
-refuse "can't vouch for an administrator" on cyd@node2 rota portal
+refuse "administrators and managers can't do this from a node" on cyd@node2 rota portal
 check "a node's root can't book"
-refuse "only people whom the server knows" on node2 rota book --for 1h
+refuse "only users who also exist on the server" on node2 rota book --for 1h
 check "only root can invite a machine"
-refuse "only root can let a machine join" as cyd rota cluster invite node9
+refuse "only root can add a machine" as cyd rota cluster invite node9
 check "a node can read the site's status"
 on node2 rota status --json | jq .cluster
 
@@ -19,11 +19,11 @@ echo "-- a token works once"
 token=$(quietly rota cluster invite login)
 join_again() { on login timeout 20 env ROTA_SOCKET="$SCRATCH/other.sock" rota node --state "$SCRATCH/other" --join <<<"$1"; }
 check "a part of a token is refused"
-refuse "not a whole token" join_again "${token:0:30}"
+refuse "the token is incomplete" join_again "${token:0:30}"
 TOKEN=$token start_rota login node --join
 await is_up login
 check "a used token is refused"
-refuse "has been used" join_again "$token"
+refuse "has already been used" join_again "$token"
 
 echo "-- cut off, it goes by the bookings that it knows"
 now=$(book ada --gpu node3:0 --for 1h)
@@ -39,7 +39,7 @@ stop_rota node3 TERM
 start_rota node3 node
 check "after a restart the holder still opens her card"
 opens ada@node3
-await eval 'on ada@node3 rota status 2>&1 | grep "cut off from the daemon"'
+await eval 'on ada@node3 rota status 2>&1 | grep "lost its connection to the Rota daemon"'
 quietly as ada rota bookings release "$now"
 reconnect node3
 await prints 'ada@node3 0:EPERM 1:EPERM' opens ada@node3
@@ -76,7 +76,7 @@ refuse "no machine called" rota cluster retire logim
 check "the moved booking is on the other machine"
 booking "$later" .node
 told ada "has moved to node3"
-told cyd "is called off, since login was retired"
+told cyd "is cancelled, because the machine login was retired"
 await eval '! on login pgrep -x rota'
 check "the retired machine has no fence"
 opens ada@login

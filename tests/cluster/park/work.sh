@@ -4,16 +4,16 @@
 # shellcheck source=tests/cluster/lib.sh
 . "$TESTS/cluster/lib.sh"
 check "a shell without a booking is refused"
-refuse "you hold no booking there" on ada@node2 rota shell --node node2 -- true
+refuse "you have no booking there" on ada@node2 rota shell --node node2 -- true
 check "a batch job for that machine is refused"
-refuse "run inside a booking" as ada rota run --node node2 -- true
+refuse "need a booking" as ada rota run --node node2 -- true
 book ada --gpu node2:1 --for 1h >/dev/null
 check "a shell opens only the booked card"
 quietly on ada@node2 rota shell -- sh -c 'hostname; ./probe'
 check "a shell from the server goes to the booked machine"
 quietly as ada rota shell -- hostname
 check "a shell can't have more than is booked"
-refuse "you hold GPU 1" on ada@node2 rota shell --gpus 2 -- true
+refuse "you have booked GPU 1" on ada@node2 rota shell --gpus 2 -- true
 
 echo "-- a notebook, asked for on a third machine"
 link=$(on ada@node3 rota notebook --detach 2>notebook.log) || die "$(cat notebook.log)"
@@ -22,7 +22,7 @@ check "the kernel runs on the booked machine, with one card"
 cell ada@node3 "$link" "$where"
 remember A "$(as ada rota app --json | jq .yours[0].id)"
 check "it can't be extended past the booking"
-refuse "outlast its booking" as ada rota extend "$A" 1h
+refuse "run past the end of its booking" as ada rota extend "$A" 1h
 
 echo "-- it outlasts its node's program, and the daemon"
 stop_rota node2 KILL
@@ -40,4 +40,4 @@ echo "-- the queue takes batch jobs from any machine"
 check "a job from node3 runs on the server"
 quietly on bob@node3 rota run --gpus titanx:1 -- hostname
 check "srun from node3 is refused"
-refuse "runs only batch jobs for other machines" on bob@node3 srun true
+refuse "accepts only batch jobs from other machines" on bob@node3 srun true
