@@ -19,7 +19,7 @@ done
 check "her own Podman has only her own image"
 ada podman images --format '{{.Repository}}'
 check "a missing archive is refused"
-refuse 'cannot fetch the image' ada rota run --container oci-archive:nothing.tar -- true
+refuse 'cannot download the image' ada rota run --container oci-archive:nothing.tar -- true
 
 echo "-- a SIF file"
 check "without Apptainer it is refused"
@@ -64,9 +64,9 @@ END
 check "a workspace from another image is refused"
 said ada rota workspace create new --image debian
 check "an older workspace from such an image is refused"
-refuse 'does not allow the image localhost/base' ada rota run --workspace old -- true
+refuse 'the image localhost/base is not allowed here' ada rota run --workspace old -- true
 check "srun without a workspace is refused"
-refuse 'every job runs in a workspace' ada srun true
+refuse 'every job here must run in a workspace' ada srun true
 check "sbatch without a workspace is refused"
 said ada sbatch --wrap true
 check "a job in an allowed image runs"

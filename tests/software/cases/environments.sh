@@ -106,10 +106,10 @@ printf '#!/bin/sh\n#SBATCH --gres=gpu:1 --mem=200M\n%s\n' "$show" | program proj
 
 echo "-- removing"
 check "the site's environment can't be removed"
-refuse 'is not yours' ada rota software remove base --yes
+refuse 'you do not own' ada rota software remove base --yes
 ada touch ~ada/light/thesis.tex
 check "a folder with other files is not removed"
-refuse 'holds more than an environment' ada rota software remove light --yes
+refuse 'contains files that are not part of an environment' ada rota software remove light --yes
 check "her own venv is removed"
 said ada rota software remove paper --yes
 check "its kernel goes with it"

@@ -32,7 +32,7 @@ add erda data
 check "a read-only store is added"
 add archive \~/data 'erda key' --read-only
 check "an option of ssh is refused as an address"
-refuse 'no address of a store' ada rota mount add odd -- '-oProxyCommand=x:'
+refuse 'is not a valid address of a remote folder' ada rota mount add odd -- '-oProxyCommand=x:'
 check "both stores are listed"
 ada rota mount
 

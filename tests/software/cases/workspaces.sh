@@ -109,7 +109,7 @@ quietly ada podman --runtime runc run --rm --network none "oci-archive:image.tar
 echo "-- a notebook runs in it, with the workspace's packages"
 link=$(quietly ada rota notebook --workspace main --detach)
 check "lines that tell of Jupyter's installation"
-grep -c 'installed once' "$QUIET_ERRORS"
+grep -c 'only the first time' "$QUIET_ERRORS"
 check "the kernel has the workspace's package, and a card"
 cell "$link" 'import subprocess, torch; print(torch.__file__, subprocess.getoutput("./probe-dev"))'
 check "a shell enters the notebook's job"
