@@ -254,7 +254,10 @@ pub fn from_script(
 
 /// Returns the folder for a job's log, its result and its input, which only the user can enter.
 pub fn private_folder(cluster: &ClusterStatus) -> PathBuf {
-    user_env::logs::private_folder(cluster.abilities.spans_machines)
+    match &cluster.demo_folder {
+        Some(folder) => folder.clone(),
+        None => user_env::logs::private_folder(cluster.abilities.spans_machines),
+    }
 }
 
 /// Gives the job a log that only its owner can read.

@@ -9,6 +9,7 @@ pub fn uids(users: &[String]) -> Result<Vec<Uid>, Failure> {
     let uid = |user: &String| {
         named(user)
             .or(user.parse().ok())
+            .or_else(|| simulated_uid(user))
             .map(Uid)
             .ok_or_else(|| Failure::new(Kind::Input, format!("Invalid user: {}", excerpt(user))))
     };
@@ -19,4 +20,12 @@ pub fn uids(users: &[String]) -> Result<Vec<Uid>, Failure> {
 pub fn own_name() -> String {
     let uid = nix::unistd::geteuid();
     nix::unistd::User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+}
+
+/// Returns the uid of one of the demo's simulated people, whom only the daemon knows.
+fn simulated_uid(user: &str) -> Option<u32> {
+    let mut client = protocol::Client::connect().ok()?;
+    client.outline().ok()?.demo_folder?;
+    let people = client.list_people().ok()?.people;
+    Some(people.iter().find(|listed| listed.person.user == user)?.person.uid?.0)
 }

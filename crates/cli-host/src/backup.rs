@@ -48,7 +48,7 @@ impl Backup {
         let running = || protocol::Client::connect().and_then(|mut client| client.state_folder()).ok();
         let state = match state.clone().or_else(running) {
             Some(state) => state,
-            None => store::default_state(false)?,
+            None => store::default_state()?,
         };
         match self {
             Self::Backup { file, keep, .. } => back_up(&state, file, keep),

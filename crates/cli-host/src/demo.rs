@@ -1,32 +1,86 @@
-//! Queues the example jobs of `rota serve --demo`.
+//! Implements `rota serve --demo`: it starts the simulated lab, and tells the visitor what to try.
 
-use std::fs;
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
 
-use cli_core::PROGRAM_NAME;
-use cli_core::submit::{self, ScriptFile};
-use model::{Failure, OrFail};
-use protocol::Client;
+use cli_core::{PROGRAM_NAME, Status, output};
+use demo::{Demo, RunningDemo};
+use model::{Failure, Job, JobId};
+use protocol::portal::{PortalReply, PortalRequest};
+use protocol::{Client, JobQuery, socket};
 
-macro_rules! examples {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../examples/", $name)))),*] };
+use crate::serve::{is_on_path, quoted};
+
+pub fn run(config: Option<PathBuf>, state: Option<&Path>) -> Status {
+    // Only problems are logged, so that the link stays on the screen. A failure to log is ignored, because
+    // the demo must still clean up after its terminal has been closed.
+    let log = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).log_internal_errors(false);
+    log.with_writer(std::io::stderr).with_target(false).init();
+    let demo = Demo::new(config, state)?.start()?;
+    output::warn(PROGRAM_NAME, &demo.daemon.settings().warnings);
+    match welcome(&demo) {
+        Ok(text) => output::to_stderr(text),
+        Err(failure) => output::failure(PROGRAM_NAME, &failure),
+    }
+    let farewell = match demo.kept_folder() {
+        Some(folder) => format!("\nThe demo has stopped. Its files are in {}.\n", folder.display()),
+        None => "\nThe demo has stopped, and its jobs and files are removed.\n".into(),
+    };
+    demo.run()?;
+    output::to_stderr(farewell);
+    Ok(0)
 }
 
-const EXAMPLES: [(&str, &str); 5] = examples!("hello.sh", "train.sh", "torque.sh", "resume.sh", "sweep.sh");
+fn welcome(demo: &RunningDemo) -> Result<String, Failure> {
+    let mut client = Client::connect_to(demo.daemon.socket())?;
+    let portal = match client.portal(PortalRequest::Invite(None)) {
+        Ok(PortalReply::Link(link)) => format!(
+            "Open this link to sign in to the web portal:\n\n    {link}\n\n\
+             The link works once, within 10 minutes. Run `rota portal` to get a new link."
+        ),
+        Ok(_) => String::new(),
+        Err(failure) => format!("The web portal is not available: {}.", failure.message),
+    };
+    let stopping = match demo.kept_folder() {
+        Some(folder) => format!("Press Ctrl-C to stop the demo. Its files stay in {}.", folder.display()),
+        None => "Press Ctrl-C to stop the demo. That removes all of its jobs and files.".into(),
+    };
+    let commands = preparation(demo).into_iter().chain(suggestions(&mut client)?);
+    let commands: String = commands.map(|command| format!("    {command}\n")).collect();
+    Ok(format!(
+        "This is a demo of Rota: a lab that has shared its GPUs for a month. You are its administrator.\n\
+         The GPUs, the other people, the jobs and the history are simulated. Jobs that you submit really run.\n\n\
+         {portal}\n\nTry this in another terminal:\n\n{commands}\n{stopping}\n"
+    ))
+}
 
-/// Writes the examples into `folder` and queues them from there. Returns how many there are.
-pub fn queue_examples(socket: &Path, folder: &Path) -> Result<usize, Failure> {
-    fs::create_dir_all(folder).or_cannot(|| format!("make {}", folder.display()))?;
-    let mut client = Client::connect_to(socket)?;
-    for (name, text) in EXAMPLES {
-        let path = folder.join(name);
-        fs::write(&path, text).or_cannot(|| format!("write {}", path.display()))?;
-        let mut file = ScriptFile::open(Some(path.as_os_str()), PROGRAM_NAME)?;
-        let mut options = file.options(false).map_err(|error| error.failure)?;
-        options.spec.work_dir = folder.to_string_lossy().into();
-        let mut submission = submit::from_script(&file, &mut options, Vec::new())?;
-        submission.spec.submit_dir.clone_from(&submission.spec.work_dir);
-        client.submit(submission).map_err(|failure| failure.at(name))?;
+/// Returns the command that lets a new terminal find `rota` and the demo, if it would not find them anyway.
+fn preparation(demo: &RunningDemo) -> Option<String> {
+    let mut variables = Vec::new();
+    if demo.daemon.socket() != socket::demo_socket() {
+        variables.push(format!("{}={}", socket::SOCKET_VARIABLE, quoted(demo.daemon.socket())));
     }
-    Ok(EXAMPLES.len())
+    if let Some(folder) = env::current_exe().ok().as_deref().and_then(Path::parent).filter(|_| !is_on_path())
+    {
+        variables.push(format!("PATH={}:\"$PATH\"", quoted(folder)));
+    }
+    (!variables.is_empty()).then(|| format!("export {}", variables.join(" ")))
+}
+
+/// Returns some commands to try, each with a comment.
+fn suggestions(client: &mut Client) -> Result<Vec<String>, Failure> {
+    let jobs = client.jobs(JobQuery { users: vec![socket::own_uid()], ..JobQuery::default() })?;
+    let sweep: Option<JobId> =
+        jobs.iter().map(|view| &view.job).find(|job| job.spec.is_sweep).map(Job::submission_id);
+    let suggestions = [
+        Some(("rota status".into(), "see who uses each GPU")),
+        sweep.map(|id| (format!("rota show {id}"), "see the results of your sweep")),
+        Some(("rota usage".into(), "see the GPU hours of each person")),
+        Some(("rota run --gpus 1 -- echo hello".to_string(), "run a job of your own")),
+    ];
+    Ok(suggestions
+        .into_iter()
+        .flatten()
+        .map(|(command, purpose)| format!("{command:<33}# {purpose}"))
+        .collect())
 }

@@ -12,88 +12,84 @@ use daemon::{AfterStop, Daemon};
 use model::text::{count, join};
 use model::{Failure, Gpu, Kind, OrFail, Partition, Uid, Vendor};
 
-use crate::demo;
-
 /// The arguments of `rota serve`.
 #[derive(Args)]
 pub struct Serve {
-    /// The configuration [default: /etc/rota/rota.toml for root, else ~/.config/rota/rota.toml, if it is
-    /// there]
+    /// Read this configuration file [default: /etc/rota/rota.toml for root, ~/.config/rota/rota.toml for
+    /// other users, if the file exists]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Where the queue is kept [default: /var/lib/rota for root, else ~/.local/state/rota]
+    /// Store the jobs, bookings and other records in this folder [default: /var/lib/rota for root,
+    /// ~/.local/state/rota for other users]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
-    /// Add four simulated GPUs, and queue the examples
-    #[arg(long)]
+    /// Start a demo: a lab with simulated GPUs, people and jobs. Without --state, the demo removes all of its
+    /// files when it stops
+    #[arg(long, conflicts_with = "guest")]
     demo: bool,
-    /// Show how the configuration is read, and exit
+    /// Check the configuration, show the settings, and exit
     #[arg(long)]
     check: bool,
-    /// Drive someone else's Slurm for this user, and end when that is no longer needed
+    /// Run a personal daemon on a Slurm cluster that someone else manages, and exit when it is not needed
     #[arg(long, hide = true)]
     guest: bool,
 }
 
 impl Serve {
     pub fn run(self) -> Status {
-        let source = ConfigSource { file: self.config, demo: self.demo, guest: self.guest };
+        let source = ConfigSource { file: self.config, guest: self.guest, ..ConfigSource::default() };
         if self.check {
-            let settings = engine_slurm::load_settings(&source)?;
+            let settings = match self.demo {
+                true => demo::Demo::new(source.file, None)?.settings,
+                false => engine_slurm::load_settings(&source)?,
+            };
             settings.check_names(None)?;
             let ignored = settings.keys_ignored_by_slurm();
             if !ignored.is_empty() {
-                return Err(Failure::new(Kind::Input, ignored.join("\n")).hint("take that out of the file"));
+                return Err(Failure::new(Kind::Input, ignored.join("\n"))
+                    .hint("remove these keys from the configuration file"));
             }
             output::warn(PROGRAM_NAME, &settings.warnings);
             output::data(output::table(&summary_rows(&settings)));
             return Ok(0);
         }
+        if self.demo {
+            return crate::demo::run(source.file, self.state.as_deref());
+        }
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
         let state = match self.state {
             Some(state) => state,
-            None => store::default_state(self.demo)?,
+            None => store::default_state()?,
         };
-        let daemon = Daemon::start(source, &state)?;
+        let daemon = Daemon::start(source, &state, None)?;
         let cluster = daemon.cluster()?;
         let settings = daemon.settings();
 
         let mut rows = summary_rows(&settings);
         rows.push(row(
             "Configuration",
-            settings
-                .file
-                .as_ref()
-                .map_or("none; the defaults apply".into(), |file| file.display().to_string()),
+            settings.file.as_ref().map_or("no file, so Rota uses the default settings".into(), |file| {
+                file.display().to_string()
+            }),
         ));
         rows.push(row("State", daemon.state_folder().display()));
         rows.push(row("Socket", daemon.socket().display()));
         rows.push(row(
             "Portal",
-            daemon
-                .portal_url()
-                .map_or_else(|failure| failure.message, |url| format!("{url} (`rota portal` signs you in)")),
+            daemon.portal_url().map_or_else(
+                |failure| failure.message,
+                |url| format!("{url} (run `rota portal` to sign in)"),
+            ),
         ));
-        let audience = if cluster.daemon == Uid::ROOT { "every user" } else { "you alone" };
+        let audience = if cluster.daemon == Uid::ROOT { "all users" } else { "you only" };
         output::to_stderr(format!(
-            "Rota {} is serving {audience}.\n\n{}\n{}\n",
+            "Rota {} is running for {audience}.\n\n{}\n{}\n",
             cluster.version,
             output::table(&rows),
             views::status::describe_enforcement(&cluster.split(|node| node.name == cluster.here)).join("\n")
         ));
         output::warn(PROGRAM_NAME, daemon.warnings());
         output::warn(PROGRAM_NAME, settings.keys_ignored_by_slurm());
-        if self.demo && cluster.running.is_empty() && cluster.waiting == 0 {
-            let folder = daemon.state_folder().join("examples");
-            match demo::queue_examples(daemon.socket(), &folder) {
-                Ok(queued) => output::to_stderr(format!(
-                    "Queued {} on simulated GPUs, from {}.\n",
-                    count(queued, "example"),
-                    folder.display()
-                )),
-                Err(failure) => output::warn(PROGRAM_NAME, [failure.at("cannot queue the examples")]),
-            }
-        }
         let nodes_with_queue = cluster.site.nodes().filter(|node| node.queue != model::NodeQueue::None);
         let gpus: Vec<Gpu> = nodes_with_queue.flat_map(|node| node.gpus.clone()).collect();
         output::to_stderr(format!(
@@ -108,13 +104,15 @@ impl Serve {
                 }
                 signal_hook::low_level::raise(libc::SIGTERM)
             };
-            std::thread::Builder::new().spawn(exit_when_idle).or_cannot(|| "watch for idleness")?;
+            std::thread::Builder::new()
+                .spawn(exit_when_idle)
+                .or_cannot(|| "start the thread that stops an idle daemon")?;
         }
         match daemon.run() {
             AfterStop::Exit => Ok(0),
             AfterStop::Restart => {
                 Err(Command::new(protocol::current_program()?).args(env::args_os().skip(1)).exec())
-                    .or_cannot(|| "start anew")
+                    .or_cannot(|| "restart the daemon")
             }
         }
     }
@@ -128,30 +126,31 @@ fn row(name: &str, value: impl ToString) -> Vec<String> {
 fn summary_rows(settings: &Settings) -> Vec<Vec<String>> {
     let site = &settings.site;
     let node = &settings.site.node;
-    let shared = if node.cores.is_empty() { " (more than there are, so jobs share cores)" } else { "" };
+    let shared =
+        if node.cores.is_empty() { " (more than this machine has, so jobs share cores)" } else { "" };
     let gpu = |gpu: &Gpu| {
         let memory = gpu.memory.map(|memory| memory.to_string());
         let model = (gpu.model != gpu.kind).then(|| gpu.model.clone());
-        let shards = (gpu.shards > 0).then(|| format!("shared in {}", count(gpu.shards, "shard")));
-        let display = gpu.hardware.has_display.then(|| "with a monitor".into());
+        let shards = (gpu.shards > 0).then(|| format!("divided into {}", count(gpu.shards, "shard")));
+        let display = gpu.hardware.has_display.then(|| "connected to a monitor".into());
         let facts = [Some(gpu.kind.clone()), memory, model, shards, display];
         row(&format!("GPU {}", gpu.index), join(facts.into_iter().flatten(), ", "))
     };
     let partition = |partition: &Partition| {
         let facts = [
-            partition.is_default.then(|| "the default".into()),
-            Some(format!("{} unless asked", partition.default_time)),
-            partition.max_time.map(|max| format!("{max} at most")),
+            partition.is_default.then(|| "the default partition".into()),
+            Some(format!("time limit {} by default", partition.default_time)),
+            partition.max_time.map(|max| format!("time limit at most {max}")),
             (partition.default_gpus > 0)
-                .then(|| format!("{} unless asked", count(partition.default_gpus, "GPU"))),
-            partition.whole_machine.then(|| "the whole machine unless asked".into()),
+                .then(|| format!("{} by default", count(partition.default_gpus, "GPU"))),
+            partition.whole_machine.then(|| "the whole machine by default".into()),
             (!partition.gpu_types.is_empty()).then(|| format!("only {}", partition.gpu_types.join(" and "))),
         ];
         row("Partition", format_args!("{}: {}", partition.name, join(facts.into_iter().flatten(), ", ")))
     };
     let memory = site
         .default_memory_per_cpu
-        .map_or("their share of the memory".into(), |each| format!("{each} for each CPU"));
+        .map_or("memory in proportion to their CPUs".into(), |each| format!("{each} of memory for each CPU"));
     let mut rows = vec![
         row("Cluster", &site.name),
         row(
@@ -160,20 +159,25 @@ fn summary_rows(settings: &Settings) -> Vec<Vec<String>> {
         ),
     ];
     rows.extend(node.gpus.iter().map(gpu));
-    rows.extend(settings.left_out.iter().map(|gpu| row("Left out", gpu)));
+    rows.extend(settings.left_out.iter().map(|gpu| row("Unused GPU", gpu)));
     if let Some(layout) = settings.slurm() {
         rows.push(row("Engine", format_args!("Slurm {}", layout.settings.version)));
     }
     rows.extend(site.has_many_nodes().then(|| {
-        row("Other machines", format_args!("{}; `rota cluster` lists them", site.other_nodes.len()))
+        row("Other machines", format_args!("{} (run `rota cluster` to list them)", site.other_nodes.len()))
     }));
-    rows.extend(settings.cluster.listen.map(|address| row("Nodes call", address)));
-    rows.extend(site.gpus().next().is_none().then(|| row("GPUs", "none found; --demo adds simulated ones")));
+    rows.extend(settings.cluster.listen.map(|address| row("Address for nodes", address)));
+    rows.extend(
+        site.gpus()
+            .next()
+            .is_none()
+            .then(|| row("GPUs", "none found (run `rota serve --demo` to try Rota with simulated GPUs)")),
+    );
     rows.extend(site.partitions.iter().map(partition));
     rows.push(row(
         "Jobs",
         format_args!(
-            "{memory} unless asked, {} to stop, arrays of up to {}",
+            "{memory} by default, {} from SIGTERM to SIGKILL, arrays of up to {} tasks",
             site.kill_wait, site.max_array_size
         ),
     ));
@@ -189,10 +193,10 @@ fn summary_rows(settings: &Settings) -> Vec<Vec<String>> {
     let guard = &settings.guard;
     let notices = &settings.notices;
     rows.push(row("Time zone", &site.time_zone));
-    rows.extend(views::bookings::rules(site).into_iter().map(|rule| row("House rule", rule)));
+    rows.extend(views::bookings::rules(site).into_iter().map(|rule| row("Booking rule", rule)));
     let scope = guard.scope.subtree().map_or("the whole machine".into(), |dir| dir.display().to_string());
     rows.push(row("Guard", format_args!("{}, on {scope}", guard.mode)));
-    let mail = notices.mail.as_ref().map(|mail| format!("mail through {}:{}", mail.server, mail.port));
+    let mail = notices.mail.as_ref().map(|mail| format!("email through {}:{}", mail.server, mail.port));
     let ways = notices.terminal.then(|| "terminals".into()).into_iter().chain(mail);
     rows.push(row(
         "Notices",
@@ -210,23 +214,31 @@ fn summary_rows(settings: &Settings) -> Vec<Vec<String>> {
 /// Returns a first command for the user to try. It is spelled out so that it works in a new terminal, which
 /// has neither this one's variables nor its folder.
 fn first_command(gpus: &[Gpu], socket: &Path) -> String {
-    let quoted =
-        |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from).unwrap_or_default();
-    let on_path = |name: &str| {
-        env::split_paths(&env::var_os("PATH")?).find_map(|folder| folder.join(name).canonicalize().ok())
-    };
     let binary = env::current_exe().unwrap_or("rota".into());
-    let program = if on_path("rota").as_ref() == Some(&binary) { "rota".into() } else { quoted(&binary) };
+    let program = if is_on_path() { "rota".into() } else { quoted(&binary) };
     let prefix = protocol::socket::from_environment()
         .map(|_| format!("{}={} ", protocol::socket::SOCKET_VARIABLE, quoted(socket)));
     let job = match gpus {
         [] => "-- echo hello from a job",
-        _ if gpus.iter().all(|gpu| gpu.vendor == Vendor::Nvidia) && on_path("nvidia-smi").is_some() => {
+        _ if gpus.iter().all(|gpu| gpu.vendor == Vendor::Nvidia) && find_on_path("nvidia-smi").is_some() => {
             "--gpus 1 -- nvidia-smi -L"
         }
         _ => "--gpus 1 -- printenv CUDA_VISIBLE_DEVICES",
     };
     format!("{}{program} run {job}", prefix.unwrap_or_default())
+}
+
+pub(crate) fn quoted(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).map(String::from).unwrap_or_default()
+}
+
+fn find_on_path(name: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).find_map(|folder| folder.join(name).canonicalize().ok())
+}
+
+/// Returns whether typing `rota` runs this program.
+pub(crate) fn is_on_path() -> bool {
+    env::current_exe().is_ok_and(|binary| find_on_path("rota") == Some(binary))
 }
 
 /// Returns the site that a configuration file describes, without looking at this machine's hardware.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use linux::guard::GuardScope;
-use model::Failure;
+use model::{Failure, Gpu};
 
 use crate::document::Document;
 use crate::sections::Config;
@@ -16,8 +16,10 @@ pub const SYSTEM_FILE: &str = "/etc/rota/rota.toml";
 pub struct ConfigSource {
     /// The configuration file. If it is `None`, the default file is read, provided that it exists.
     pub file: Option<PathBuf>,
-    /// Whether simulated GPUs are added to the machine.
-    pub demo: bool,
+    /// The simulated GPUs that are added to the machine.
+    pub simulated_gpus: Vec<Gpu>,
+    /// The folder of the demo, if the site is the demo. See [`crate::Settings::demo_folder`].
+    pub demo_folder: Option<PathBuf>,
     /// Whether the daemon serves one user of someone else's Slurm. The engine is then Slurm, whatever the
     /// file says.
     pub guest: bool,

@@ -51,6 +51,12 @@ pub trait UserDirectory: Debug + Send + Sync {
     /// Returns the names of the machine's own groups.
     fn local_groups(&self) -> Vec<String>;
 
+    /// Returns the user of this machine who owns the person's files. That is someone else only for a
+    /// simulated person.
+    fn owner_of_files(&self, person: &UnixUser) -> UnixUser {
+        person.clone()
+    }
+
     /// Returns whether the daemon runs as root.
     fn is_daemon_root(&self) -> bool {
         self.daemon_uid() == Uid::ROOT

@@ -19,4 +19,4 @@ mod slurm_setup;
 mod startup;
 mod storage;
 
-pub use self::startup::{AfterStop, Daemon};
+pub use self::startup::{AfterStop, Daemon, Simulation};

@@ -57,6 +57,9 @@ impl Machines for SiteMachines {
         progress: Progress,
     ) -> Reports {
         let settings = self.context.settings();
+        if settings.is_demo() {
+            return Reports::default();
+        }
         self.local.set_scope(&settings.guard.scope);
         // The nodes work while the daemon's own machine does.
         let calls = self.fleet.call_all(nodes, &NodeCall::Provision(spec.clone().into(), mode));

@@ -6,19 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bookings::{BookingService, Calendar};
-use config::{ConfigSource, EngineName, Inventory, Settings};
+use config::{ConfigSource, EngineName, Inventory, Settings, UserDirectory};
 use context::{Clock, Context, SettingsManager, SystemClock, settings};
 use engine::{Engine, Engines, SyncReason};
 use engine_direct::DirectEngine;
 use engine_local::{LocalEngine, Numbering};
 use engine_node::NodeQueueEngine;
 use engine_slurm::SlurmEngine;
-use guard::{Guard, GuardParts};
+use guard::{GpuSimulator, Guard, GuardParts};
 use identity::portal::Credentials;
-use launcher::LocalRuntime;
+use launcher::{JobSimulator, LocalRuntime};
 use linux::service::{allow_many_files, listen};
 use linux::user::is_root;
-use model::{ClusterStatus, Failure, OrFail};
+use model::{ClusterStatus, Failure, Kind, OrFail, Time};
 use node::fleet::Fleet;
 use protocol::socket;
 use provision::machine::Provisioner;
@@ -40,6 +40,19 @@ pub struct Daemon {
     signals: Signals,
 }
 
+/// What a daemon uses in place of the machine's users, supervisors and GPU drivers when its site is the demo.
+pub struct Simulation {
+    pub users: Arc<dyn UserDirectory>,
+    pub jobs: Arc<dyn JobSimulator>,
+    pub gpus: Arc<dyn GpuSimulator>,
+    pub socket: PathBuf,
+}
+
+impl Simulation {
+    /// The key of the setting that marks a store as the demo's. It holds the time at which the demo began.
+    pub const KEY: &str = "simulated since";
+}
+
 /// What the process must do once the daemon has stopped.
 #[derive(PartialEq, Eq)]
 pub enum AfterStop {
@@ -49,10 +62,19 @@ pub enum AfterStop {
 
 impl Daemon {
     /// Starts every part of the daemon, and begins to answer requests.
-    pub fn start(source: ConfigSource, state: &Path) -> Result<Self, Failure> {
+    pub fn start(
+        source: ConfigSource,
+        state: &Path,
+        simulation: Option<Simulation>,
+    ) -> Result<Self, Failure> {
         // The configuration is read before anything is created, so that a mistake in it leaves nothing
         // behind.
-        let mut configured = Settings::load(&source, Inventory::default())?;
+        let mut configured = match &simulation {
+            Some(Simulation { users, .. }) => {
+                Settings::load_with_users(&source, Inventory::default(), users.clone())?
+            }
+            None => Settings::load(&source, Inventory::default())?,
+        };
         let signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).or_cannot(|| "set up signal handlers")?;
         allow_many_files();
         let state = StateDir::open(state)?;
@@ -63,10 +85,17 @@ impl Daemon {
         } else {
             socket::user_socket()
         };
-        let socket =
-            socket::from_environment().or(default_socket).unwrap_or_else(|| state.root().join("rota.sock"));
-        let listener = listen(&socket)?;
+        let socket = match &simulation {
+            Some(simulation) => simulation.socket.clone(),
+            None => socket::from_environment()
+                .or(default_socket)
+                .unwrap_or_else(|| state.root().join("rota.sock")),
+        };
         let store = state.open_store()?;
+        if simulation.is_none() {
+            refuse_simulated_store(&store, &state)?;
+        }
+        let listener = listen(&socket)?;
         pruning::prepare(&store, configured.retention);
         let last_inventory = settings::stored_inventory(&store).map_err(StoreError::failure)?;
         if last_inventory != configured.inventory && last_inventory != Inventory::default() {
@@ -84,7 +113,7 @@ impl Daemon {
         let settings_manager = Arc::new(SettingsManager::new(source, configured, context.clone()));
 
         let Queue { engine: queue, calendar, runtime } =
-            start_queue(&context, &settings_manager, store, &state, &socket)?;
+            start_queue(&context, &settings_manager, store, &state, &socket, simulation.as_ref())?;
         let direct =
             DirectEngine::start(context.clone(), calendar.clone(), fleet.clone(), state.open_store()?)?;
         let node_queues =
@@ -104,6 +133,7 @@ impl Daemon {
             settings_manager: settings_manager.clone(),
             fleet: fleet.clone(),
             history: open_history()?,
+            gpu_simulator: simulation.map(|simulation| simulation.gpus),
         })?;
         crate::housekeeping::start(context.clone(), bookings.clone())?;
         accounting::start(
@@ -171,6 +201,14 @@ impl Daemon {
         self.service.context.settings()
     }
 
+    pub fn context(&self) -> &Arc<Context> {
+        &self.service.context
+    }
+
+    pub fn engines(&self) -> &Engines {
+        &self.service.engines
+    }
+
     pub fn cluster(&self) -> Result<ClusterStatus, Failure> {
         self.service.cluster()
     }
@@ -201,6 +239,11 @@ impl Daemon {
                 ),
             }
         }
+        self.stop()
+    }
+
+    /// Stops serving, and leaves jobs running. The process must then exit or restart, as the result says.
+    pub fn stop(self) -> AfterStop {
         let after_stop = if self.service.must_restart.load(Ordering::SeqCst) {
             AfterStop::Restart
         } else {
@@ -219,6 +262,15 @@ impl Daemon {
     }
 }
 
+/// Fails for the store of a demo, whose jobs must never really run.
+fn refuse_simulated_store(store: &Store, state: &StateDir) -> Result<(), Failure> {
+    if store.setting::<Time>(Simulation::KEY).map_err(StoreError::failure)?.is_none() {
+        return Ok(());
+    }
+    let message = format!("{} contains the simulated people and jobs of a demo", state.root().display());
+    Err(Failure::new(Kind::Input, message).hint("choose another folder with --state"))
+}
+
 /// The site's queue, once it has started.
 struct Queue {
     engine: Arc<dyn Engine>,
@@ -234,13 +286,16 @@ fn start_queue(
     store: Store,
     state: &StateDir,
     socket: &Path,
+    simulation: Option<&Simulation>,
 ) -> Result<Queue, Failure> {
     match context.settings().engine {
         EngineName::Embedded => {
             engine_slurm::release_store(&store, context.now())?;
             let calendar = Arc::new(Calendar::load(context.clone(), state.open_store()?)?);
-            let runtime =
-                Arc::new(LocalRuntime::prepare(&store, state, socket).map_err(StoreError::failure)?);
+            let runtime = Arc::new(match simulation {
+                Some(simulation) => LocalRuntime::with_simulator(state, socket, simulation.jobs.clone()),
+                None => LocalRuntime::prepare(&store, state, socket).map_err(StoreError::failure)?,
+            });
             let engine = LocalEngine::start(
                 context.clone(),
                 calendar.clone(),

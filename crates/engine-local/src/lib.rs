@@ -14,4 +14,4 @@ mod state;
 mod threads;
 
 pub use self::interface::LocalEngine;
-pub use self::state::Numbering;
+pub use self::state::{LEDGER_KEY, Numbering};

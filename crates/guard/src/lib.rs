@@ -13,8 +13,9 @@ mod round;
 mod service;
 
 pub use self::machine::{
-    EnforcementSpec, FenceReconciler, GpuMonitor, HardwareChanges, Observation, installed_at, lift_fence,
+    EnforcementSpec, FenceReconciler, GpuMonitor, HardwareChanges, Observation, ObservedProcess,
+    installed_at, lift_fence,
 };
-pub use self::parts::GuardParts;
+pub use self::parts::{GpuSimulator, GuardParts};
 pub use self::remote::RemoteMachines;
 pub use self::service::Guard;

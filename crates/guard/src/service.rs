@@ -212,7 +212,11 @@ impl Guard {
         let spec = self.update_fence();
         let settings = &*self.parts.context.settings();
         self.retest_cuda_if_suspect(sensor, state);
-        let observation = self.gpu_monitor(settings).observe(sensor, &settings.site.node.gpus, &spec);
+        let gpus = &settings.site.node.gpus;
+        let observation = match &self.parts.gpu_simulator {
+            Some(simulator) => simulator.observe(gpus, &self.parts.engines.running_jobs(), self.now()),
+            None => self.gpu_monitor(settings).observe(sensor, gpus, &spec),
+        };
         let driver = observation.driver.clone();
         if state.hardware_changes.needs_discovery(settings, &spec, &observation) {
             self.discover_gpus();

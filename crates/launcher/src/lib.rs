@@ -13,4 +13,4 @@ pub use self::checks::{check_machine, identify_folder};
 pub use self::connection::{ConnectOutcome, SupervisorConnection};
 pub use self::prepare::{create_sandbox, launch_spec, look_up_identity};
 pub use self::reports::{could_not_start, has_ended};
-pub use self::runtime::{LocalRuntime, RETRY_AFTER, START_TIMEOUT, was_rebooted};
+pub use self::runtime::{JobSimulator, LocalRuntime, RETRY_AFTER, START_TIMEOUT, was_rebooted};

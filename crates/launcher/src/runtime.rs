@@ -1,6 +1,9 @@
 //! The cgroups and folders in which jobs run on this machine, for the local engine or for `rota node`.
 
+use std::io;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -27,6 +30,15 @@ pub struct LocalRuntime {
     pub(crate) commands: PathBuf,
     /// The daemon's socket, for the commands that jobs run.
     pub(crate) socket: PathBuf,
+    simulator: Option<Arc<dyn JobSimulator>>,
+}
+
+/// Plays the supervisors of jobs that are only simulated. No process is started for such a job.
+pub trait JobSimulator: Send + Sync {
+    fn simulates(&self, job: &Job) -> bool;
+
+    /// Returns a connection on which the simulator answers as the running job's supervisor would.
+    fn connect(&self, job: &Job) -> io::Result<UnixStream>;
 }
 
 impl LocalRuntime {
@@ -37,7 +49,34 @@ impl LocalRuntime {
             jobs_folder: state.jobs(),
             commands: state.commands(),
             socket: socket.into(),
+            simulator: None,
         })
+    }
+
+    /// Returns a runtime that simulates some jobs, and runs the others without cgroups, even as root.
+    pub fn with_simulator(state: &StateDir, socket: &Path, simulator: Arc<dyn JobSimulator>) -> Self {
+        let mut cgroups = DaemonCgroups::default();
+        cgroups.enforcement.shortfall = Some("this is a demo".into());
+        Self {
+            cgroups,
+            jobs_folder: state.jobs(),
+            commands: state.commands(),
+            socket: socket.into(),
+            simulator: Some(simulator),
+        }
+    }
+
+    /// Returns the simulator, if this job is only simulated.
+    pub fn simulator_of(&self, job: &Job) -> Option<&dyn JobSimulator> {
+        self.simulator.as_deref().filter(|simulator| simulator.simulates(job))
+    }
+
+    /// Connects to the supervisor of a running job.
+    pub fn connect(&self, job: &Job) -> io::Result<UnixStream> {
+        match self.simulator_of(job) {
+            Some(simulator) => simulator.connect(job),
+            None => protocol::socket::connect(&self.folder(job).socket()),
+        }
     }
 
     pub fn folder(&self, job: &Job) -> JobFolder {

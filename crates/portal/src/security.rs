@@ -151,6 +151,7 @@ mod tests {
     #[test]
     fn only_our_own_names_are_answered() {
         let setup = PortalStartup {
+            is_demo: false,
             url: Some("https://gpu.example.org".into()),
             apps_domain: Some("apps.example.org".into()),
             tls: None,

@@ -31,6 +31,7 @@ const MAX_THREADS: usize = 256;
 
 /// Serves the portal on `listener`. It returns only if the portal cannot start.
 pub fn serve(setup: PortalStartup, listener: std::net::TcpListener) -> io::Result<Infallible> {
+    crate::pages::IS_DEMO.get_or_init(|| setup.is_demo);
     let portal = Arc::new(Portal {
         address: listener.local_addr()?,
         tls: setup.tls.as_ref().map(|(chain, key)| tls_acceptor(chain, key)).transpose()?,

@@ -179,6 +179,9 @@ pub struct PortalStartup {
     pub tls: Option<(String, String)>,
     #[serde(rename = "largest_upload")]
     pub max_upload: Memory,
+    /// Whether every page must say that the site is simulated.
+    #[serde(default)]
+    pub is_demo: bool,
 }
 
 impl std::fmt::Debug for PortalStartup {

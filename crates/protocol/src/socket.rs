@@ -53,6 +53,11 @@ pub fn personal_socket() -> Option<PathBuf> {
     Some(personal_state()?.join("rota.sock"))
 }
 
+/// Returns the socket of the user's demo. The demo listens there only if no real daemon would answer first.
+pub fn demo_socket() -> PathBuf {
+    env::temp_dir().join(format!("rota-demo-{}.sock", own_uid()))
+}
+
 /// Returns the sockets that a client tries, in order.
 pub fn candidates() -> Vec<PathBuf> {
     match from_environment() {
@@ -60,6 +65,7 @@ pub fn candidates() -> Vec<PathBuf> {
         None => [Some(SYSTEM_SOCKET.into()), user_socket(), personal_socket().filter(|path| path.exists())]
             .into_iter()
             .flatten()
+            .chain(Some(demo_socket()).filter(|path| path.exists()))
             .collect(),
     }
 }

@@ -25,16 +25,14 @@ use crate::error::{RECOVERY_ADVICE, StoreError};
 pub(crate) const STORE: &str = "store/rota.db";
 const RECOVERY_RECORD: &str = "recovery.json";
 
-/// Returns the state folder that is used without `--state`. A demo has its own, to keep its jobs apart from
-/// the real ones.
-pub fn default_state(demo: bool) -> Result<PathBuf, Failure> {
+/// Returns the state folder that is used without `--state`.
+pub fn default_state() -> Result<PathBuf, Failure> {
     let base =
         if linux::user::is_root() { Some("/var/lib/rota".into()) } else { protocol::socket::user_state() };
-    let base = base.ok_or_else(|| {
+    base.ok_or_else(|| {
         Failure::new(Kind::System, "you have no home folder in which Rota can store its state")
             .hint("choose a folder with --state")
-    })?;
-    Ok(if demo { base.join("demo") } else { base })
+    })
 }
 
 /// Checks the whole store in the folder `state` for damage. Returns `false` if no daemon has used that
@@ -67,7 +65,7 @@ pub(crate) fn unusable_store(state: &Path, error: StoreError) -> Failure {
         "{RECOVERY_ADVICE}\n\
          if you have no backup, run `rota admin restore --empty` to start again with no jobs and no bookings"
     );
-    if default_state(false).ok().as_deref() != Some(state) {
+    if default_state().ok().as_deref() != Some(state) {
         hint += &format!("\nadd --state {} to either command", state.display());
     }
     Failure::new(Kind::System, format!("the database {} is damaged: {error}", store.display()))

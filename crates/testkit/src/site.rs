@@ -56,7 +56,11 @@ impl TestSite {
 
         let clock = Arc::new(ManualClock::new(Self::START));
         let context = Arc::new(Context::new(settings, store, clock.clone()));
-        let source = ConfigSource { file: Some(file), demo: true, guest: false };
+        let source = ConfigSource {
+            file: Some(file),
+            simulated_gpus: linux::gpus::simulated(0),
+            ..ConfigSource::default()
+        };
         let settings_manager = Arc::new(SettingsManager::new(source, configured, context.clone()));
         let calendar = Arc::new(
             Calendar::load(context.clone(), Store::open(&store_path(folder.path())).unwrap()).unwrap(),

@@ -53,7 +53,7 @@ impl Doctor {
 
     /// Checks a machine on which the daemon runs, or is meant to.
     fn check_server(&self) -> Vec<Finding> {
-        let mut state = ::store::default_state(false).ok();
+        let mut state = ::store::default_state().ok();
         // This stops at the first failure, so a daemon that doesn't answer is waited for only once.
         let mut query_daemon = || -> Result<_, Failure> {
             let mut client = Client::connect()?;

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use linux::gpus::{self, Discovery, LeftOut};
+use linux::gpus::{Discovery, LeftOut};
 use linux::machine;
 use model::text::{count, suggest};
 use model::{Failure, Gpu, Kind, Memory, Node};
@@ -90,7 +90,7 @@ pub(crate) fn node(
     config: &NodeConfig,
     document: &Document,
     found: &Discovery,
-    demo: bool,
+    simulated_gpus: &[Gpu],
     inventory: &mut Inventory,
     warnings: &mut Vec<String>,
 ) -> Result<(Node, Vec<LeftOut>), Failure> {
@@ -104,7 +104,7 @@ pub(crate) fn node(
             ));
         }
         Some(cpus) => *cpus.get_ref(),
-        None => (cores.len() as u32).max(if demo { DEMO_CPUS } else { 1 }),
+        None => (cores.len() as u32).max(if simulated_gpus.is_empty() { 1 } else { DEMO_CPUS }),
     };
     // With more CPUs than the machine has, jobs can't be given cores of their own.
     if cpus as usize > cores.len() {
@@ -127,8 +127,8 @@ pub(crate) fn node(
             (inventory.gpus.clone(), left_out)
         }
     };
-    if demo {
-        all_gpus.extend(gpus::simulated(all_gpus.len() as u32));
+    for gpu in simulated_gpus {
+        all_gpus.push(Gpu { index: all_gpus.len() as u32, ..gpu.clone() });
     }
     if all_gpus.len() > Node::MAX_GPUS {
         let message =

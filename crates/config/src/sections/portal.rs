@@ -141,6 +141,7 @@ impl PortalConfig {
                     .as_ref()
                     .map(|domain| domain.get_ref().trim_start_matches(['*', '.']).to_lowercase()),
                 tls,
+                is_demo: false,
                 max_upload: self.largest_upload.map_or(Memory::gib(10), |size| size.0),
             },
             oidc: self.oidc.as_ref().map(|oidc| oidc.settings(document)).transpose()?,

@@ -24,6 +24,8 @@ use crate::user_directory::UserDirectory;
 const DEFAULT_WARN_BEFORE: Span = Span::minutes(15);
 const DEFAULT_MAX_ARRAY_SIZE: u32 = 100_000;
 const DEFAULT_MAX_PROCESSES: u32 = 16_384;
+/// The port of the demo's portal. It leaves the usual port free for a real daemon.
+const DEMO_PORT: u16 = 8770;
 /// The highest limit that the kernel's pids controller accepts.
 const MAX_PROCESSES: u32 = 4_194_304;
 
@@ -31,8 +33,8 @@ const MAX_PROCESSES: u32 = 4_194_304;
 pub(super) struct Host {
     /// What the drivers have reported about the machine's GPUs.
     pub found: Arc<Discovery>,
-    /// Whether simulated GPUs are added.
-    pub demo: bool,
+    pub simulated_gpus: Vec<model::Gpu>,
+    pub demo_folder: Option<PathBuf>,
     pub users: Arc<dyn UserDirectory>,
 }
 
@@ -44,12 +46,12 @@ impl Settings {
         mut inventory: Inventory,
         engine: Option<EngineName>,
     ) -> Result<Self, Failure> {
-        let Host { found, demo, users } = host;
+        let Host { found, simulated_gpus, demo_folder, users } = host;
         let config: Config = document.parse()?;
         let mut warnings = Vec::new();
         let names = NameResolver::new(&document, &*users);
         let (node, left_out) =
-            node::node(&config.node, &document, &found, demo, &mut inventory, &mut warnings)?;
+            node::node(&config.node, &document, &found, &simulated_gpus, &mut inventory, &mut warnings)?;
         let engine = engine.unwrap_or(config.engine);
         let (node, others) = cluster::machines(node, engine, &inventory, users.is_daemon_root());
         let layout = inventory.slurm.as_ref().filter(|_| engine == EngineName::Slurm);
@@ -117,7 +119,7 @@ impl Settings {
         let notices = config.notices.settings(&names)?;
         let (required_names, unknown_names) = names.finish();
         warnings.extend(unknown_names.iter().filter_map(UnknownName::warning));
-        Ok(Self {
+        let settings = Self {
             engine,
             cluster: config.cluster.settings(&site.node, &document, users.is_daemon_root())?,
             listed_devices: config
@@ -159,9 +161,27 @@ impl Settings {
             left_out,
             discovery: found,
             document,
-            demo,
+            simulated_gpus,
+            demo_folder,
             users,
-        })
+        };
+        Ok(if settings.is_demo() { settings.without_outside_effects() } else { settings })
+    }
+
+    /// Switches off everything that would reach real people, processes or machines, whatever the
+    /// configuration says.
+    fn without_outside_effects(mut self) -> Self {
+        self.guard.mode = model::GuardMode::Watch;
+        self.guard.caps = Default::default();
+        self.notices.terminal = false;
+        self.notices.mail = None;
+        self.notices.webhooks.clear();
+        self.cluster.listen = None;
+        self.portal.setup.is_demo = true;
+        if let Some(address) = self.portal.listen.as_mut().filter(|_| self.portal.may_move) {
+            address.set_port(DEMO_PORT);
+        }
+        self
     }
 }
 

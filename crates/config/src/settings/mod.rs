@@ -77,7 +77,10 @@ pub struct Settings {
     /// What the drivers last reported about this machine's GPUs.
     pub discovery: Arc<Discovery>,
     document: Document,
-    demo: bool,
+    simulated_gpus: Vec<model::Gpu>,
+    /// The folder of the demo, if the site is the demo. The demo has no real GPUs, sends no messages, and
+    /// changes nothing on the machine.
+    pub demo_folder: Option<PathBuf>,
     zone: TimeZone,
     /// The folder in which each job gets a private temporary folder.
     pub tmp_dir: PathBuf,
@@ -110,8 +113,13 @@ impl Settings {
         let document = source.document()?;
         // A mistake in the file is reported before the driver is woken.
         document.parse::<Config>()?;
-        let host = Host { found: gpus::discover().into(), demo: source.demo, users };
-        Self::build(document, host, inventory, source.guest.then_some(EngineName::Slurm))
+        let ConfigSource { simulated_gpus, demo_folder, .. } = source.clone();
+        let (found, engine) = match demo_folder {
+            Some(_) => (Discovery::default(), Some(EngineName::Embedded)),
+            None => (gpus::discover(), source.guest.then_some(EngineName::Slurm)),
+        };
+        let host = Host { found: found.into(), simulated_gpus, demo_folder, users };
+        Self::build(document, host, inventory, engine)
     }
 
     /// Reads the file for a machine that has four simulated GPUs and no real ones. It opens no driver.
@@ -120,7 +128,8 @@ impl Settings {
         inventory: Inventory,
         users: Arc<dyn UserDirectory>,
     ) -> Result<Self, Failure> {
-        let host = Host { found: Arc::default(), demo: true, users };
+        let host =
+            Host { found: Arc::default(), simulated_gpus: gpus::simulated(0), demo_folder: None, users };
         Self::build(Document::open(file)?, host, inventory, None)
     }
 
@@ -139,7 +148,8 @@ impl Settings {
 
     /// Discovers the GPUs again, and rebuilds the settings from the same text. The file is not read again.
     pub fn rediscover(&self, inventory: Inventory) -> Result<Self, Failure> {
-        let host = Host { found: gpus::discover().into(), ..self.host() };
+        let found = if self.is_demo() { Discovery::default() } else { gpus::discover() };
+        let host = Host { found: found.into(), ..self.host() };
         Self::build(self.document.clone(), host, inventory, Some(self.engine))
     }
 
@@ -156,7 +166,16 @@ impl Settings {
     }
 
     fn host(&self) -> Host {
-        Host { found: self.discovery.clone(), demo: self.demo, users: self.users.clone() }
+        Host {
+            found: self.discovery.clone(),
+            simulated_gpus: self.simulated_gpus.clone(),
+            demo_folder: self.demo_folder.clone(),
+            users: self.users.clone(),
+        }
+    }
+
+    pub fn is_demo(&self) -> bool {
+        self.demo_folder.is_some()
     }
 
     /// Returns the configuration's text, changed so that it names Slurm as the engine, and without the keys

@@ -8,7 +8,12 @@ fn load(text: &str) -> Result<Settings, String> {
     std::fs::write(&file, text).unwrap();
     let shown = |failure: Failure| failure.to_string().replace(&format!("{}/", folder.path().display()), "");
     let document = Document::open(&file).map_err(shown)?;
-    let host = Host { found: Arc::default(), demo: false, users: Arc::new(SystemUsers) };
+    let host = Host {
+        found: Arc::default(),
+        simulated_gpus: Vec::new(),
+        demo_folder: None,
+        users: Arc::new(SystemUsers),
+    };
     Settings::build(document, host, Inventory::default(), None).map_err(shown)
 }
 

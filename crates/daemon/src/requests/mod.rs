@@ -214,6 +214,7 @@ impl Service {
             load: machine::load(),
             free_memory: machine::available_memory(),
             system: machine::system(),
+            demo_folder: settings.demo_folder.clone(),
             ..ClusterStatus::default()
         };
         self.engines.describe(&mut cluster);

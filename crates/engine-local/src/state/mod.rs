@@ -53,7 +53,7 @@ const SCRUB_AFTER: Span = Span::seconds(1);
 /// How soon the scheduler runs again after a transaction has failed.
 const RETRY_AFTER: Span = Span::seconds(2);
 /// The key of the usage ledger in the store's settings table.
-const LEDGER_KEY: &str = "ledger";
+pub const LEDGER_KEY: &str = "ledger";
 /// How often the ledger is saved. A crash loses at most this much usage, which affects only priority and
 /// limits.
 const SAVE_LEDGER_EVERY: Span = Span::minutes(1);

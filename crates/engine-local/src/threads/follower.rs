@@ -56,7 +56,7 @@ impl JobFollower {
     /// Follows the job through its supervisor's socket. `is_inherited` says whether an earlier daemon started
     /// the job.
     pub fn adopt(&self, is_inherited: bool) {
-        let dial = || match protocol::socket::connect(&self.folder().socket()) {
+        let dial = || match self.shared.runtime.connect(&self.job) {
             Ok(stream) => ConnectOutcome::Connected(MessageStream::new(stream)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
                 ConnectOutcome::Gone

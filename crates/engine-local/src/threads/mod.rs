@@ -173,13 +173,18 @@ impl Shared {
     fn launch(self: &Arc<Self>, state: &mut EngineState, launch: Launch) {
         let id = launch.job.id;
         state.supervised.insert(id, SupervisedJob::new(&launch.job, launch.connection.clone()));
-        let sandbox = self.sandboxes.request(
-            launch.settings.clone(),
-            launch.job.clone(),
-            launch.program.script.clone(),
-        );
         let shared = self.clone();
-        if let Err(failure) = spawn("job", move || JobFollower::run(shared, launch, sandbox)) {
+        let spawned = if self.runtime.simulator_of(&launch.job).is_some() {
+            spawn("job", move || JobFollower::new(shared, launch.job, launch.connection).adopt(false))
+        } else {
+            let sandbox = self.sandboxes.request(
+                launch.settings.clone(),
+                launch.job.clone(),
+                launch.program.script.clone(),
+            );
+            spawn("job", move || JobFollower::run(shared, launch, sandbox))
+        };
+        if let Err(failure) = spawned {
             state.supervised.remove(&id);
             state
                 .unlaunched

@@ -162,6 +162,9 @@ pub struct ClusterStatus {
     /// The machines that are in neither `site` nor `machines`, if the client asked only for an overview.
     #[serde(default)]
     pub omitted: OmittedMachines,
+    /// The folder that the demo removes when it stops, if the site is the demo.
+    #[serde(rename = "demo_folder", default, skip_serializing_if = "Option::is_none")]
+    pub demo_folder: Option<std::path::PathBuf>,
 }
 
 impl ClusterStatus {

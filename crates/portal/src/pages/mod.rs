@@ -71,6 +71,13 @@ const SECTIONS: [Section; 11] = [
 ];
 const ADMINISTRATION: &str = "Administration";
 
+/// Whether this process serves the demo. Every page says so, also a page that knows nothing else of the site.
+pub(crate) static IS_DEMO: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+
+fn is_demo() -> bool {
+    IS_DEMO.get() == Some(&true)
+}
+
 /// The values for `layout.html`, which surrounds every page of a visitor who has signed in.
 struct Layout {
     /// The name of the section that the page belongs to.

@@ -27,7 +27,8 @@ impl Connection<'_> {
         let opened = match job.booked_node() {
             Some(node) => self.open_on_node(node, &job.owner, path)?,
             None => {
-                let opened = Worker::open_as(Identity::of(&job.owner)?, &path);
+                let owner = self.service.context.settings().users.owner_of_files(&job.owner);
+                let opened = Worker::open_as(Identity::of(&owner)?, &path);
                 if self.via_node.is_none() {
                     return self.send_descriptor(opened?.into());
                 }

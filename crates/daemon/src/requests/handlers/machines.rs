@@ -20,6 +20,13 @@ impl Connection<'_> {
         let settings = self.service.context.settings();
         let audit = |what: String| service.context.audit(&by.name, what, "");
         Ok(match request {
+            _ if settings.is_demo() => {
+                let message =
+                    "the demo has only one simulated machine, and cannot add machines or set up Slurm";
+                return Err(Failure::new(Kind::Unsupported, message)
+                    .hint("run `rota serve` without --demo")
+                    .into());
+            }
             MachinesRequest::Invite(name, _) if !is_plain_name(&name) => {
                 return Err(Failure::new(
                     Kind::Input,

@@ -151,6 +151,7 @@ pub fn summary(cluster: &ClusterStatus, all: &[ClusterStatus]) -> String {
         _ => format!("{} running, {} waiting", count(cluster.running.len(), "job"), cluster.waiting),
     };
     let name = if let [only] = all { &only.site.node.name } else { &cluster.site.name };
+    let name = if cluster.demo_folder.is_some() { &format!("{name} (simulated demo)") } else { name };
     if cluster.abilities.only_own_jobs {
         format!(
             "{}: you have {jobs}. Here Rota sees only your own jobs; run `sinfo` to see what is free.",
