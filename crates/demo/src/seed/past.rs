@@ -86,7 +86,7 @@ fn present_use_began(lab: &Lab, gpu: &Gpu) -> Result<Time, Failure> {
 fn idle_gap(lab: &Lab, before: Time, random: &mut Rng) -> Span {
     let is_weekend = lab.start.civil(before).weekday().to_monday_one_offset() > 5;
     let age = lab.start.now.since(before).0 as f64 / lab.scenario.history.0.0 as f64;
-    let longest_hours = (if is_weekend { 16.0 } else { 5.0 }) * (1.0 + 3.0 * age * age);
+    let longest_hours = (if is_weekend { 11.0 } else { 4.0 }) * (1.0 + 3.0 * age * age);
     MIN_GAP + scaled(Span::hours(1), longest_hours * random.f64().powi(2))
 }
 

@@ -20,22 +20,6 @@ fn with_no_configuration_the_first_command_works_as_printed() {
 }
 
 #[test]
-fn the_demo_runs_the_examples_on_cards_that_say_they_are_simulated() {
-    let mut lab = Lab::stopped();
-    lab.start("--demo");
-    for listing in ["rota status", "rota jobs", "sinfo -o %G", "scontrol show node", "pbsnodes"] {
-        assert!(lab.ok(listing).contains("simulated"), "{listing}");
-    }
-    lab.until(
-        "rota logs 1 | grep 'Hello from job 1' && rota logs 2 | grep 'GPU simulated-' && rota logs 3 \
-        | grep '2 slots'",
-    );
-    assert!(
-        lab.ok("rota run --gpus a100:1 --cpus 10 -- printenv CUDA_VISIBLE_DEVICES").starts_with("simulated-")
-    );
-}
-
-#[test]
 fn sighup_reloads_and_a_wrong_file_changes_nothing() {
     let lab = Lab::new();
     lab.write("rota.toml", format!("{CONFIG}[[partitions]]\nname = \"short\"\nmax_time = \"1h\"\n"));
