@@ -50,7 +50,7 @@ impl Demo {
     /// or else is temporary.
     pub fn new(config: Option<PathBuf>, state: Option<&Path>) -> Result<Self, Failure> {
         // Signals are caught before anything is created, so that an early Ctrl-C leaves nothing behind.
-        let signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).or_cannot(|| "catch signals")?;
+        let signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).or_cannot(|| "set up signal handlers")?;
         let scenario = Scenario::load()?;
         let visitor = linux::user::person(protocol::socket::own_uid(), Gid(nix::unistd::getegid().as_raw()))?;
         let people = Arc::new(People::new(&scenario, visitor));

@@ -28,6 +28,10 @@ pub(super) fn in_the_queue(cluster: &ClusterStatus, devices: &[(u32, PathBuf)]) 
     if node.queue != NodeQueue::Embedded {
         return vec![left_to_slurm()];
     }
+    if cluster.demo_folder.is_some() {
+        let words = "no test job was run, because the demo does not confine jobs";
+        return vec![Finding::note(SUBJECT, words, "run `sudo rota serve` without --demo to confine jobs")];
+    }
     let run = |submission: Submission| {
         let mut client = Client::connect()?;
         // Where the queue is turned off, even a test job needs a booking.

@@ -144,7 +144,8 @@ fn the_visitor_runs_real_jobs_and_administers_the_simulated_ones() {
     assert_eq!(demo.ok(&format!("sacct -nPX -j {first} -o State | cut -d' ' -f1")), "CANCELLED");
     demo.until(&format!("rota logs {} | grep 'No program really runs'", demo.job("diffusion", "running")));
 
-    let state_of_fay = || demo.rows("rota people --json").iter().find(|row| row["user"] == "fay").unwrap()["state"].clone();
+    let state_of_fay =
+        || demo.rows("rota people --json").iter().find(|row| row["user"] == "fay").unwrap()["state"].clone();
     assert_eq!(state_of_fay(), "unapproved");
     demo.ok("rota people approve fay");
     assert_eq!(state_of_fay(), "active");
@@ -253,7 +254,9 @@ fn a_configuration_is_used_but_cannot_make_the_demo_evict_or_send_anything() {
         notices.webhooks = [{ format = "slack", url = "http://127.0.0.1:1/" }]
     "#;
     lab.write("mine.toml", configuration);
-    let rows = |options: &str| lab.ok(&format!("rota serve --check --config mine.toml {options} | grep -e ^Guard -e ^Notices"));
+    let rows = |options: &str| {
+        lab.ok(&format!("rota serve --check --config mine.toml {options} | grep -e ^Guard -e ^Notices"))
+    };
     let (real, simulated) = (rows(""), rows("--demo"));
     for word in ["evict", "terminals", "127.0.0.1", "slack"] {
         assert!(real.contains(word) && !simulated.contains(word), "{word}: {real}\n{simulated}");
