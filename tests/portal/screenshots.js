@@ -5,10 +5,10 @@ import { rota } from "./lab.js";
 
 const job = rota("ada", "jobs").find(({ state, array }) => state === "RUNNING" && !array);
 const PICTURES = [
-  { name: "now", address: "/", colorScheme: "light", height: 900 },
-  { name: "calendar", address: "/calendar", colorScheme: "dark", height: 760 },
-  { name: "job", address: `/jobs/${job.id}`, colorScheme: "light", height: 900 },
-  { name: "usage", address: "/usage", colorScheme: "light", height: 900 },
+  { name: "now", address: "/", colorScheme: "light", height: 934 },
+  { name: "calendar", address: "/calendar", colorScheme: "dark", height: 820 },
+  { name: "job", address: `/jobs/${job.id}`, colorScheme: "light", height: 1140 },
+  { name: "usage", address: "/usage", colorScheme: "light", height: 990 },
   { name: "people", address: "/people", colorScheme: "light", height: 760 },
 ];
 
@@ -18,6 +18,7 @@ for (const { name, address, colorScheme, height } of PICTURES) {
   await page.emulateMedia({ colorScheme });
   await page.setViewportSize({ width: 1360, height });
   await open(page, address);
+  if (name === "people") await page.locator("summary", { hasText: "fay" }).click();
   await page.screenshot({ path: `docs/images/${name}.png` });
 }
 await browser.close();

@@ -48,8 +48,8 @@ fn welcome(demo: &RunningDemo) -> Result<String, Failure> {
     let commands = preparation(demo).into_iter().chain(suggestions(&mut client)?);
     let commands: String = commands.map(|command| format!("    {command}\n")).collect();
     Ok(format!(
-        "This is a demo of Rota: a lab that has shared its GPUs for a month. You are its administrator.\n\
-         The GPUs, the other people, the jobs and the history are simulated. Jobs that you submit really run.\n\n\
+        "This is a demo of Rota. You are the administrator of a lab that has used Rota for a month.\n\
+         The GPUs, people, jobs and history are simulated. The jobs that you submit really run.\n\n\
          {portal}\n\nTry this in another terminal:\n\n{commands}\n{stopping}\n"
     ))
 }

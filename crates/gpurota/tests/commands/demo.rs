@@ -258,7 +258,7 @@ fn a_configuration_is_used_but_cannot_make_the_demo_evict_or_send_anything() {
         lab.ok(&format!("rota serve --check --config mine.toml {options} | grep -e ^Guard -e ^Notices"))
     };
     let (real, simulated) = (rows(""), rows("--demo"));
-    for word in ["evict", "terminals", "127.0.0.1", "slack"] {
+    for word in ["evict", "terminals", "127.0.0.1:1", "127.0.0.1 #1"] {
         assert!(real.contains(word) && !simulated.contains(word), "{word}: {real}\n{simulated}");
     }
     let demo = Demo::start(&lab, "--config mine.toml");

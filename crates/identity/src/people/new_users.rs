@@ -25,6 +25,9 @@ impl Transaction<'_> {
             return Err(Failure::new(Kind::NotFound, message)
                 .hint("at this site all users come from the user directory, so add the user there first"));
         }
+        if settings.is_demo() {
+            return Err(Failure::new(Kind::Unsupported, "the demo does not create Unix users"));
+        }
         if !settings.users.is_daemon_root() {
             return Err(Failure::new(
                 Kind::Unsupported,

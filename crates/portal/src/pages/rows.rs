@@ -59,7 +59,7 @@ impl JobRow {
             user: job.owner.name.clone(),
             state: words::state(job),
             tone: tone(job),
-            gpus: words::gpus_briefly(job),
+            gpus: words::gpus_briefly(job).replace(model::Gpu::SIMULATED, ""),
             detail: crate::wording::in_gigabytes(&printable(&words::detail(view, wall))),
             time: match &job.state {
                 State::Pending => wall.now.since(job.submitted_at).roughly().to_string(),
