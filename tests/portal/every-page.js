@@ -145,52 +145,52 @@ async function shoot(address, colorScheme, size, path) {
   await page.screenshot({ path, fullPage: true });
 }
 
-  const pages = [
-    "",
-    "calendar",
-    "calendar?view=day",
-    "jobs",
-    "jobs/new",
-    "apps",
-    "software",
-    "files",
-    "storage?path=paper",
-    "guide",
-    "account",
-    "admin",
-    "signin",
-    "usage",
-    `usage/statements?month=${new Date().toISOString().slice(0, 7)}`,
-    "usage/waste",
-    "people",
-    "jobs/new?template=sweep",
-    "files/view?path=train.sh",
-    `jobs/${sweep}`,
-    `jobs/${job}`,
-    `jobs/${Number(job) + 2}`,
-  ];
-  for (const name of pages) {
-    for (const scheme of ["light", "dark"]) {
-      for (const [width, size] of Object.entries(SIZES))
-        await shoot(
-          `/${name}`,
-          scheme,
-          size,
-          `${folder}/${name.replace(/\W/g, "-") || "now"}.${scheme}.${width}.png`,
-        );
-    }
+const pages = [
+  "",
+  "calendar",
+  "calendar?view=day",
+  "jobs",
+  "jobs/new",
+  "apps",
+  "software",
+  "files",
+  "storage?path=paper",
+  "guide",
+  "account",
+  "admin",
+  "signin",
+  "usage",
+  `usage/statements?month=${new Date().toISOString().slice(0, 7)}`,
+  "usage/waste",
+  "people",
+  "jobs/new?template=sweep",
+  "files/view?path=train.sh",
+  `jobs/${sweep}`,
+  `jobs/${job}`,
+  `jobs/${Number(job) + 2}`,
+];
+for (const name of pages) {
+  for (const scheme of ["light", "dark"]) {
+    for (const [width, size] of Object.entries(SIZES))
+      await shoot(
+        `/${name}`,
+        scheme,
+        size,
+        `${folder}/${name.replace(/\W/g, "-") || "now"}.${scheme}.${width}.png`,
+      );
   }
-  for (const [name, address, opener] of [
-    ["book", "/calendar", "[data-book]"],
-    ["change", "/calendar", ".list [data-opens=change]"],
-    ["remove", "/people?q=student7", "[data-opens=remove]"],
-  ]) {
-    for (const [width, size] of Object.entries(SIZES)) {
-      await page.setViewportSize(size);
-      await open(page, address);
-      await page.locator(opener).first().dispatchEvent("click");
-      await page.screenshot({ path: `${folder}/dialog-${name}.${width}.png` });
-    }
+}
+for (const [name, address, opener] of [
+  ["book", "/calendar", "[data-book]"],
+  ["change", "/calendar", ".list [data-opens=change]"],
+  ["remove", "/people?q=student7", "[data-opens=remove]"],
+]) {
+  for (const [width, size] of Object.entries(SIZES)) {
+    await page.setViewportSize(size);
+    await open(page, address);
+    await page.locator(opener).first().dispatchEvent("click");
+    await page.screenshot({ path: `${folder}/dialog-${name}.${width}.png` });
   }
+}
 await browser.close();
 if (troubles.length > 0) throw new Error(troubles.join("\n"));

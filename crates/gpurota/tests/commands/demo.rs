@@ -144,6 +144,9 @@ fn the_visitor_runs_real_jobs_and_administers_the_simulated_ones() {
     assert_eq!(demo.ok(&format!("sacct -nPX -j {first} -o State | cut -d' ' -f1")), "CANCELLED");
     demo.until(&format!("rota logs {} | grep 'No program really runs'", demo.job("diffusion", "running")));
 
+    let retry = demo.ok(&format!("rota retry --failed {}", demo.job("lr-sweep", "pending")));
+    assert_eq!(demo.ok(&format!("squeue -h -j {retry} -o %k | uniq")), "simulated by the demo");
+
     let state_of_fay =
         || demo.rows("rota people --json").iter().find(|row| row["user"] == "fay").unwrap()["state"].clone();
     assert_eq!(state_of_fay(), "unapproved");
