@@ -5,8 +5,8 @@ import { rota } from "./lab.js";
 
 const job = rota("ada", "jobs").find(({ state, array }) => state === "RUNNING" && !array);
 const PICTURES = [
-  { name: "now", address: "/", colorScheme: "light", height: 934 },
-  { name: "calendar", address: "/calendar", colorScheme: "dark", height: 820 },
+  { name: "now", address: "/", colorScheme: "light", height: 920 },
+  { name: "calendar", address: "/calendar", colorScheme: "dark", height: 806 },
   { name: "job", address: `/jobs/${job.id}`, colorScheme: "light", height: 1140 },
   { name: "usage", address: "/usage", colorScheme: "light", height: 990 },
   { name: "people", address: "/people", colorScheme: "light", height: 760 },

@@ -9,7 +9,7 @@ use model::{Failure, Job, JobId};
 use protocol::portal::{PortalReply, PortalRequest};
 use protocol::{Client, JobQuery, socket};
 
-use crate::serve::{is_on_path, quoted};
+use crate::shell_words::{is_on_path, quoted};
 
 pub fn run(config: Option<PathBuf>, state: Option<&Path>) -> Status {
     // Only problems are logged, so that the link stays on the screen. A failure to log is ignored, because

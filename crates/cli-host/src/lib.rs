@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod lift_fence;
 pub mod node;
 pub mod serve;
+mod shell_words;
 pub mod storage;
 
 use clap::Subcommand;

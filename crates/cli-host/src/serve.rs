@@ -12,6 +12,8 @@ use daemon::{AfterStop, Daemon};
 use model::text::{count, join};
 use model::{Failure, Gpu, Kind, OrFail, Partition, Uid, Vendor};
 
+use crate::shell_words::{find_on_path, is_on_path, quoted};
+
 /// The arguments of `rota serve`.
 #[derive(Args)]
 pub struct Serve {
@@ -226,19 +228,6 @@ fn first_command(gpus: &[Gpu], socket: &Path) -> String {
         _ => "--gpus 1 -- printenv CUDA_VISIBLE_DEVICES",
     };
     format!("{}{program} run {job}", prefix.unwrap_or_default())
-}
-
-pub(crate) fn quoted(path: &Path) -> String {
-    shlex::try_quote(&path.to_string_lossy()).map(String::from).unwrap_or_default()
-}
-
-fn find_on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).find_map(|folder| folder.join(name).canonicalize().ok())
-}
-
-/// Returns whether typing `rota` runs this program.
-pub(crate) fn is_on_path() -> bool {
-    env::current_exe().is_ok_and(|binary| find_on_path("rota") == Some(binary))
 }
 
 /// Returns the site that a configuration file describes, without looking at this machine's hardware.

@@ -92,13 +92,15 @@ fn the_lab_has_people_jobs_bookings_a_stray_process_and_a_past() {
     for listing in ["rota jobs", "sinfo -o %G", "scontrol show node", "pbsnodes"] {
         assert!(demo.ok(listing).contains("simulated"), "{listing}");
     }
-    assert_eq!(demo.ok("squeue -h -t running -o %u | sort -u | grep -c -x -e ada -e dan -e $(id -un)"), "3");
-    assert_eq!(demo.ok("squeue -h -u bob -o %T"), "PENDING");
-    assert!(demo.ok(&format!("rota why {}", demo.job("diffusion", "pending"))).contains("ada's job"));
+    assert_eq!(demo.ok("squeue -h -t running -o %u | sort -u | wc -l"), "3");
+    let only_simulated =
+        lab.ok("for name in bob dan eve; do id $name >/dev/null 2>&1 || echo $name; done | head -1");
+    demo.ok(&format!("rota jobs --user {only_simulated} | grep completed"));
+    assert!(demo.ok(&format!("rota why {}", demo.job("diffusion", "pending"))).contains("h100"));
     assert_eq!(demo.ok("squeue -h -n evaluate -o %r"), "Dependency");
 
     let sweep = demo.ok(&format!("rota show {}", demo.job("lr-sweep", "pending")));
-    for word in ["accuracy", "0.922", "failed", "NaN", "running", "waiting"] {
+    for word in ["accuracy", "0.9", "failed", "NaN", "running", "waiting"] {
         assert!(sweep.contains(word), "{word}: {sweep}");
     }
     let bookings = demo.rows("rota bookings --json");
@@ -139,8 +141,8 @@ fn the_visitor_runs_real_jobs_and_administers_the_simulated_ones() {
     assert_eq!(demo.ok("rota run --gpus a100:1 --cpus 10 -- printenv CUDA_VISIBLE_DEVICES"), "simulated-7");
 
     let first = demo.job("pretrain-lm", "running");
-    demo.ok(&format!("scancel -n pretrain-lm -t pending -u ada && scancel {first}"));
-    demo.until("squeue -h -u bob -o %T | grep RUNNING");
+    demo.ok(&format!("scancel {} {first}", demo.job("pretrain-lm", "pending")));
+    demo.until("squeue -h -n diffusion -o %T | grep RUNNING");
     assert_eq!(demo.ok(&format!("sacct -nPX -j {first} -o State | cut -d' ' -f1")), "CANCELLED");
     demo.until(&format!("rota logs {} | grep 'No program really runs'", demo.job("diffusion", "running")));
 

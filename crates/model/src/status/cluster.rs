@@ -163,7 +163,7 @@ pub struct ClusterStatus {
     #[serde(default)]
     pub omitted: OmittedMachines,
     /// The folder that the demo removes when it stops, if the site is the demo.
-    #[serde(rename = "demo_folder", default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub demo_folder: Option<std::path::PathBuf>,
 }
 
