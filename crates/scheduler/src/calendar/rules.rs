@@ -143,7 +143,7 @@ impl BookingCalendar {
                 };
                 (barred().any(|gpu| booking.request.gpu_ids.contains(&gpu.id))
                     || booking.request.gpus.iter().any(lacks))
-                .then(|| format!("the booking needs a restricted GPU"))
+                .then(|| "the booking needs a restricted GPU".to_string())
             }
             HouseRule::SameDay => None,
         }
