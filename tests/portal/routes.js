@@ -419,7 +419,7 @@ await step("a link works once, not from another site's page, and not after ten m
   assert.equal(await status({}, "GET", used), 200);
   assert.equal(await status({}, "GET", used), 403);
   age(601_000);
-  assert.match((await send({}, "GET", late)).text, /has been used, or has expired/);
+  assert.match((await send({}, "GET", late)).text, /has already been used, or has expired/);
 });
 
 await step("a token works until it is revoked or expires, and a feed's address is no token", async () => {
