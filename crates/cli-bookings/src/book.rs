@@ -6,7 +6,7 @@ use cli_core::{PROGRAM_NAME, Status, output};
 use model::text::count;
 use model::{
     Booking, BookingRequest, BookingStatus, ClusterStatus, Failure, GpuProcess, GpuRight, Holder, Kind,
-    Period, Span,
+    Period, Span, WallClock,
 };
 use protocol::{BookingBatch, BookingSpec, HolderSpec};
 
@@ -230,7 +230,18 @@ impl Maintenance {
             };
             all.bookings.extend(batch(spec, self.weekly, context)?.bookings);
         }
-        self.flags.send(context, all)
+        let status = self.flags.send(context, all)?;
+        let is_default_machine = !self.all && self.node.is_empty() && self.gpu.is_empty();
+        if is_default_machine && context.cluster.site.has_many_nodes() {
+            output::message(
+                PROGRAM_NAME,
+                format_args!(
+                    "this maintenance is only for {}; use --node NAME to choose another machine, or --all",
+                    context.cluster.here
+                ),
+            );
+        }
+        Ok(status)
     }
 
     /// Returns what is to be closed, with one request for each machine.
@@ -312,6 +323,9 @@ impl BookFlags {
             for remark in remarks(first, context) {
                 output::message(PROGRAM_NAME, remark);
             }
+            if is_maintenance && !self.dry_run {
+                report_maintenance(&made, &earlier, context);
+            }
         }
         match (self.json, &made[..]) {
             (true, [only]) if !is_series => output::json(&format::json(only, context)),
@@ -327,6 +341,46 @@ impl BookFlags {
         }
         Ok(0)
     }
+}
+
+/// Says what new maintenance has done to the `earlier` bookings, and how to cancel the maintenance.
+fn report_maintenance(windows: &[Booking], earlier: &[Booking], context: &mut CliContext) {
+    // The maintenance exists by now, so the command succeeds even if the calendar can't be read again.
+    if let Ok(current) = context.coming() {
+        output::warn(PROGRAM_NAME, changes_to_bookings(windows, earlier, &current, &context.wall));
+    }
+    let command = match windows {
+        [only] => format!("`rota bookings release {}`", only.id),
+        _ => "`rota bookings release ID` for each of these bookings".into(),
+    };
+    output::message(PROGRAM_NAME, format_args!("to cancel the maintenance, run {command}"));
+}
+
+/// Describes each booking that has made room for the `windows` of maintenance, and the new parts of those
+/// that were split.
+fn changes_to_bookings(
+    windows: &[Booking],
+    earlier: &[Booking],
+    current: &[Booking],
+    wall: &WallClock,
+) -> Vec<String> {
+    let overlaps = |a: &Booking, b: &Booking| a.node == b.node && !a.period.within(b.period).is_empty();
+    let mut changes = Vec::new();
+    for old in earlier.iter().filter(|old| windows.iter().any(|window| overlaps(old, window))) {
+        let change = match current.iter().find(|booking| booking.id == old.id) {
+            Some(booking) if booking.period == old.period => continue,
+            Some(booking) => format!("was shortened, and is now {}", wall.format_period(booking.period)),
+            None => "was cancelled".into(),
+        };
+        let later_parts: String = current
+            .iter()
+            .filter(|new| earlier.iter().chain(windows).all(|known| known.id != new.id))
+            .filter(|new| new.holder == old.holder && new.gpus == old.gpus && overlaps(old, new))
+            .map(|new| format!("; it continues as booking {}, {}", new.id, wall.format_period(new.period)))
+            .collect();
+        changes.push(format!("booking {}, owned by {}, {change}{later_parts}", old.id, old.holder));
+    }
+    changes
 }
 
 /// Returns what the holder of a new booking should know: which jobs and processes are in its way, how to use

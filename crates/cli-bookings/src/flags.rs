@@ -2,7 +2,10 @@
 
 use clap::Args;
 use cli_core::resources::{self, Gpus};
-use model::{BookingRequest, Failure, GpuId, GpuRequirement, Memory, Period, Site, Span, Time, WallClock};
+use model::text::excerpt;
+use model::{
+    BookingRequest, Failure, GpuId, GpuRequirement, Kind, Memory, Period, Site, Span, Time, WallClock,
+};
 
 /// The flags that give a booking's start and end.
 #[derive(Args)]
@@ -24,6 +27,22 @@ pub struct PeriodFlags {
     length: Option<String>,
 }
 
+/// Refuses the words of a time if they begin with a verb such as "cancel", and names the right command.
+pub fn refuse_verb_as_time(words: &[String]) -> Result<(), Failure> {
+    let Some(verb) = words.first() else { return Ok(()) };
+    let id = words.get(1).map_or("ID".into(), |word| excerpt(word).to_string());
+    let hint = match verb.as_str() {
+        "cancel" | "release" | "delete" | "remove" | "rm" => {
+            format!("run `rota bookings release {id}` to cancel or end a booking")
+        }
+        "change" | "edit" | "move" => format!("run `rota bookings change {id} TIME` to change a booking"),
+        "extend" => "run `rota bookings extend ID LENGTH` to extend a booking".into(),
+        "list" | "ls" | "show" => "run `rota bookings` to list the bookings".into(),
+        _ => return Ok(()),
+    };
+    Err(Failure::new(Kind::Input, format!("'{verb}' is neither a time nor a subcommand here")).hint(hint))
+}
+
 impl PeriodFlags {
     /// Returns the period that the flags describe. `start` is the default start, and `end` works out the
     /// default end from the start.
@@ -33,6 +52,7 @@ impl PeriodFlags {
         start: Time,
         end: impl FnOnce(Time) -> Time,
     ) -> Result<Period, Failure> {
+        refuse_verb_as_time(&self.when)?;
         let (from, implied) = match (&self.from, self.when.is_empty()) {
             (Some(from), _) => (timespec::parse_start(from, wall)?, None),
             (None, true) => (start, None),

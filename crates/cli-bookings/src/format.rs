@@ -21,7 +21,13 @@ pub fn table(bookings: &[Booking], CliContext { cluster, wall, .. }: &CliContext
             (true, true) => format!("all of {}", booking.node),
             (false, _) => views::bookings::describe_resources(booking, cluster),
         };
-        let enforced = if booking.is_confirmed() { enforcement(booking, cluster).label() } else { "-" };
+        let is_reserved = booking.slurm_reservation.as_ref().is_some_and(|held| held.limitation.is_none());
+        let enforced = match enforcement(booking, cluster).label() {
+            _ if !booking.is_confirmed() => "-",
+            // Slurm gives the reserved resources to nobody else, even where the kernel blocks nothing.
+            "no" if is_reserved => "in Slurm's queue only",
+            label => label,
+        };
         let note = join(booking.name.iter().chain([&booking.note]).filter(|text| !text.is_empty()), ": ");
         let first = [
             booking.id.to_string(),

@@ -216,6 +216,7 @@ impl Bookings {
 
     /// Draws the week, and lists the bookings below it.
     fn list(self, context: &mut CliContext) -> Result<(), Failure> {
+        flags::refuse_verb_as_time(&self.when)?;
         let asked = (!self.when.is_empty())
             .then(|| timespec::parse_range(&self.when.join(" "), &context.wall))
             .transpose()?;

@@ -102,8 +102,8 @@ impl Follower {
             output::message(
                 self.program_name,
                 format_args!(
-                    "lost the connection to the Rota daemon, and waiting for it to come back; job {} is not \
-                     affected",
+                    "lost the connection to the Rota daemon; waiting for the daemon to come back (job {} is \
+                     not affected)",
                     self.target
                 ),
             );

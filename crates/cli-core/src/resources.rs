@@ -1,11 +1,14 @@
 //! Defines the resource flags of every command that makes a job.
 
-use clap::Args;
+use clap::{ArgMatches, Args};
+use model::text::{count, excerpt, join};
 use model::{
     Failure, GpuCountScope, GpuRequest, Kind, Memory, MemoryRequest, ResourceRequest, Span, TimeRequest,
 };
 use slurm_compat::values::duration::parse;
 use slurm_compat::values::gres;
+
+use crate::{PROGRAM_NAME, output, remote};
 
 /// The resource flags, as they were typed.
 #[derive(Args, Clone, Default)]
@@ -26,7 +29,8 @@ pub struct Resources {
     /// The amount of main memory (RAM), such as 32G [default: in proportion to the GPUs or CPUs]
     #[arg(long, alias = "memory", value_name = "SIZE", value_parser = memory)]
     pub mem: Option<Memory>,
-    /// The job's time limit, such as 30m, 4h or 2d [default: set by the partition (queue)]
+    /// The job's time limit, such as 30m, 4h or 2d. A number without a unit means minutes [default: set by
+    /// the partition (queue)]
     #[arg(long, short = 't', value_parser = time)]
     pub time: Option<Span>,
     #[arg(
@@ -67,7 +71,19 @@ pub fn gpus(text: &str) -> Result<Gpus, Failure> {
     let joined = text
         .split_inclusive(',')
         .map(|item| if item.contains(':') { item.into() } else { item.replace(',', "|") });
-    Ok(Gpus(gres::parse_gpus(&joined.collect::<String>(), GpuCountScope::Job)?.value))
+    let parsed = gres::parse_gpus(&joined.collect::<String>(), GpuCountScope::Job);
+    Ok(Gpus(parsed.map_err(|_| invalid_gpus(text))?.value))
+}
+
+/// Says what is wrong with a value of `--gpus`, without Slurm's terms.
+fn invalid_gpus(text: &str) -> Failure {
+    let is_list = text.split([',', '-']).all(|number| number.trim().parse::<u32>().is_ok());
+    let message = if is_list {
+        "--gpus needs a count of GPUs, not a list of GPU numbers".into()
+    } else {
+        format!("'{}' is not a valid request for GPUs", excerpt(text))
+    };
+    Failure::new(Kind::Input, message).hint("write a count such as 2, or a type and a count such as a100:2")
 }
 
 /// Parses an amount of memory. A bare number means megabytes, as in Slurm, so a small one is refused: it was
@@ -87,6 +103,36 @@ pub fn time(text: &str) -> Result<Span, Failure> {
         Some(length) => Ok(length),
         None => text.parse(),
     }
+}
+
+/// Warns if the command line has a `--time` that was probably meant as hours. With `--host`, the warning
+/// comes from the machine where the command was typed.
+pub fn warn_of_doubtful_time(matches: &ArgMatches) {
+    let typed = std::iter::successors(Some(matches), |level| Some(level.subcommand()?.1))
+        .filter(|level| matches!(level.try_get_one::<Span>("time"), Ok(Some(_))))
+        .find_map(|level| level.get_raw("time")?.next()?.to_str());
+    if remote::called_as().is_none() {
+        output::warn(PROGRAM_NAME, typed.and_then(doubtful_time));
+    }
+}
+
+/// Returns a warning for Slurm's forms `M` and `M:S`, which look like hours and minutes.
+fn doubtful_time(typed: &str) -> Option<String> {
+    const MAX_LIKELY_HOURS: u32 = 72;
+    let (first, second): (u32, u32) = match typed.split_once(':') {
+        Some((first, second)) => (first.parse().ok()?, second.parse().ok()?),
+        None => (typed.parse::<u32>().ok().filter(|number| *number <= MAX_LIKELY_HOURS)?, 0),
+    };
+    let parts = |units: [&'static str; 2]| [first, second].into_iter().zip(units).filter(|part| part.0 > 0);
+    let in_words = |units| join(parts(units).map(|(number, unit)| count(number, unit)), " and ");
+    let with_units: String = parts(["h", "m"]).map(|(number, unit)| format!("{number}{unit}")).collect();
+    (first > 0 || second > 0).then(|| {
+        format!(
+            "--time {typed} means {}; for {}, write --time {with_units}",
+            in_words(["minute", "second"]),
+            in_words(["hour", "minute"])
+        )
+    })
 }
 
 impl Resources {

@@ -1,7 +1,9 @@
 //! Catches common slips in a command line before its job has waited in the queue, and gives the right form.
 
+use std::ffi::OsString;
 use std::path::Path;
 
+use clap::{Arg, Command};
 use model::text::excerpt;
 use model::{Bytes, Environment, Failure, Kind};
 use textfile::shell::{command_line, quote};
@@ -48,8 +50,66 @@ fn slip(message: String, hint: String) -> Failure {
     Failure::new(Kind::Input, message).hint(hint)
 }
 
-/// Refuses a command that can't be what the user meant. `variables` are those that the job will get.
-pub fn check_program(command: &[Bytes], variables: &Environment) -> Result<(), Failure> {
+/// Refuses a long option that was typed with one dash, since `-gpus` would be read as `-g pus`. `arguments`
+/// are the words after the name of `root`. The arguments of a user's program are not checked.
+pub fn check_dashes(root: &Command, arguments: &[OsString]) -> Result<(), Failure> {
+    let mut command = root;
+    let mut words = arguments.iter().map(|word| word.to_string_lossy()).take_while(|word| word != "--");
+    while let Some(word) = words.next() {
+        let long = |name: &str| command.get_arguments().find(|option| option.get_long() == Some(name));
+        let option = if let Some(name) = word.strip_prefix("--") {
+            long(name)
+        } else if let Some(letters) = word.strip_prefix('-') {
+            let name = letters.split('=').next().unwrap_or_default();
+            if long(name).is_some() {
+                return Err(slip(format!("the option -{name} needs two dashes"), format!("write --{name}")));
+            }
+            let letter = letters.parse::<char>().ok();
+            command.get_arguments().find(|option| letter.is_some() && option.get_short() == letter)
+        } else if let Some(subcommand) = command.find_subcommand(&*word) {
+            command = subcommand;
+            None
+        } else if command.get_positionals().any(takes_any_words) {
+            break;
+        } else {
+            None
+        };
+        if option.is_some_and(|option| option.get_action().takes_values() && !option.is_require_equals_set())
+        {
+            words.next();
+        }
+    }
+    Ok(())
+}
+
+fn takes_any_words(argument: &Arg) -> bool {
+    argument.is_trailing_var_arg_set() || argument.is_allow_hyphen_values_set()
+}
+
+/// Returns `rota run` with the options that the user has typed, as the start of a corrected command line.
+fn typed_start(before: &[Bytes]) -> String {
+    match before {
+        [] => "rota run".into(),
+        _ => format!("rota {}", command_line(before.iter().filter(|word| word.0 != b"--"))),
+    }
+}
+
+/// Returns whether Python is on the `PATH` only under the name `python3`.
+fn has_only_python3(variables: &Environment) -> bool {
+    let has = |name: &str| find_on_path(name, variables, [".".into()]).is_some();
+    !has("python") && has("python3")
+}
+
+/// Returns a warning if the command is `python` where only `python3` exists. It is no reason to refuse the
+/// job, which may run on a machine that has both.
+pub fn missing_python(command: &[Bytes], variables: &Environment) -> Option<String> {
+    (command.first()?.0 == b"python" && has_only_python3(variables))
+        .then(|| "python is not on your PATH, but python3 is; if the job cannot start, use python3".into())
+}
+
+/// Refuses a command that can't be what the user meant. `before` is the part of the command line that Rota
+/// has read, if it was typed, and `variables` are those that the job will get.
+pub fn check_program(before: &[Bytes], command: &[Bytes], variables: &Environment) -> Result<(), Failure> {
     let Some((program, arguments)) = command.split_first() else { return Ok(()) };
     let name = program.lossy();
     let path = Path::new(program.as_os_str());
@@ -58,9 +118,11 @@ pub fn check_program(command: &[Bytes], variables: &Environment) -> Result<(), F
         return Ok(());
     }
     let shown = excerpt(&name);
+    let start = typed_start(before);
     let rest = if arguments.is_empty() { "" } else { " ..." };
     if path.is_file() {
         let interpreter = match path.extension().and_then(|ending| ending.to_str()) {
+            Some("py") if has_only_python3(variables) => "python3",
             Some("py") => "python",
             Some("R" | "r") => "Rscript",
             Some("jl") => "julia",
@@ -68,12 +130,12 @@ pub fn check_program(command: &[Bytes], variables: &Environment) -> Result<(), F
         };
         let file = command_line([program]);
         let hint = format!(
-            "run: rota run -- {interpreter} {file}{rest}\nor make the file executable first: chmod +x {file}"
+            "run: {start} -- {interpreter} {file}{rest}\nor make the file executable first: chmod +x {file}"
         );
         return Err(slip(format!("{shown} is not executable"), hint));
     }
     if let Some((variable, _)) = name.split_once('=').filter(|(variable, _)| is_variable_name(variable)) {
-        let hint = format!("run: rota run --env {variable}=VALUE -- COMMAND");
+        let hint = format!("run: {start} --env {variable}=VALUE -- COMMAND");
         return Err(slip(
             format!("cannot set {variable} in front of the command, because the job does not run in a shell"),
             hint,
@@ -90,7 +152,7 @@ pub fn check_program(command: &[Bytes], variables: &Environment) -> Result<(), F
         return Err(slip(format!("{shown} is a dependency as sbatch writes it, not a command"), hint));
     }
     if name.contains([' ', '\n', ';', '&', '|', '<', '>']) {
-        let hint = format!("run: rota run -- bash -c {}", quote(&name));
+        let hint = format!("run: {start} -- bash -c {}", quote(&name));
         return Err(slip(format!("'{shown}' is a shell command line, not the name of a program"), hint));
     }
     Ok(())
@@ -114,9 +176,10 @@ pub fn check_late_flags(before: &[Bytes], command: &[Bytes]) -> Result<(), Failu
         return Ok(());
     };
     let program = command_line(command.first());
+    let start = typed_start(before);
     let hint = format!(
-        "if the option is for the job, run: rota run {flag} ... -- {program} ...\n\
-         if the option is for your program, run: rota run -- {program} ... {flag} ..."
+        "if the option is for the job, run: {start} {flag} ... -- {program} ...\n\
+         if the option is for your program, run: {start} -- {program} ... {flag} ..."
     );
     Err(slip(
         format!("{flag} comes after the command, so it would go to your program and not to the job"),

@@ -48,8 +48,16 @@ impl Client {
             }
         }
         let message = model::text::join(failures.iter().map(|failure| &failure.message), "; ");
-        let hint = "run `rota serve` to start the Rota daemon, or set ROTA_SOCKET to the socket of a daemon \
-            that is running";
+        let start = match socket::system_service() {
+            Some(service) => format!("sudo systemctl start {service}"),
+            None => "rota serve".into(),
+        };
+        let hint = format!(
+            "if Rota runs on another machine, run `rota --host NAME ...`, or save that host with `rota host \
+             NAME`\n\
+             if Rota should run on this machine, run `{start}` to start the Rota daemon, or set ROTA_SOCKET \
+             to the socket of a daemon that is running"
+        );
         Err(Failure::new(Kind::Unreachable, message).hint(hint))
     }
 

@@ -70,6 +70,20 @@ pub fn candidates() -> Vec<PathBuf> {
     }
 }
 
+/// Returns the installed systemd service that should listen on the socket that a client tries first.
+pub(crate) fn system_service() -> Option<&'static str> {
+    const UNIT_FOLDERS: [&str; 3] = ["/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
+    let has = |unit: &str| UNIT_FOLDERS.iter().any(|folder| Path::new(folder).join(unit).exists());
+    if from_environment().is_some_and(|path| path != Path::new(SYSTEM_SOCKET)) {
+        None
+    } else if has("multi-user.target.wants/rota-node.service") {
+        // A node has both units, and must not start the server's.
+        Some("rota-node")
+    } else {
+        has("rota.service").then_some("rota")
+    }
+}
+
 /// Connects, and makes sure that the listener is root or this user before anything is sent.
 pub fn connect(path: &Path) -> io::Result<UnixStream> {
     require_trusted_peer(with_short_path(path, |path| UnixStream::connect(path))?)

@@ -11,7 +11,9 @@ mod words;
 pub use blocks::parse_blocks;
 pub use export::export;
 pub use import::{Event, Import, import};
-pub use when::{TimeRange, later_by, parse_end, parse_past_range, parse_range, parse_start, weekly};
+pub use when::{
+    TimeRange, later_by, parse_end, parse_past_range, parse_range, parse_report_range, parse_start, weekly,
+};
 
 use jiff::tz::TimeZone;
 use model::{Time, WallClock};

@@ -4,7 +4,7 @@
 use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset};
-use model::{Failure, Period, Span, Time, WallClock};
+use model::{Failure, Kind, Period, Span, Time, WallClock};
 
 use crate::words::{self, Day, SECONDS_PER_DAY, Words, refuse, unreadable};
 
@@ -34,12 +34,29 @@ enum Direction {
 
 /// Parses a range, a whole day, or a start alone.
 pub fn parse_range(text: &str, wall: &WallClock) -> Result<TimeRange, Failure> {
-    range(text, Direction::Future, wall)
+    range(text, Direction::Future, wall).map_err(|failure| {
+        match words::with_full_hours(text).filter(|fixed| range(fixed, Direction::Future, wall).is_ok()) {
+            Some(fixed) => failure.hint(format!("write the hours in full: {fixed}")),
+            None => failure,
+        }
+    })
 }
 
 /// Does the same as [`parse_range`] for a report: "monday" and "30 Sep" mean the latest such day.
 pub fn parse_past_range(text: &str, wall: &WallClock) -> Result<TimeRange, Failure> {
     range(text, Direction::Past, wall)
+}
+
+/// Does the same as [`parse_past_range`] for an option that also accepts a length such as `7d`, which its
+/// hints then suggest.
+pub fn parse_report_range(text: &str, wall: &WallClock) -> Result<TimeRange, Failure> {
+    parse_past_range(text, wall).map_err(|failure| match text.trim().parse::<u32>() {
+        Ok(number) => Failure::new(Kind::Input, format!("the length {number} needs a unit"))
+            .hint(format!("write {number}d for days or {number}h for hours, or a date like 2027-01-31")),
+        Err(_) if failure.hint.as_deref() == Some(words::EXAMPLES) => failure
+            .hint("write a length like 7d (7 days ago) or 12h, or a day like yesterday, mon or 2027-01-31"),
+        Err(_) => failure,
+    })
 }
 
 fn range(text: &str, direction: Direction, wall: &WallClock) -> Result<TimeRange, Failure> {
@@ -92,6 +109,13 @@ pub fn parse_end(text: &str, from: Time, wall: &WallClock) -> Result<Time, Failu
             moment(date, seconds, words.offset, wall)?
         }
     };
+    let now = wall.now.floor(Span::SECOND);
+    if time < now && from.floor(Span::SECOND) == now {
+        return refuse(
+            format!("the end, '{text}', is in the past: it is now {}", wall.format_iso(now)),
+            "check the year and the day, and give an end in the future",
+        );
+    }
     if time <= from {
         let message = format!(
             "the end, {}, is not after the start, {}",

@@ -56,12 +56,21 @@ pub(crate) fn refuse<T>(message: String, hint: impl Into<String>) -> Result<T, F
     Err(Failure::new(Kind::Input, message).hint(hint))
 }
 
+/// The hint for a text that is not a time at all.
+pub(crate) const EXAMPLES: &str = "write a time like now, 14:30, tomorrow 9:00, thu, 28 dec 9am or \
+    2027-01-31T09:00, or a range like thu..fri";
+
 pub(crate) fn unreadable<T>(text: &str) -> Result<T, Failure> {
-    refuse(
-        format!("'{}' is not a valid time", excerpt(text.trim())),
-        "write a time like now, 14:30, tomorrow 9:00, thu, 28 dec 9am or 2027-01-31T09:00, or a range like \
-         thu..fri",
-    )
+    refuse(format!("'{}' is not a valid time", excerpt(text.trim())), EXAMPLES)
+}
+
+/// Rewrites a range of bare hours, such as "tomorrow 9-17" or "9 to 5", with times of day.
+pub(crate) fn with_full_hours(text: &str) -> Option<String> {
+    let (start, end) = ["..", " to ", "-"].iter().find_map(|mark| text.rsplit_once(mark))?;
+    let start = start.trim();
+    let (from, until) = (number::<u8>(start.rsplit(' ').next()?)?, number::<u8>(end.trim())?);
+    let until = if until <= from && until < 12 { until + 12 } else { until };
+    Some(format!("{start}:00..{until}:00"))
 }
 
 /// Returns the position of the name that begins with `word`, which must have at least three letters.

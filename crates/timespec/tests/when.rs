@@ -1,7 +1,9 @@
 //! Times as people type them, in Zurich on Wednesday 24 March 2027 at 10:30, four days before the
 //! clocks go forward.
 
-use gpurota_timespec::{later_by, parse_blocks, parse_range, parse_start, wall_clock, weekly};
+use gpurota_timespec::{
+    later_by, parse_blocks, parse_range, parse_report_range, parse_start, wall_clock, weekly,
+};
 use model::{Period, Span, Time, WallClock};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -64,6 +66,9 @@ fn a_doubt_is_refused_with_its_cause() {
         ("2027-04-02..2027-04-01 8:00", "is not after the start"),
         ("tomorrow 9", "9 is ambiguous: it could be 9am or 9pm"),
         ("9-17", "9 is ambiguous"),
+        ("tomorrow 9-17", "write the hours in full: tomorrow 9:00..17:00"),
+        ("thu 9 to 5", "write the hours in full: thu 9:00..17:00"),
+        ("now..2026-06-30", "the end, '2026-06-30', is in the past"),
         ("01/04/2027", "could be 1 April or 4 January"),
         ("next fri", "could mean Fri 26 Mar or Fri 2 Apr"),
         ("fri midnight", "the start of that day or its end"),
@@ -79,6 +84,16 @@ fn a_doubt_is_refused_with_its_cause() {
         ("someday", "is not a valid time"),
     ] {
         assert!(read(text).contains(expected), "{text}: {}", read(text));
+    }
+}
+
+#[test]
+fn a_mistake_in_the_time_of_a_report_suggests_a_length() {
+    for (text, expected) in
+        [("last week", "like 7d"), ("7", "write 7d"), ("730", "write 730d"), ("3/4", "month")]
+    {
+        let hint = parse_report_range(text, &wall()).unwrap_err().hint.unwrap();
+        assert!(hint.contains(expected), "{text}: {hint}");
     }
 }
 

@@ -278,7 +278,7 @@ pub fn parse_since(text: &str, wall: &WallClock) -> Result<Time, Failure> {
     if let Some(time) = parse_ago(text, wall) {
         return Ok(time);
     }
-    let range = timespec::parse_past_range(text, wall)?;
+    let range = timespec::parse_report_range(text, wall)?;
     Ok(match range.until {
         // A day alone means all of that day, even if the day is today.
         Some(end) if !text.contains("..") => wall.cycle(Cycle::Day, end - Span(1)).from,
@@ -292,7 +292,7 @@ fn parse_until(text: &str, since: Option<Time>, wall: &WallClock) -> Result<Time
     if let Some(time) = parse_ago(text, wall) {
         return Ok(time);
     }
-    let range = timespec::parse_past_range(text, wall)?;
+    let range = timespec::parse_report_range(text, wall)?;
     let until = range.until.unwrap_or(range.from);
     Ok(match since {
         Some(since) if until <= since => timespec::parse_end(text, since, wall).unwrap_or(until),

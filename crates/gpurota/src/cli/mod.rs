@@ -157,9 +157,14 @@ enum Verb {
 /// that was typed before the command, which counts even if this release does not understand the rest.
 pub fn main(arguments: &[OsString], host: Option<String>) -> u8 {
     completion::answer_shell();
-    let parsed = Cli::command()
-        .try_get_matches_from(arguments)
-        .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, Reporter::for_command(&matches))));
+    let command = Cli::command();
+    if let Err(failure) = cli_core::slips::check_dashes(&command, arguments.get(1..).unwrap_or_default()) {
+        return Reporter::for_words(arguments).usage_failure(&failure);
+    }
+    let parsed = command.try_get_matches_from(arguments).and_then(|matches| {
+        cli_core::resources::warn_of_doubtful_time(&matches);
+        Ok((Cli::from_arg_matches(&matches)?, Reporter::for_command(&matches)))
+    });
     let error = match parsed {
         Ok((typed, reporter)) => {
             return typed.route(&arguments[1..]).unwrap_or_else(|failure| reporter.failure(&failure));

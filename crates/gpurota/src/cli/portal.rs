@@ -76,18 +76,23 @@ impl Portal {
             "open this link to sign in; the link works once, and expires in ten minutes",
         );
         output::line(&link);
-        if let Some(port) = link.strip_prefix("http://127.0.0.1:").and_then(|rest| rest.split('/').next())
-            && environment::variable("SSH_CONNECTION").is_some()
-        {
-            let there = format!("{}@{}", cli_core::users::own_name(), client.outline()?.site.node.host);
-            output::message(
-                PROGRAM_NAME,
-                format_args!(
-                    "to open the link on your own computer, first run this on that computer: ssh -N -L \
-                     {port}:127.0.0.1:{port} {there}"
-                ),
-            );
-        }
+        let port = link.strip_prefix("http://127.0.0.1:").and_then(|rest| rest.split('/').next());
+        let advice = match (port, cli_core::remote::called_as()) {
+            (Some(port), Some(host)) => {
+                format!(
+                    "before you open the link, run this and leave it running: rota --host {host} forward \
+                     {port}"
+                )
+            }
+            (Some(port), None) if environment::variable("SSH_CONNECTION").is_some() => format!(
+                "to open the link on your own computer, first run this on that computer: ssh -N -L \
+                 {port}:127.0.0.1:{port} {}@{}",
+                cli_core::users::own_name(),
+                client.outline()?.site.node.host
+            ),
+            _ => return Ok(0),
+        };
+        output::message(PROGRAM_NAME, advice);
         Ok(0)
     }
 }

@@ -53,8 +53,7 @@ impl Reporter {
             error.exit();
         }
         if let Some(failure) = self.slurm_option(error) {
-            output::failure(PROGRAM_NAME, &failure);
-            return self.finish(&failure, USAGE_ERROR);
+            return self.usage_failure(&failure);
         }
         let _ = error.print();
         let text = error.to_string();
@@ -62,6 +61,12 @@ impl Reporter {
         let failure = flag_failure(error)
             .hint(tip.unwrap_or("run the command with --help to see its options and examples"));
         self.finish(&failure, USAGE_ERROR)
+    }
+
+    /// Reports a slip in a command line, and returns the status to exit with.
+    pub fn usage_failure(&self, failure: &Failure) -> u8 {
+        output::failure(PROGRAM_NAME, failure);
+        self.finish(failure, USAGE_ERROR)
     }
 
     fn slurm_option(&self, error: &clap::Error) -> Option<Failure> {

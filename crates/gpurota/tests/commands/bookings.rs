@@ -49,6 +49,8 @@ fn a_past_backwards_or_ambiguous_time_is_refused_with_its_cause() {
         ("tomorrow 9", "9 is ambiguous"),
         ("03/04", "could be 3 April or 4 March"),
         ("soon", "is not a valid time"),
+        ("cancel 1", "run `rota bookings release 1`"),
+        ("list", "run `rota bookings` to list"),
         ("--gpu 7", "choose from node1:0 (a100), node1:1 (titanx)"),
         ("--gpus h100:1", "h100"),
     ] {
@@ -98,6 +100,19 @@ fn cores_and_memory_are_booked_without_a_card() {
         ["/cards", "/cpus", "/memory_mib"].map(|field| listed(&lab, field).concat()),
         ["[]", "8", "2048"]
     );
+}
+
+#[test]
+fn maintenance_names_the_bookings_that_it_shortens_and_says_how_to_cancel_it() {
+    let lab = with_rules("");
+    let monday = day(&lab, 0);
+    lab.ok(&format!("rota book '{monday} 9:00..17:00'"));
+    let ran = lab.run(&format!("rota admin maintenance '{monday} 12:00..13:00' --force"));
+    let cancel = format!("to cancel the maintenance, run `rota bookings release {}`", ran.out.trim());
+    for words in ["warning: booking 1, owned by", "was shortened", "it continues as booking", &cancel] {
+        assert!(ran.err.contains(words), "{words}: {ran:?}");
+    }
+    lab.refused("rota bookings delete 1", "run `rota bookings release 1`");
 }
 
 #[test]

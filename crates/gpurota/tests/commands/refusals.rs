@@ -9,7 +9,10 @@ fn a_slip_is_refused_with_the_right_form() {
     let lab = Lab::new();
     lab.ok("echo 'print(1)' >train.py");
     for (typed, advice) in [
-        ("train.py --epochs 3", "rota run -- python train.py ..."),
+        ("train.py --epochs 3", " train.py ..."),
+        ("--gpus 0,1 -- true", "a count of GPUs, not a list of GPU numbers"),
+        ("-c 1 -gpus 1 -- true", "write --gpus"),
+        ("-time=8h true", "write --time"),
         ("-- ./train.py", "chmod +x ./train.py"),
         ("-- LR=0.1 python train.py", "rota run --env LR=VALUE -- COMMAND"),
         ("-- 'true && false'", "rota run -- bash -c 'true && false'"),
@@ -34,8 +37,37 @@ fn what_only_looks_like_a_slip_runs() {
     lab.write("'my script'", "#!/bin/sh\necho ran\n");
     assert_eq!(lab.ok("rota run -- './my script'"), "ran");
     assert_eq!(lab.ok("rota run --gpus 1 echo --gpus 1"), "--gpus 1");
+    assert_eq!(lab.ok("rota run -c 1 echo -gpus 1"), "-gpus 1");
     let ran = lab.run("rota run --mem 1000 -- echo --gpus 1 --time 5");
     assert!(ran.status == 0 && ran.err.contains("the job has no GPU"), "{ran:?}");
+}
+
+#[test]
+fn a_hint_keeps_the_options_and_names_the_python_that_exists() {
+    let lab = Lab::new();
+    lab.ok("touch train.py && mkdir only && ln -s /bin/true only/python3");
+    let run = |words: &str| format!("rota=$(command -v rota); PATH=$PWD/only $rota run {words}");
+    lab.refused(&run("--gpus 1 train.py 1"), "rota run --gpus 1 -- python3 train.py ...");
+    lab.refused(&run("-- python train.py"), "python is not on your PATH, but python3 is");
+}
+
+#[test]
+fn a_time_limit_that_looks_like_hours_gets_a_warning() {
+    let lab = Lab::new();
+    for (time, warning) in [
+        ("8", "--time 8 means 8 minutes; for 8 hours, write --time 8h"),
+        ("8:00", "--time 8:00 means 8 minutes; for 8 hours, write --time 8h"),
+        ("1:30", "means 1 minute and 30 seconds; for 1 hour and 30 minutes, write --time 1h30m"),
+    ] {
+        let ran = lab.run(&format!("rota run -d -t {time} -- true"));
+        assert!(ran.status == 0 && ran.err.contains(warning), "{ran:?}");
+    }
+    for command in
+        ["rota run -t 90 true", "rota run -t 8m true", "rota run -t 0:08:00 true", "srun -t 8 true"]
+    {
+        let ran = lab.run(command);
+        assert!(ran.status == 0 && !ran.err.contains(" means "), "{command}: {ran:?}");
+    }
 }
 
 #[test]

@@ -62,3 +62,12 @@ fn a_job_fails_when_the_venv_of_its_shell_has_been_removed() {
         "test ! -e ran && grep 'venv has been removed' slurm-1.out && rota why 1 | grep 'has been removed'",
     );
 }
+
+#[test]
+fn a_refusal_explains_that_the_job_in_the_way_is_a_retry() {
+    let lab = Lab::new();
+    lab.run("rota run -- sh -c 'test -e again && sleep 600'; touch again");
+    assert_eq!(lab.ok("rota retry 1"), "2");
+    lab.refused("rota retry 1", "job 2, the latest retry of job 1, has not ended");
+    lab.ok("rota cancel 2");
+}

@@ -33,6 +33,63 @@ fn sighup_reloads_and_a_wrong_file_changes_nothing() {
 }
 
 #[test]
+fn a_change_that_is_not_in_use_fails_the_reload_and_the_doctor() {
+    let lab = Lab::new();
+    let finding = || {
+        let findings = lab.json("rota doctor --no-jobs --json || true");
+        let mut all = findings.as_array().unwrap().iter();
+        all.rfind(|finding| finding["subject"] == "configuration").unwrap().to_string()
+    };
+    let old = "Rota still uses the old configuration";
+    assert!(!finding().contains(old));
+
+    lab.write("rota.toml", format!("{CONFIG}[[partitions]]\nname = 'long'\nmax_tiem = '9d'\n"));
+    lab.refused("rota serve --reload", "did you mean max_time");
+    assert!(finding().contains(old) && finding().contains("unknown key `max_tiem`"), "{}", finding());
+
+    lab.write("rota.toml", format!("engine = 'slurm'\n{CONFIG}"));
+    lab.refused("rota serve --reload", "engine can't be changed");
+    assert!(finding().contains("systemctl restart rota"), "{}", finding());
+
+    lab.write("rota.toml", format!("{CONFIG}[[partitions]]\nname = 'long'\n"));
+    assert!(finding().contains("systemctl reload rota"), "{}", finding());
+    assert_eq!(lab.ok("rota serve --reload && sinfo -h -o %R"), "long");
+    assert!(!finding().contains(old), "{}", finding());
+}
+
+#[test]
+fn the_check_shows_what_is_turned_off_and_what_waits_for_a_machine() {
+    let lab = Lab::new();
+    lab.write(
+        "new.toml",
+        "queue.enabled = false\nguard.modes = { nod3 = 'watch' }\n\
+         [bookings]\nenabled = false\nkept = [{ node = 'nod3', for = ['root'] }]\n",
+    );
+    let shown = lab.ok("rota serve --check --config new.toml 2>&1 | tr -s ' '");
+    for expected in [
+        "new.toml:2: no machine called nod3 has joined",
+        "Queue turned off",
+        "Bookings turned off",
+        "Not joined nod3: only root may book the GPUs",
+        "Not joined nod3: the guard's mode is watch",
+    ] {
+        assert!(shown.contains(expected), "{shown}");
+    }
+    assert!(!shown.contains("Booking rule"), "{shown}");
+    lab.ok("rota serve --check --config new.toml");
+}
+
+#[test]
+fn without_a_queue_the_doctor_says_once_how_to_book() {
+    let mut lab = Lab::stopped();
+    lab.write("rota.toml", CONFIG.replace("queue = { ", "queue = { enabled = false, "));
+    lab.start("--config rota.toml");
+    let said = lab.ok("rota doctor 2>&1 || true");
+    assert_eq!(said.matches("rota book --gpus 1 --for 15m").count(), 1, "{said}");
+    assert!(!said.lines().any(|line| line.ends_with("found no problems")), "{said}");
+}
+
+#[test]
 fn a_second_daemon_needs_its_own_state_and_socket() {
     let lab = Lab::new();
     lab.refused("rota serve", "another daemon is using");
@@ -44,7 +101,8 @@ fn a_second_daemon_needs_its_own_state_and_socket() {
 fn without_a_daemon_tools_hear_that_they_may_try_again() {
     let lab = Lab::stopped();
     lab.refused("squeue", "Unable to contact slurm controller");
-    lab.refused("rota status", "start one with `rota serve`");
+    lab.refused("rota status", "run `rota serve` to start the Rota daemon");
+    lab.refused("rota status", "save that host with `rota host NAME`");
 }
 
 #[test]

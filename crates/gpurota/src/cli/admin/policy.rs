@@ -231,7 +231,7 @@ impl Policy {
                 other => other.to_string(),
             };
             let unchanged =
-                format!("nothing was changed, because this is already set: {}", printable(&described));
+                format!("nothing was changed, because this was already done: {}", printable(&described));
             send(context, Request::OverridePolicy(policy_override, why.reason.clone()), &unchanged)?;
         }
         Ok(0)
@@ -324,7 +324,7 @@ fn log(CliContext { client, wall, .. }: &mut CliContext, latest: u32, json: bool
         true => output::json(&entries.iter().map(record).collect::<Vec<_>>()),
         false if entries.is_empty() => output::message(PROGRAM_NAME, "the log is empty"),
         false => output::data(output::table_with_heading(
-            ["NUMBER", "WHEN", "WHO", "STANDS", "WHAT", "REASON"],
+            ["NUMBER", "WHEN", "WHO", "IN EFFECT", "WHAT", "REASON"],
             entries.iter().map(row),
         )),
     }

@@ -103,8 +103,9 @@ pub fn await_launch(follower: &mut Follower, signals: &mut Signals) -> Result<Jo
                     format_args!(
                         "job {} is {}: {}",
                         view.job.id,
-                        position
-                            .map_or("waiting".into(), |position| format!("position {position} in the queue")),
+                        position.map_or("waiting".into(), |position| format!(
+                            "at position {position} in the queue"
+                        )),
                         words::detail(&view, &output::clock())
                     ),
                 );

@@ -67,7 +67,7 @@ impl Extend {
             output::message(
                 PROGRAM_NAME,
                 format_args!(
-                    "job {label} now has a time limit of {limit}: {}",
+                    "job {label} now has a time limit of {limit} ({})",
                     words::detail(view, &output::clock())
                 ),
             );

@@ -68,9 +68,16 @@ impl TaskChoice {
             return refuse(format!("nothing in job {target} {what}"), hint);
         }
         if let Some(live) = jobs.iter().find(|job| job.ending().is_none()) {
-            let hint = "wait for the job to end, cancel it, or add --failed to retry only the tasks that \
-                have failed";
-            return refuse(format!("job {} has not ended", live.submission_id()), hint);
+            let hint = if live.run().is_some_and(|run| run.stopping.is_some()) {
+                "the job is stopping; try again in a few seconds"
+            } else {
+                "wait for the job to end, cancel it, or add --failed to retry only the tasks that have failed"
+            };
+            let id = live.submission_id();
+            let is_named = id == target.id || live.id == target.id;
+            let role =
+                if is_named { String::new() } else { format!(", the latest retry of job {},", target.id) };
+            return refuse(format!("job {id}{role} has not ended"), hint);
         }
         if leaves_cancelled {
             let tasks = count(cancelled, "cancelled task");

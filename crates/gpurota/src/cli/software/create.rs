@@ -96,7 +96,8 @@ impl Create {
         let own_flag = format!("--{} {}", flag(made.kind), self.name);
         let flags =
             join(Software { modules, ..Software::default() }.flags().into_iter().chain([own_flag]), " ");
-        let kernel = has_kernel.then(|| format!(", and Jupyter offers it as \"Python ({})\"", self.name));
+        let kernel =
+            has_kernel.then(|| format!("; in Jupyter, choose the kernel \"Python ({})\"", self.name));
         let contents = match &packages {
             Packages::None => "the environment is ready, and none of your packages are installed yet".into(),
             Packages::Project(PythonProject { installer: Installer::Pixi { .. }, .. }) => {

@@ -56,8 +56,11 @@ pub fn run_command(mut request: RunCommand) -> Result<RunAnswer, Failure> {
     let words: Vec<Bytes> = words.into_iter().map(Bytes::from).collect();
     let submit_line = format!("rota run {}", textfile::shell::command_line(&words));
     let mut client = Client::connect()?;
-    let prepared =
-        run.prepare(&mut client, Some(model::text::shorten(&submit_line, MAX_SUBMIT_LINE_CHARS).into()))?;
+    let prepared = run.prepare(
+        &mut client,
+        &[],
+        Some(model::text::shorten(&submit_line, MAX_SUBMIT_LINE_CHARS).into()),
+    )?;
     if request.dry_run {
         return dry_run::ask(&mut client, prepared).map(RunAnswer::DryRun);
     }

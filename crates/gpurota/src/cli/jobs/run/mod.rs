@@ -99,12 +99,13 @@ impl Run {
     pub fn run(self, arguments: &[OsString], is_for_tunnel: bool) -> Status {
         let words: Vec<Bytes> = arguments.iter().cloned().map(Bytes::from).collect();
         let (before, command) = words.split_at(words.len().saturating_sub(self.command.len()));
+        let before = &before[usize::from(is_for_tunnel)..];
         slips::check_late_flags(before, command)?;
         self.mention_unread_input();
         let Self { detach, dry_run, json, book, .. } = self;
         let input = if self.gives_input() { JobInput::Standard } else { JobInput::None };
         let mut client = Client::connect()?;
-        let prepared = self.prepare(&mut client, None)?;
+        let prepared = self.prepare(&mut client, before, None)?;
         if dry_run {
             dry_run::print(&dry_run::ask(&mut client, prepared)?, json);
             return Ok(0);

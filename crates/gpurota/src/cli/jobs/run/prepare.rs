@@ -47,9 +47,11 @@ pub(super) struct ReadyJob {
 
 impl Run {
     /// Checks the command and its flags. `submit_line` is recorded in place of this process's command line.
+    /// `before` has the words that were typed before the command, which hints repeat.
     pub(super) fn prepare(
         self,
         client: &mut Client,
+        before: &[Bytes],
         submit_line: Option<String>,
     ) -> Result<PreparedJob, Failure> {
         let cluster = client.cluster()?;
@@ -97,7 +99,14 @@ impl Run {
         submit::prepare_for_cluster(client, &mut submission, &options)?;
         // A container has programs of its own.
         if submission.program.script.is_none() && submission.spec.software.container.is_none() {
-            slips::check_program(&submission.program.arguments_of(Some(0)), &submission.process.environment)?;
+            let words = submission.program.arguments_of(Some(0));
+            slips::check_program(before, &words, &submission.process.environment)?;
+            if submission.spec.software == model::Software::default() {
+                options
+                    .warnings
+                    .warnings
+                    .extend(slips::missing_python(&words, &submission.process.environment));
+            }
         }
         Ok(PreparedJob { submission, options, folder: submit::private_folder(&cluster), serve: self.serve })
     }
