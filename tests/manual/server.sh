@@ -31,7 +31,7 @@ start_service() {
   await rota status
   substitute '[guard]' "$GUARD_HEADING" "the case adds one line, cgroup, so that the guard governs only the case's own cgroup"
   substitute 'sudo ' '' "root runs these blocks"
-  substitute 'systemctl reload rota' "kill -HUP $OWN_DAEMON" "the machine has no systemd, and this is the service's ExecReload"
+  substitute 'systemctl reload rota' 'rota serve --reload' "the machine has no systemd, and this is the service's ExecReload"
 }
 
 # await_reloads COUNT: waits until the daemon has read its configuration again that many times.

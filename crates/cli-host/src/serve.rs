@@ -7,10 +7,11 @@ use std::process::Command;
 
 use clap::Args;
 use cli_core::{PROGRAM_NAME, Status, output};
-use config::{ConfigSource, Settings};
+use config::{ConfigSource, PendingSetting, Settings};
 use daemon::{AfterStop, Daemon};
 use model::text::{count, join};
 use model::{Failure, Gpu, Kind, OrFail, Partition, Uid, Vendor};
+use protocol::{Client, Request};
 
 use crate::shell_words::{find_on_path, is_on_path, quoted};
 
@@ -32,6 +33,9 @@ pub struct Serve {
     /// Check the configuration, show the settings, and exit
     #[arg(long)]
     check: bool,
+    /// Make the running daemon read its configuration again, and exit. This fails if the file has a mistake
+    #[arg(long, conflicts_with_all = ["config", "state", "demo", "check", "guest"])]
+    reload: bool,
     /// Run a personal daemon on a Slurm cluster that someone else manages, and exit when it is not needed
     #[arg(long, hide = true)]
     guest: bool,
@@ -39,21 +43,16 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> Status {
+        if self.reload {
+            Client::connect()?.execute(Request::Reload)?;
+            return Ok(0);
+        }
         let source = ConfigSource { file: self.config, guest: self.guest, ..ConfigSource::default() };
         if self.check {
-            let settings = match self.demo {
+            return check(match self.demo {
                 true => demo::Demo::new(source.file, None)?.settings,
                 false => engine_slurm::load_settings(&source)?,
-            };
-            settings.check_names(None)?;
-            let ignored = settings.keys_ignored_by_slurm();
-            if !ignored.is_empty() {
-                return Err(Failure::new(Kind::Input, ignored.join("\n"))
-                    .hint("remove these keys from the configuration file"));
-            }
-            output::warn(PROGRAM_NAME, &settings.warnings);
-            output::data(output::table(&summary_rows(&settings)));
-            return Ok(0);
+            });
         }
         if self.demo {
             return crate::demo::run(source.file, self.state.as_deref());
@@ -120,6 +119,42 @@ impl Serve {
     }
 }
 
+/// Implements `--check`: fails for a mistake, and otherwise shows the settings.
+fn check(mut settings: Settings) -> Status {
+    settings.check_names(None)?;
+    let ignored = settings.keys_ignored_by_slurm();
+    if !ignored.is_empty() {
+        return Err(Failure::new(Kind::Input, ignored.join("\n"))
+            .hint("remove these keys from the configuration file"));
+    }
+    let mut warnings = Vec::new();
+    // Only the running daemon knows which machines have joined.
+    if !settings.pending_settings()?.is_empty() {
+        match Client::connect().and_then(|mut client| client.cluster()) {
+            Ok(cluster) => {
+                let mut inventory = settings.inventory.clone();
+                inventory.joined.clone_from(&cluster.site.other_nodes);
+                settings = settings.with_inventory(inventory)?;
+            }
+            Err(_) => warnings.push(
+                "the Rota daemon does not answer, so this check assumes that no machine has joined"
+                    .to_string(),
+            ),
+        }
+    }
+    warnings.extend(settings.warnings.iter().cloned());
+    let mut rows = summary_rows(&settings);
+    for PendingSetting { machine, description, warning } in settings.pending_settings()? {
+        rows.push(row("Not joined", format_args!("{machine}: {description}, after this machine joins")));
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+    output::warn(PROGRAM_NAME, warnings);
+    output::data(output::table(&rows));
+    Ok(0)
+}
+
 fn row(name: &str, value: impl ToString) -> Vec<String> {
     vec![name.into(), value.to_string()]
 }
@@ -175,6 +210,7 @@ fn summary_rows(settings: &Settings) -> Vec<Vec<String>> {
             .is_none()
             .then(|| row("GPUs", "none found (run `rota serve --demo` to try Rota with simulated GPUs)")),
     );
+    rows.extend(site.only_in_bookings.then(|| row("Queue", "turned off, so jobs run only inside bookings")));
     rows.extend(site.partitions.iter().map(partition));
     rows.push(row(
         "Jobs",
@@ -195,9 +231,20 @@ fn summary_rows(settings: &Settings) -> Vec<Vec<String>> {
     let guard = &settings.guard;
     let notices = &settings.notices;
     rows.push(row("Time zone", &site.time_zone));
-    rows.extend(views::bookings::rules(site).into_iter().map(|rule| row("Booking rule", rule)));
+    match settings.why_no_bookings {
+        Some(_) => {
+            rows.push(row("Bookings", "turned off (to turn them on, set enabled = true under [bookings])"))
+        }
+        None => rows.extend(views::bookings::rules(site).into_iter().map(|rule| row("Booking rule", rule))),
+    }
     let scope = guard.scope.subtree().map_or("the whole machine".into(), |dir| dir.display().to_string());
     rows.push(row("Guard", format_args!("{}, on {scope}", guard.mode)));
+    let other_modes = site.other_nodes.iter().map(|node| (&node.name, guard.mode_on(&node.name)));
+    rows.extend(
+        other_modes
+            .filter(|(_, mode)| *mode != guard.mode)
+            .map(|(name, mode)| row("Guard", format_args!("{mode}, on {name}"))),
+    );
     let mail = notices.mail.as_ref().map(|mail| format!("email through {}:{}", mail.server, mail.port));
     let ways = notices.terminal.then(|| "terminals".into()).into_iter().chain(mail);
     rows.push(row(

@@ -5,11 +5,13 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use model::text::{PLAIN_NAME_HINT, excerpt, is_plain_name, suggest};
+use model::text::{PLAIN_NAME_HINT, excerpt, is_plain_name};
 use model::{Failure, Kind, OrFail};
 use serde::de::DeserializeOwned;
 use textfile::encoding;
 use toml::Spanned;
+
+use crate::mistakes::Mistake;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -46,32 +48,14 @@ impl Document {
 
     /// Parses the text. An error names the line, and suggests a correction.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        toml::from_str(&self.text).map_err(|error| self.explain(&error))
-    }
-
-    /// Rewrites an error from the TOML parser for an administrator.
-    fn explain(&self, error: &toml::de::Error) -> Failure {
-        let span = error.span().unwrap_or_default();
-        let (problem, expected) = error.message().split_once(", expected ").unwrap_or((error.message(), ""));
-        let before_comment = self.line(&span).split('#').next().unwrap_or_default();
-        let hint = if let Some(unknown) = problem.strip_prefix("unknown ") {
-            suggest(quoted(unknown).next().unwrap_or_default(), quoted(expected))
-        } else if let Some(symbol) = before_comment.chars().find(|c| !c.is_ascii() && !c.is_alphanumeric()) {
-            let code = symbol as u32;
-            format!(
-                "the line contains {symbol:?} (U+{code:04X}): type its quotes, dashes and spaces again as \
-                 plain ASCII characters"
-            )
-        } else if expected.is_empty() {
-            "see docs/administrators/configuration.md for every key, with examples".into()
-        } else {
-            let expected = expected
-                .replace("a nonzero u32", "u32, from 1")
-                .replace("f64", "a number without quotes, such as 1.5")
-                .replace("a map", "a table, such as { name = value }");
-            format!("the value should be {}", expected.replace("u32", "a whole number without quotes"))
-        };
-        self.refuse(span, problem.replace("unknown field", "unknown key"), hint)
+        toml::from_str(&self.text).map_err(|error: toml::de::Error| {
+            let span = error.span().unwrap_or_default();
+            let found = self.text.get(span.clone()).unwrap_or_default();
+            let mistake =
+                Mistake { message: error.message(), text: &self.text, line: self.line(&span), found };
+            let (problem, hint) = mistake.explain::<T>();
+            self.refuse(span, problem, hint)
+        })
     }
 
     /// Makes the failure for a mistake at `span`. Its message quotes the line.
@@ -141,9 +125,4 @@ impl Document {
     fn line_index(&self, span: &Range<usize>) -> usize {
         self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
     }
-}
-
-/// Returns the words between backticks.
-pub(crate) fn quoted(text: &str) -> impl Iterator<Item = &str> {
-    text.split('`').skip(1).step_by(2)
 }

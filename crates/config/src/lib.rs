@@ -3,6 +3,7 @@
 mod document;
 mod ignored_keys;
 mod inventory;
+mod mistakes;
 mod names;
 mod privacy;
 mod sections;
@@ -27,6 +28,6 @@ pub use self::sections::people::{
 };
 pub use self::sections::portal::{OidcSettings, PortalSettings, tls_provider};
 pub use self::sections::prices::{PriceHistory, Prices};
-pub use self::settings::Settings;
+pub use self::settings::{PendingSetting, Settings};
 pub use self::source::{ConfigSource, SYSTEM_FILE};
 pub use self::user_directory::UserDirectory;

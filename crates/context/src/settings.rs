@@ -81,6 +81,10 @@ impl SettingsManager {
         Self { source, configured: Mutex::new(configured), context, listener: OnceLock::new() }
     }
 
+    pub fn source(&self) -> &ConfigSource {
+        &self.source
+    }
+
     /// Sets the function that is called after each change of the settings. Only the first call has an effect.
     pub fn on_change(&self, listener: impl Fn() -> Result<(), Failure> + Send + Sync + 'static) {
         self.listener.get_or_init(|| Box::new(listener));

@@ -232,11 +232,10 @@ impl Daemon {
     /// result says.
     pub fn run(mut self) -> AfterStop {
         for _ in self.signals.forever().take_while(|signal| *signal == SIGHUP) {
-            match self.service.reload() {
-                Ok(()) => tracing::info!("reloaded the configuration"),
-                Err(failure) => tracing::error!(
+            if let Err(failure) = self.service.reload() {
+                tracing::error!(
                     "cannot reload the configuration, so the old configuration is still in use: {failure}"
-                ),
+                );
             }
         }
         self.stop()

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use config::Settings;
+use config::{ConfigSource, Settings};
 use linux::folder_identity::FolderIdentity;
 use linux::gpus::{device_number, device_path, own_device};
 use linux::user::Identity;
@@ -12,12 +12,20 @@ use protocol::HealthReport;
 use supervisor::Worker;
 
 /// Returns what the drivers have found, with the GPUs' device files. For an administrator, it also checks the
-/// configuration.
-pub fn check_machine(settings: &Settings, is_administrator: bool) -> HealthReport {
+/// configuration, which the systemd service `service` reads from `source`.
+pub fn check_machine(
+    settings: &Settings,
+    source: &ConfigSource,
+    service: &str,
+    is_administrator: bool,
+) -> HealthReport {
     let mut findings = settings.discovery.findings.clone();
     findings.extend(settings.left_out.iter().map(|gpu| Finding::ok("driver", format!("not using {gpu}"))));
     if is_administrator {
-        findings.extend(check_configuration(settings));
+        match settings.check_is_current(source, service) {
+            Ok(()) => findings.extend(check_configuration(settings)),
+            Err(failure) => findings.push(unapplied_configuration(failure)),
+        }
     }
     let gpus = settings.site.node.gpus.iter();
     let devices = gpus.filter_map(|gpu| Some((gpu.index, gpu_device_path(settings, gpu)?))).collect();
@@ -36,6 +44,11 @@ fn gpu_device_path(settings: &Settings, gpu: &Gpu) -> Option<PathBuf> {
     let number = own_device(gpu)?;
     let listed = settings.listed_devices.iter().find(|path| device_number(path) == Some(number));
     listed.cloned().or_else(|| device_path(number))
+}
+
+fn unapplied_configuration(failure: Failure) -> Finding {
+    let failure = failure.at("Rota still uses the old configuration");
+    Finding::from_failure("configuration", failure, "fix the configuration, and reload Rota on this machine")
 }
 
 fn check_configuration(settings: &Settings) -> Vec<Finding> {

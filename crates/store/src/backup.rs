@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -30,19 +30,7 @@ pub fn back_up(state: &Path, file: &Path, mut progress: impl FnMut(u64)) -> Resu
     let action = || format!("write the backup {}", file.display());
     check_store_is_readable(state)?;
     let file = std::path::absolute(file).or_cannot(action)?;
-    let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
-    let is_in_state_folder =
-        folder.zip(state.canonicalize().ok()).is_some_and(|(folder, state)| folder.starts_with(state));
-    let is_something_else = file.symlink_metadata().is_ok() && !(file.is_file() && is_database(&file));
-    if is_in_state_folder || is_something_else {
-        let message = format!(
-            "cannot write the backup to {}: the path is in the daemon's state folder, or is an existing file \
-             that is not a backup",
-            file.display()
-        );
-        return Err(Failure::new(Kind::Input, message)
-            .hint("give the path of a new file, outside the daemon's state folder"));
-    }
+    check_destination(state, &file)?;
     let partial = with_suffix(&file, &format!(".{}.partial", std::process::id()));
     let written = create_private_file(&partial).or_cannot(action)?;
     let size = || written.metadata().map_or(0, |found| found.len());
@@ -70,6 +58,26 @@ pub fn back_up(state: &Path, file: &Path, mut progress: impl FnMut(u64)) -> Resu
     Ok(size())
 }
 
+/// Fails unless `file` is a new file or an earlier backup, outside the state folder.
+fn check_destination(state: &Path, file: &Path) -> Result<(), Failure> {
+    let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
+    let is_in_state_folder =
+        folder.zip(state.canonicalize().ok()).is_some_and(|(folder, state)| folder.starts_with(state));
+    let (why, hint) = if is_in_state_folder {
+        ("the path is in the daemon's state folder", "give a path outside the daemon's state folder")
+    } else if file.is_dir() {
+        (
+            "the path is a folder",
+            "give the path of a file, or add --keep 14 to keep the newest 14 dated backups in this folder",
+        )
+    } else if file.symlink_metadata().is_ok() && !(file.is_file() && is_database(file)) {
+        ("the file exists, and is not a backup", "give the path of a new file")
+    } else {
+        return Ok(());
+    };
+    Err(Failure::new(Kind::Input, format!("cannot write the backup to {}: {why}", file.display())).hint(hint))
+}
+
 /// Returns where the last backup of the store in the folder `state` was written. Earlier releases did not
 /// note that.
 pub fn last_backup(state: &Path) -> Option<PathBuf> {
@@ -88,10 +96,13 @@ pub fn check_backup(file: &Path) -> Result<(), Failure> {
 pub(crate) fn check_store_is_readable(state: &Path) -> Result<(), Failure> {
     let store = state.join(STORE);
     File::open(&store).map(drop).or_cannot(|| format!("read {}", store.display())).map_err(|failure| {
-        failure.hint(
+        let needs_sudo = !linux::user::is_root() && state.metadata().is_ok_and(|folder| folder.uid() == 0);
+        failure.hint(if needs_sudo {
+            "run this command with sudo"
+        } else {
             "run this command as the daemon's user; if the daemon is not running, give its state folder with \
-             --state",
-        )
+             --state"
+        })
     })
 }
 

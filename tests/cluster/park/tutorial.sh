@@ -26,7 +26,7 @@ skip_block '(server)' "it is a diagram"
 substitute '[guard]' "$guard_heading" "the case adds one line, cgroup, on each machine, so that the guard governs only that machine's cgroup"
 substitute 'sudo ' '' "root runs these blocks"
 # shellcheck disable=SC2016 # expanded there
-substitute 'systemctl reload rota' 'kill -HUP "$(cat /run/rota.pid)"' "the machines have no systemd, and this is the service's ExecReload"
+substitute 'systemctl reload rota' 'rota serve --reload' "the machines have no systemd, and this is the service's ExecReload"
 reader root_on node1
 save_block /etc/rota/rota.toml
 run_block 'rota serve --check'

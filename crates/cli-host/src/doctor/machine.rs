@@ -21,7 +21,9 @@ pub(super) fn without_a_daemon(failure: &Failure) -> Vec<Finding> {
         }
         _ if Path::new(crate::node::STATE).exists() => {
             "this machine was set up as a node: run `sudo systemctl start rota-node` to start the node, or \
-             `journalctl -u rota-node` to see why it stopped"
+             `journalctl -u rota-node` to see why it stopped\n\
+             if this machine was retired, the node can't start: run `sudo rota node join` with a new token \
+             to join again, or `sudo systemctl enable --now rota` to use the machine on its own"
         }
         _ => {
             "run `sudo systemctl start rota` or `rota serve` to start the Rota daemon, or `journalctl -u \

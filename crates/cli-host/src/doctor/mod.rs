@@ -40,14 +40,15 @@ impl Doctor {
         } else {
             output::data(output::table(&Vec::from_iter(findings.iter().flat_map(rows))))
         }
-        output::message(
-            PROGRAM_NAME,
-            if problems == 0 {
-                "found no problems".into()
-            } else {
-                format!("found {}", count(problems, "problem"))
-            },
-        );
+        let has_run_a_job = findings
+            .iter()
+            .any(|finding| finding.subject == proof::SUBJECT && finding.severity == Severity::Ok);
+        let summary = match problems {
+            0 if self.no_jobs || has_run_a_job => "found no problems".into(),
+            0 => "found no problems, but ran no test job, so the limits on jobs were not tested".into(),
+            _ => format!("found {}", count(problems, "problem")),
+        };
+        output::message(PROGRAM_NAME, summary);
         Ok((problems > 0).into())
     }
 

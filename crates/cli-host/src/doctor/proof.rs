@@ -15,12 +15,14 @@ use views::words;
 
 use super::probe::{self, DeviceAccess, ProbeReport};
 
-const SUBJECT: &str = "test job";
+pub(super) const SUBJECT: &str = "test job";
 /// How long a test job may wait in the queue.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a test job may run. A driver can take a minute to wake its GPUs.
 const TIME_LIMIT: Span = Span::minutes(2);
 const REMEDY: &str = "look at the cgroups line above, and read the daemon's log";
+const BOOK_FIRST: &str =
+    "as the same user, run `rota book --gpus 1 --for 15m` to book a GPU, and then run `rota doctor` again";
 
 /// Runs the test jobs in the daemon's own queue. `devices` has the number and the device file of each GPU.
 pub(super) fn in_the_queue(cluster: &ClusterStatus, devices: &[(u32, PathBuf)]) -> Vec<Finding> {
@@ -39,7 +41,7 @@ pub(super) fn in_the_queue(cluster: &ClusterStatus, devices: &[(u32, PathBuf)]) 
         let id = client
             .submit(submission)
             .map_err(|failure| match needs_booking {
-                true => Failure { kind: Kind::Busy, ..failure },
+                true => Failure { kind: Kind::Busy, ..failure }.hint(BOOK_FIRST),
                 false => failure,
             })?
             .view
@@ -103,7 +105,7 @@ fn run_and_judge(
             Err(failure) if failure.kind == Kind::Busy => findings.push(Finding::note(
                 SUBJECT,
                 failure.message,
-                "run `rota doctor` again when the job can start",
+                failure.hint.unwrap_or("run `rota doctor` again when the job can start".into()),
             )),
             Err(failure) => {
                 findings.push(Finding::from_failure(SUBJECT, failure, "read Rota's log on this machine"))
@@ -111,6 +113,13 @@ fn run_and_judge(
         }
     }
     findings
+        .dedup_by(|next, first| first.remedy.as_deref() == Some(BOOK_FIRST) && next.remedy == first.remedy);
+    findings
+}
+
+/// Names a test job. On a node, test jobs are in no queue, and so have no number.
+fn job_name(job: &Job) -> String {
+    if job.id == JobId(0) { "the test job".into() } else { format!("job {}", job.id) }
 }
 
 /// Returns a test job that runs `rota` with these arguments.
@@ -200,7 +209,7 @@ fn judge_gpu_access(
     let own_nvidia_gpus = gpus_of(Vendor::Nvidia).filter(|gpu| is_own(gpu.index)).count();
     let has_driver = gpus_of(Vendor::Nvidia).any(|gpu| gpu.hardware.pci_address.is_some());
     let needs_kfd = gpus_of(Vendor::Amd).any(|gpu| is_own(gpu.index));
-    let subject = format!("job {} (with {})", job.id, if own.is_empty() { "no GPU" } else { "one GPU" });
+    let subject = format!("{} (with {})", job_name(job), if own.is_empty() { "no GPU" } else { "one GPU" });
     if devices.is_empty() {
         return None;
     }
@@ -257,9 +266,9 @@ fn judge_gpu_access(
 fn judge_limits(job: &Job, report: &ProbeReport) -> Vec<Finding> {
     let judge = |holds: bool, good: String, bad: String| {
         if holds {
-            Finding::ok(SUBJECT, format!("job {} {good}", job.id))
+            Finding::ok(SUBJECT, format!("{} {good}", job_name(job)))
         } else {
-            Finding::problem(SUBJECT, format!("job {} {bad}", job.id), REMEDY)
+            Finding::problem(SUBJECT, format!("{} {bad}", job_name(job)), REMEDY)
         }
     };
     let was_killed = job.ending().is_some_and(|ending| ending.outcome == Outcome::OutOfMemory);

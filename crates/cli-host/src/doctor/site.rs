@@ -2,7 +2,7 @@
 
 use cli_core::output;
 use model::text::{count, join};
-use model::{ClusterStatus, Finding, Gpu, GuardMode, Uid, Vendor};
+use model::{ClusterStatus, Enforcement, Finding, Gpu, GuardMode, NodeQueue, Uid, Vendor};
 
 const NO_DRIVER: &str = "if this machine has GPUs, install their driver, check that nvidia-smi or rocm-smi \
     lists the GPUs, and run `sudo systemctl reload rota` to reload the daemon";
@@ -55,6 +55,10 @@ fn cgroups(cluster: &ClusterStatus, here: &ClusterStatus) -> Option<Finding> {
         make /sys/fs/cgroup writable";
     match (&enforcement.shortfall, &enforcement.mechanism) {
         _ if cluster.daemon != Uid::ROOT || !here.site.node.opens_bookings_to_logins() => None,
+        // A server without a queue of its own reports what Slurm enforces.
+        _ if cluster.here == cluster.site.node.name && cluster.site.node.queue != NodeQueue::Embedded => {
+            Some(slurm_cgroups(enforcement))
+        }
         (Some(shortfall), _) => Some(Finding::problem(
             "cgroups",
             format!("limits on jobs are not fully enforced: {shortfall}"),
@@ -65,6 +69,18 @@ fn cgroups(cluster: &ClusterStatus, here: &ClusterStatus) -> Option<Finding> {
             format!("{} limits GPUs, memory, CPUs and processes", mechanism.as_ref()?),
         )),
     }
+}
+
+fn slurm_cgroups(enforcement: &Enforcement) -> Finding {
+    if enforcement.gpus && enforcement.memory && enforcement.cpus {
+        return Finding::ok("cgroups", "Slurm's cgroups limit GPUs, memory and CPUs");
+    }
+    Finding::problem(
+        "cgroups",
+        "Slurm does not fully limit the GPUs, memory and CPUs of jobs",
+        "set TaskPlugin=task/cgroup in slurm.conf, and set ConstrainDevices, ConstrainRAMSpace and \
+         ConstrainCores to yes in cgroup.conf",
+    )
 }
 
 /// Checks that the driver finds GPUs, and has readings of them.

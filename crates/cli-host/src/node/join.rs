@@ -63,6 +63,15 @@ impl Join {
                 let _ = systemctl(&["start", SERVICE]);
             }
         })?;
+        let host = linux::machine::host_name();
+        if !name.split('.').next().is_some_and(|short| short.eq_ignore_ascii_case(&host)) {
+            let warning = format!(
+                "the token is for {name}, but this machine's host name is {host}; if you used the wrong \
+                 token, run `rota cluster retire {name}` on the server, and join again with a token for \
+                 {host}"
+            );
+            output::warn(PROGRAM_NAME, [warning]);
+        }
         if has_service {
             // The package starts a queue of this machine's own, which the node replaces.
             systemctl(&["disable", "--now", "rota.service"])?;

@@ -1,6 +1,6 @@
 //! The section `[bookings]`: the house rules.
 
-use model::{Failure, HouseRules, KeptGpus, Node, WeeklyBlock};
+use model::{Failure, HouseRules, KeptGpus, Node, WeeklyBlock, text};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -50,6 +50,18 @@ impl BookingsConfig {
             || self.consecutive.is_some()
             || self.longest.is_some()
             || self.total.is_some()
+    }
+
+    /// Returns each machine that `kept` names, with a description of its entry.
+    pub fn named_machines(&self) -> impl Iterator<Item = (&Spanned<String>, String)> {
+        self.kept.iter().filter_map(|given| {
+            let gpus = match &given.gpus {
+                Some(numbers) => text::gpus(&Vec::from_iter(numbers.iter().map(|number| *number.get_ref()))),
+                None => "the GPUs".into(),
+            };
+            let people = text::join(given.holders.get_ref().iter().map(|name| name.get_ref()), ", ");
+            Some((given.node.as_ref()?, format!("only {people} may book {gpus}")))
+        })
     }
 
     /// Returns why people can't book, or `None` if they can. On a Slurm that Rota did not set up, a booking

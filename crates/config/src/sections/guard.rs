@@ -87,6 +87,11 @@ impl GuardConfig {
         self.login_cpus.is_some() || self.login_memory.is_some()
     }
 
+    /// Returns each machine that `modes` names, with a description of its entry.
+    pub fn named_machines(&self) -> impl Iterator<Item = (&Spanned<String>, String)> {
+        self.modes.iter().map(|(name, mode)| (name, format!("the guard's mode is {mode}")))
+    }
+
     pub fn scope(&self, document: &Document) -> Result<GuardScope, Failure> {
         let Some(given) = &self.cgroup else { return Ok(GuardScope::default()) };
         GuardScope::of(&document.resolve(given.get_ref())).ok_or_else(|| {

@@ -86,7 +86,7 @@ pub(crate) struct AccountConfig {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::document::quoted;
+    use crate::mistakes::quoted;
 
     #[test]
     fn the_packages_file_has_an_example_of_every_key() {

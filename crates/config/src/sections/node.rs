@@ -66,9 +66,18 @@ pub(crate) fn named_machine<'a>(
     let found = [own].into_iter().chain(others).find(|node| node.has_name(name));
     // Only the running daemon knows which machines have joined.
     if found.is_none() && !others.is_empty() {
-        warnings.push(format!("{}: no machine called {name} has joined", document.location(&given.span())));
+        warnings.push(not_joined_warning(given, document));
     }
     found
+}
+
+pub(crate) fn not_joined_warning(name: &Spanned<String>, document: &Document) -> String {
+    format!(
+        "{}: no machine called {} has joined (if the name is wrong or the machine was retired, correct or \
+         remove this entry of `kept` or `modes`)",
+        document.location(&name.span()),
+        name.get_ref()
+    )
 }
 
 pub(crate) fn warn_of_missing_types<'a>(

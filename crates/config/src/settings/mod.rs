@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use linux::gpus::{self, Discovery, LeftOut};
-use model::{DeviceNumber, Failure, Site, Span, Time, WallClock};
+use model::{DeviceNumber, Failure, Kind, Site, Span, Time, WallClock};
 use slurm_driver::SlurmLayout;
 
 use self::build::Host;
@@ -24,6 +24,7 @@ use crate::sections::cluster::{ClusterSettings, EngineName};
 use crate::sections::guard::GuardSettings;
 use crate::sections::health::HealthSettings;
 use crate::sections::history::Retention;
+use crate::sections::node::not_joined_warning;
 use crate::sections::notices::NoticeSettings;
 use crate::sections::people::PeopleSettings;
 use crate::sections::portal::PortalSettings;
@@ -92,6 +93,13 @@ pub struct Settings {
     pub listed_devices: Vec<PathBuf>,
 }
 
+/// A setting that has no effect yet, because the machine that it names has not joined.
+pub struct PendingSetting {
+    pub machine: String,
+    pub description: String,
+    pub warning: String,
+}
+
 impl Settings {
     /// Reads the configuration and discovers the GPUs. `inventory` is what was known from earlier
     /// discoveries.
@@ -102,6 +110,42 @@ impl Settings {
     /// Returns whether both were read from the same text.
     pub fn has_same_text(&self, other: &Self) -> bool {
         self.document == other.document
+    }
+
+    /// Fails if the file has changed since these settings were read, with the file's mistake if it has
+    /// one. `service` is the systemd service that uses the settings. It opens no driver.
+    pub fn check_is_current(&self, source: &ConfigSource, service: &str) -> Result<(), Failure> {
+        let document = source.document()?;
+        if document == self.document {
+            return Ok(());
+        }
+        let is_new_engine = document.parse::<Config>()?.engine != self.document.parse::<Config>()?.engine;
+        let changed = Self::build(document, self.host(), self.inventory.clone(), Some(self.engine))?;
+        changed.check_names(Some(self))?;
+        let message = match (changed.file, &self.file) {
+            (None, Some(old)) => format!("{} was removed", old.display()),
+            (new, _) => format!("{} has changed", new.unwrap_or_default().display()),
+        };
+        let hint = match is_new_engine {
+            true => format!("a change of engine needs a restart: run `sudo systemctl restart {service}`"),
+            false => format!("run `sudo systemctl reload {service}` to apply the change"),
+        };
+        Err(Failure::new(Kind::Conflict, message).hint(hint))
+    }
+
+    /// Returns the settings for machines that are not part of the site.
+    pub fn pending_settings(&self) -> Result<Vec<PendingSetting>, Failure> {
+        let config: Config = self.document.parse()?;
+        let named = config.bookings.named_machines().chain(config.guard.named_machines());
+        let pending = named
+            .filter(|(name, _)| !self.site.nodes().any(|node| node.has_name(name.get_ref())))
+            .map(|(name, description)| PendingSetting {
+                machine: name.get_ref().clone(),
+                description,
+                warning: not_joined_warning(name, &self.document),
+            })
+            .collect();
+        Ok(pending)
     }
 
     /// Does the same as [`Self::load`], but looks names up in `users`.

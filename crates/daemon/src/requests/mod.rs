@@ -229,7 +229,9 @@ impl Service {
         self.guard.update_fence();
         self.portal.update();
         self.metrics.update();
-        self.listen_for_nodes()
+        self.listen_for_nodes()?;
+        tracing::info!("reloaded the configuration");
+        Ok(())
     }
 
     /// Starts the threads that answer on `listener`.

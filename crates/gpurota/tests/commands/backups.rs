@@ -69,6 +69,19 @@ fn a_damaged_or_emptied_store_costs_no_backup() {
 }
 
 #[test]
+fn a_backup_to_a_wrong_place_names_the_cause() {
+    let lab = Lab::new();
+    lab.ok("mkdir nightly && echo notes >notes");
+    lab.refused("rota admin backup nightly", "add --keep 14");
+    lab.refused("rota admin backup notes", "the file exists, and is not a backup");
+    let inside = lab.state().join("copy.db");
+    lab.refused(
+        &format!("rota admin backup {}", inside.display()),
+        "the path is in the daemon's state folder",
+    );
+}
+
+#[test]
 fn doctor_opens_the_latest_backup() {
     let lab = Lab::new();
     let grade_about = |file: &str| {

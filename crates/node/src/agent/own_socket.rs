@@ -51,7 +51,8 @@ impl AgentState {
             })),
             NodeRequest::Health => {
                 let settings = self.settings();
-                let report = launcher::check_machine(&settings, peer.uid == Uid::ROOT);
+                let report =
+                    launcher::check_machine(&settings, &self.source, "rota-node", peer.uid == Uid::ROOT);
                 wire.send(&Ok::<_, Failure>(NodeHealth { node: settings.site.node.clone(), report }))
             }
             NodeRequest::RunTestJob(_) if peer.uid != Uid::ROOT => wire.send(&Err::<Job, _>(

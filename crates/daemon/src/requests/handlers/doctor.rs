@@ -17,7 +17,8 @@ impl Connection<'_> {
     pub fn health_report(&self) -> HealthReport {
         let service = self.service;
         let settings = self.service.context.settings();
-        let machine = launcher::check_machine(&settings, self.caller.is_administrator);
+        let source = service.settings_manager.source();
+        let machine = launcher::check_machine(&settings, source, "rota", self.caller.is_administrator);
         let mut findings = vec![match service.portal.url() {
             Ok(url) => Finding::ok("portal", format!("available at {url}")),
             Err(failure) if settings.portal.listen.is_none() => Finding::ok("portal", failure.message),

@@ -95,8 +95,11 @@ impl Connection<'_> {
         let is_there = |job: &Job| job.booked_node() == Some(name) || job.nodes().any(|other| other == name);
         let running = service.engines.list(&JobQuery::default())?.filter(|view| is_there(&view.job)).count();
         if running > 0 && node.has_supervised_jobs() && service.fleet.description(name).is_ok() {
-            return Err(Failure::new(Kind::Busy, format!("{name} is running {}", count(running, "job")))
-                .hint("wait for the jobs to end, or cancel them with `rota cancel`"));
+            return Err(Failure::new(
+                Kind::Busy,
+                format!("{name} has {} running or waiting", count(running, "job")),
+            )
+            .hint("wait for the jobs to end, or cancel them with `rota cancel`"));
         }
         service.engines.sync(SyncReason::NodeRetired(node))?;
         let mut remaining_site = settings.site.clone();

@@ -62,7 +62,7 @@ impl Connection<'_> {
                         Failure::new(
                             Kind::Denied,
                             format!(
-                                "Rota stores SSH keys only for people, and {} is root or a system user",
+                                "Rota stores SSH keys only for people, not for the system user {}",
                                 owner.name
                             ),
                         )
