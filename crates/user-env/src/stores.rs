@@ -173,7 +173,7 @@ impl RemoteStore {
         sftp.env_remove("SSH_AUTH_SOCK").args(self.ssh_options(is_attended)).arg("--");
         // Without the final slash, sftp would fetch a file of that name.
         sftp.arg(if folder.is_empty() { host.into() } else { format!("{host}:{folder}/") });
-        tools::capture_output(&mut sftp, &format!("connect to {}", self.address))
+        tools::capture_output(&mut sftp, &format!("open the remote folder {}", self.address))
             .map(drop)
             .map_err(Self::explained)
     }
