@@ -448,7 +448,7 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
         };
         remarks.push(format!(
             "the booking includes {} and {} of memory, and your jobs use the booking automatically{login}",
-            count(booking.cpus, "CPU"),
+            count(booking.cpus.max(1), "CPU"),
             booking.memory
         ));
     }

@@ -10,6 +10,9 @@ use store::StoreError;
 use crate::audit::{MAX_REASON_CHARACTERS, entry};
 use crate::settings::SettingsManager;
 
+/// The start of an audit entry for a change that was made in Slurm.
+const IN_SLURM: &str = "in Slurm, ";
+
 impl SettingsManager {
     /// Checks a policy override, records it in the audit log and puts it in force. It withdraws the earlier
     /// overrides that the new one replaces. Returns `None` if the policy is already as the override says.
@@ -77,7 +80,7 @@ impl SettingsManager {
         }
         check(&change, &settings, self.context.now())?;
         make(&change)?;
-        let entry = entry(self.context.now(), by, format!("in Slurm, {change}"), why, None);
+        let entry = entry(self.context.now(), by, format!("{IN_SLURM}{change}"), why, None);
         self.context.store().save_audit_entry(entry).map(Some).map_err(StoreError::failure)
     }
 
@@ -93,6 +96,13 @@ impl SettingsManager {
             )
             .hint("run `rota admin log` to list the changes"));
         };
+        if old.action.starts_with(IN_SLURM) {
+            let message = format!("change {id} was made in Slurm, and Rota can't undo changes in Slurm");
+            return Err(Failure::new(Kind::Unsupported, message).hint(
+                "make the opposite change; for example, to remove a limit on GPUs, run the same `rota admin \
+                 limit` command with `--gpus unlimited`",
+            ));
+        }
         if old.policy_override.is_none() {
             return Ok(None);
         }

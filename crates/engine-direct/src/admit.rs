@@ -74,9 +74,9 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
     };
     if cpus > booked_cpus.max(1) || memory > booked_memory {
         let message = format!(
-            "you asked for {} and {memory} of memory, but your booking has {} and {booked_memory}",
+            "the job needs {} and {memory} of memory, but your booking has {} and {booked_memory}",
             count(cpus, "CPU"),
-            count(booked_cpus, "CPU")
+            count(booked_cpus.max(1), "CPU")
         );
         return Err(
             Failure::new(Kind::Resources, message).hint("book more CPUs and memory with --cpus and --mem")

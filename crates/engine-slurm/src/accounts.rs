@@ -91,7 +91,8 @@ impl EngineState {
         if !self.context.settings().cluster.changes_accounts {
             return refuse(
                 "Rota is not allowed to change Slurm's accounts and limits here",
-                "use Slurm's own sacctmgr",
+                "use Slurm's own sacctmgr, or set `change_accounts = true` under [cluster] and run the Rota \
+                 daemon as root",
             );
         }
         let Some(accounts) = &layout.accounts else {

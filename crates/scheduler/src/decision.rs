@@ -37,6 +37,6 @@ impl Wait {
 
     /// Returns whether the job waits for other jobs, as opposed to a limit or a booking.
     pub fn waits_for_jobs(&self) -> bool {
-        matches!(self.reason, Reason::Resources(_) | Reason::Priority(_))
+        matches!(self.reason, Reason::Resources(_) | Reason::Lacks(_) | Reason::Priority(_))
     }
 }

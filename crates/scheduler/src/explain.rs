@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use model::text::count;
-use model::{Explanation, Gpu, GpuRef, Holder, Job, JobId, Period, Reason, Shortage};
+use model::{Explanation, Gpu, GpuRef, Holder, Job, JobId, Memory, Period, Reason, Shortage, Span};
 
 use crate::candidate::Candidate;
 use crate::request_part::{PassedOver, refuses_slice};
@@ -27,6 +27,7 @@ pub fn explain(
     let mut lines = explainer.holders();
     lines.extend(explainer.ahead());
     lines.extend(explainer.idle_gpus());
+    lines.extend(explainer.wait_beyond_gpus());
     lines.extend(crate::express::explain(snapshot, calendar, waits, job));
     Explanation { lines, suggestion: suggest(snapshot, calendar, waits, job, owner) }
 }
@@ -95,7 +96,8 @@ impl Explainer<'_> {
                     snapshot.clock.format_period(*period)
                 )];
             }
-            Reason::Resources(Shortage::Cpus { .. } | Shortage::Memory { .. }) => snapshot.running.clone(),
+            Reason::Resources(Shortage::Cpus { .. } | Shortage::Memory { .. })
+            | Reason::Lacks(Shortage::Cpus { .. } | Shortage::Memory { .. }) => snapshot.running.clone(),
             _ => snapshot
                 .running
                 .iter()
@@ -106,10 +108,21 @@ impl Explainer<'_> {
         self.describe_running(jobs)
     }
 
-    /// Names the waiting jobs that are ahead of the job, each with the main reason why.
+    /// Returns whether a job that is ahead in the queue competes with this job, and would start first.
+    fn goes_first(&self, other: &Job, their_wait: &Wait) -> bool {
+        let accepts = |job: &Job, gpu: &Gpu| job.resources.gpus.iter().any(|need| need.accepts(gpu));
+        let competes = self.job.resources.gpus.is_empty()
+            || self.snapshot.site.node.gpus.iter().any(|gpu| accepts(self.job, gpu) && accepts(other, gpu));
+        let starts_first =
+            self.wait.expected_start.is_none_or(|own| their_wait.expected_start.is_some_and(|at| at < own));
+        (competes && starts_first) || self.wait.reason == Reason::Priority(Some(other.id))
+    }
+
+    /// Names the waiting jobs that go before the job, each with the main reason why.
     fn ahead(&self) -> Option<String> {
         let position = |other: &Job| {
-            Some(self.waits.get(&other.id)?.position).filter(|position| *position < self.wait.position)
+            let wait = self.waits.get(&other.id)?;
+            (wait.position < self.wait.position && self.goes_first(other, wait)).then_some(wait.position)
         };
         let mut ahead: Vec<(u32, &Job)> =
             self.snapshot.queue.iter().filter_map(|other| Some((position(other)?, *other))).collect();
@@ -138,11 +151,43 @@ impl Explainer<'_> {
         })
     }
 
+    /// Names the memory or the CPUs, if the job lacks GPUs now but has to wait longer for those.
+    fn wait_beyond_gpus(&self) -> Option<String> {
+        if !self.wait.waits_for_jobs() {
+            return None;
+        }
+        let snapshot = self.snapshot;
+        let timeline = snapshot.usable_timeline(self.calendar.confirmed(), snapshot.now());
+        let start_with = |cpus: u32, memory: Memory| {
+            let mut job = self.job.clone();
+            job.resources.cpus = cpus;
+            job.resources.memory = memory;
+            let fit = Candidate::of(&job, snapshot.site, &timeline)?.earliest(&timeline, &timeline)?;
+            Some(fit.period.from)
+        };
+        let (cpus, memory) = (self.job.resources.cpus, self.job.resources.memory);
+        let gpus_free = start_with(0, Memory(0)).filter(|at| *at > snapshot.now())?;
+        let start = start_with(cpus, memory).filter(|at| at.since(gpus_free) >= Span::minutes(1))?;
+        let lacking = if start_with(cpus, Memory(0))? < start {
+            format!("{memory} of memory")
+        } else {
+            count(cpus, "CPU")
+        };
+        Some(format!(
+            "The running jobs leave enough GPUs free by {}, but this job must wait longer for its {lacking}.",
+            snapshot.clock.format_time(gpus_free)
+        ))
+    }
+
     /// Returns a sentence for each reason why idle GPUs are not given to the job.
     fn idle_gpus(&self) -> Vec<String> {
         let mut causes: Vec<(String, Vec<u32>)> = Vec::new();
+        let unusable = self.snapshot.gpus_used_outside_jobs() | self.snapshot.out_of_service();
+        let needs = &self.job.resources.gpus;
+        // A GPU that the job did not ask for is worth a mention only if it is really free.
         let is_idle = |gpu: &&Gpu| {
-            !self.job.resources.gpus.is_empty()
+            !needs.is_empty()
+                && (needs.iter().any(|need| need.accepts(gpu)) || !unusable.contains(gpu.index))
                 && self.snapshot.running.iter().all(|other| !other.has_gpu(&gpu.id))
         };
         for gpu in self.snapshot.site.node.gpus.iter().filter(is_idle) {
@@ -273,7 +318,10 @@ impl Explainer<'_> {
         } else {
             shortage.map_or(
                 "the CPUs and memory that the job also needs are reserved for other jobs or bookings".into(),
-                |shortage| format!("the job {shortage}"),
+                |shortage| match shortage {
+                    Shortage::Gpus { needed, .. } if needed > 1 => format!("the job needs {needed} GPUs"),
+                    _ => format!("the job {shortage}"),
+                },
             )
         }
     }

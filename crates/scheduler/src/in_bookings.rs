@@ -109,7 +109,7 @@ pub fn fit_to_bookings<'a>(
     let ResolvedResources { cpus, memory, time_limit, .. } = fitted.resources;
     if cpus > booked.cpus || memory > booked.memory {
         let message = format!(
-            "you asked for {} and {memory} of memory, but your booking on {} has {} and {}",
+            "the job needs {} and {memory} of memory, but your booking on {} has {} and {}",
             count(cpus, "CPU"),
             node.name,
             count(booked.cpus, "CPU"),

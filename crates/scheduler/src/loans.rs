@@ -25,8 +25,9 @@ pub(crate) struct Loans<'a> {
 }
 
 impl<'a> Loans<'a> {
-    pub fn new(snapshot: &Snapshot<'a>) -> Self {
-        let all = Resources::all(&snapshot.site.node);
+    /// `shared` are the CPUs that jobs in bookings may use beyond those that the machine has.
+    pub fn new(snapshot: &Snapshot<'a>, shared: Resources) -> Self {
+        let all = Resources::all(&snapshot.site.node).with(shared);
         let idle = snapshot.running.iter().fold(all, |idle, job| idle.without(snapshot.held_by(job)));
         let mut loans = Self {
             idle,

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use model::{Allocation, Holder, Job, JobId, Limit, LimitMetric, Period, Reason, Span, Time};
+use model::{Allocation, Holder, Job, JobId, Limit, LimitMetric, Period, Reason, Shortage, Span, Time};
 
 use crate::budgets::Budgets;
 use crate::candidate::{Candidate, Fit};
@@ -162,8 +162,10 @@ struct Pass<'a> {
     busy_cores: BTreeSet<u32>,
     /// The number of tasks of each array that run or are about to.
     active_tasks: HashMap<JobId, u32>,
-    /// The first job that had to wait in each partition.
-    heads: Vec<(&'a str, JobId)>,
+    /// The partitions in which a job has had to wait.
+    partitions_with_waits: Vec<&'a str>,
+    /// The waiting jobs whose starts are claimed on the timeline, each with that start and its GPUs.
+    claims: Vec<(JobId, Time, GpuSet)>,
     /// The waiting jobs that could run on a loan.
     would_borrow: Vec<Candidate<'a>>,
     /// The first job that each limit holds back.
@@ -182,7 +184,12 @@ impl<'a> Pass<'a> {
         for job in &snapshot.running {
             *active_tasks.entry(job.submission_id()).or_default() += 1;
         }
-        let loans = Loans::new(snapshot);
+        let shared = calendar
+            .confirmed()
+            .filter(|booking| booking.is_active(snapshot.now()) && snapshot.has_booking(booking))
+            .map(|booking| Resources::shared_with(&snapshot.site.node, booking))
+            .fold(Resources::default(), Resources::with);
+        let loans = Loans::new(snapshot, shared);
         Self {
             snapshot,
             budgets: calendar.budgets(snapshot),
@@ -194,7 +201,8 @@ impl<'a> Pass<'a> {
             starting: Vec::new(),
             busy_cores: snapshot.busy_cores(),
             active_tasks,
-            heads: Vec::new(),
+            partitions_with_waits: Vec::new(),
+            claims: Vec::new(),
             would_borrow: Vec::new(),
             turns: Vec::new(),
             promises: 0,
@@ -418,32 +426,35 @@ impl<'a> Pass<'a> {
         let now = self.snapshot.now();
         let partition = candidate.job.resources.partition.as_str();
         let free_now = self.timeline.free(now, &candidate.access);
-        let head = self.heads.iter().find(|(name, _)| *name == partition).map(|(_, head)| *head);
         let outside_cause = self.outside_cause(candidate);
         let may_start_beyond_horizon = self.timeline.has_horizon
             && matches!(outside_cause, None | Some(Reason::Booked { .. } | Reason::Maintenance(_)));
-        let reason = outside_cause.unwrap_or_else(|| {
-            if head.is_none() {
-                self.heads.push((partition, candidate.job.id));
-            }
-            // A holder is behind nobody on their own GPUs.
-            let is_first = head.is_none() || candidate.bookings_at(now, &self.timeline).next().is_some();
-            if is_first && let Some(shortage) = candidate.need.shortage(free_now) {
-                return Reason::Resources(shortage);
-            }
-            let first = head.or(self.heads.first().map(|(_, head)| *head));
-            Reason::Priority(first.filter(|first| *first != candidate.job.id))
-        });
         let fit = if self.promises < MAX_PROMISES {
             candidate.earliest(&self.timeline, &self.committed)
         } else {
             None
         };
-        let mut wait = Wait::new(reason, fit.map(|fit| fit.period.from));
+        let start = fit.map(|fit| fit.period.from);
+        let reason = outside_cause.unwrap_or_else(|| {
+            let is_head = !self.partitions_with_waits.contains(&partition);
+            if is_head {
+                self.partitions_with_waits.push(partition);
+            }
+            // A holder is behind nobody on their own GPUs.
+            let is_first = is_head || candidate.bookings_at(now, &self.timeline).next().is_some();
+            let shortage = candidate.need.shortage(free_now);
+            match (shortage, self.rival(candidate, shortage, start)) {
+                (Some(shortage), _) if is_first => Reason::Resources(shortage),
+                (Some(shortage), None) => Reason::Lacks(shortage),
+                (_, rival) => Reason::Priority(rival),
+            }
+        });
+        let mut wait = Wait::new(reason, start);
         if let Some(fit) = fit {
             // Waiting for GPUs that are busy anyway leaves the idle ones for backfill.
             let taken = candidate.take(fit, free_now.gpus);
             self.timeline.claim(fit.period, &candidate.access, taken);
+            self.claims.push((candidate.job.id, fit.period.from, taken.gpus));
             wait.gpus = taken.gpus.indices().collect();
         }
         // A start beyond the horizon needs no claim, but counts as promised.
@@ -451,6 +462,21 @@ impl<'a> Pass<'a> {
             self.promises += 1;
         }
         wait
+    }
+
+    /// Returns the first waiting job that is due to take what this job needs, before this job's `start`.
+    fn rival(&self, candidate: &Candidate, shortage: Option<Shortage>, start: Option<Time>) -> Option<JobId> {
+        let start = start.unwrap_or(Time::NEVER);
+        // A job that lacks nothing now is also held back by a job that starts together with it.
+        let mut earlier =
+            self.claims.iter().filter(|(_, at, _)| *at < start || (*at == start && shortage.is_none()));
+        let eligible = candidate.need.eligible();
+        let on_same_gpus = earlier.clone().find(|(_, _, gpus)| !(*gpus & eligible).is_empty());
+        let rival = match shortage {
+            None | Some(Shortage::Cpus { .. } | Shortage::Memory { .. }) => on_same_gpus.or(earlier.next()),
+            Some(_) => on_same_gpus,
+        };
+        rival.map(|(job, ..)| *job)
     }
 
     /// Returns what holds the job back if that is not another job: a booking, maintenance, an outage, or a

@@ -1,6 +1,6 @@
 //! Amounts of a node's CPUs, memory and GPUs.
 
-use model::{Booking, Memory, Node};
+use model::{Booking, Holder, Memory, Node};
 
 use crate::gpu_set::GpuSet;
 
@@ -33,6 +33,18 @@ impl Resources {
     /// Returns an amount of main memory alone.
     pub fn memory(memory: Memory) -> Self {
         Self { memory, ..Self::default() }
+    }
+
+    /// Returns a number of CPUs alone.
+    pub fn cpus(cpus: u32) -> Self {
+        Self { cpus, ..Self::default() }
+    }
+
+    /// Returns the CPUs that the booking's jobs may use beyond those that it holds. On a machine with fewer
+    /// CPUs than GPUs, jobs of different bookings share the CPUs, so that each booked GPU can run a job.
+    pub fn shared_with(node: &Node, booking: &Booking) -> Self {
+        let is_short = (node.cpus as usize) < node.gpus.len() && booking.holder != Holder::Maintenance;
+        Self::cpus(if is_short { (booking.gpus.len() as u32).saturating_sub(booking.cpus) } else { 0 })
     }
 
     /// Returns everything that the node has.

@@ -85,10 +85,11 @@ impl<'a> Timeline<'a> {
         };
         for (pool, booking) in bookings.into_iter().enumerate() {
             let booked = Resources::booked(node, booking);
+            let usable = booked.with(Resources::shared_with(node, booking));
             timeline.bookings.push((booking, booked.gpus));
             for slot in timeline.during(booking.period) {
                 slot.take(&Access::default(), booked);
-                slot.pools.push((pool, booked));
+                slot.pools.push((pool, usable));
             }
         }
         timeline

@@ -14,9 +14,9 @@ use crate::values::signal;
 /// that never restarts has only its own output.
 pub fn attempt(label: &str, restarts: u32, max_restarts: u32, now: Time) -> String {
     let number = restarts + 1;
-    let max_attempts = max_restarts.max(restarts) + 1;
+    let left = max_restarts.saturating_sub(restarts);
     format!(
-        "rota: job {label} starts attempt {number} of at most {max_attempts}, at {}",
+        "rota: job {label} starts attempt {number} (restarts left: {left}), at {}",
         SlurmTimeFormat::local(now).format(now)
     )
 }

@@ -128,7 +128,7 @@ fn wait_reason(reason: &Reason) -> &str {
         Reason::Resources(_) | Reason::Occupied { .. } | Reason::Reclaiming | Reason::MakingRoom => {
             "Resources"
         }
-        Reason::Priority(_) => "Priority",
+        Reason::Priority(_) | Reason::Lacks(_) => "Priority",
         Reason::Drained(_)
         | Reason::StartProblem(_)
         | Reason::Booked { .. }

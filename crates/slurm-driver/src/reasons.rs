@@ -38,7 +38,7 @@ pub(crate) fn explain(text: &str, expected_start: Option<Time>) -> Reason {
 /// `AssocGrpCPUMinutesLimit`.
 fn explain_limit(word: &str) -> Option<String> {
     let whose = match word {
-        _ if word.starts_with("Assoc") => "its owner's account",
+        _ if word.starts_with("Assoc") => "its owner or its account",
         _ if word.starts_with("QOS") || word.starts_with("Max") => "its QOS",
         _ => return None,
     };
@@ -75,6 +75,10 @@ mod tests {
         assert_eq!(
             explained("ReqNodeNotAvail, Reserved for maintenance"),
             "it would overlap planned maintenance"
+        );
+        assert_eq!(
+            explained("AssocGrpGRES"),
+            "it would exceed the limit on GPUs for its owner or its account (AssocGrpGRES)"
         );
         assert_eq!(explained("BurstBufferStageIn"), "Slurm says: BurstBufferStageIn");
     }

@@ -171,7 +171,7 @@ pub fn motd(motd: &Motd, wall: &WallClock) -> Vec<(&'static str, String)> {
     });
     let sections: [(_, Vec<String>); 10] = [
         ("News", motd.announcements.clone()),
-        ("Problems", motd.problems.clone()),
+        ("Problem", motd.problems.clone()),
         (
             "Maintenance",
             windows.into_iter().map(describe_window).chain(motd.slurm_maintenance.clone()).collect(),

@@ -22,11 +22,12 @@ fn confinement(enforcement: &Enforcement) -> String {
     let why = shortfall.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
     match mechanism {
         Some(mechanism) if missing.is_empty() => {
-            format!("Each job is limited to its own {enforced}, by {mechanism}{why}.")
+            format!("Each job is limited to its own {enforced}, enforced by the kernel ({mechanism}){why}.")
         }
         Some(mechanism) if !enforced.is_empty() => {
             format!(
-                "Each job is limited to its own {enforced}, by {mechanism}. NOT enforced: {missing}{why}."
+                "Each job is limited to its own {enforced}, enforced by the kernel ({mechanism}). NOT \
+                 enforced: {missing}{why}."
             )
         }
         _ => format!(
@@ -42,7 +43,8 @@ pub fn describe_guard(machine: &ClusterStatus) -> String {
     if *contact == model::NodeContact::None {
         return "`rota node` is not running, so the GPUs are not monitored or protected.".into();
     }
-    let logins = guard.scope.as_ref().map_or("Logins".into(), |scope| format!("Processes in {scope}"));
+    let logins =
+        guard.scope.as_ref().map_or("Logins".into(), |scope| format!("Logins (those in the cgroup {scope})"));
     let unbooked = if guard.open_unbooked { ", and GPUs that are free" } else { "" };
     let mut sentences = vec![if !guard.fenced {
         format!("{logins} are monitored, but can use any GPU.")

@@ -219,6 +219,10 @@ impl ExplainedJob {
                     lines.push(format!("Current problem: {trouble}."));
                 }
             }
+            Reason::Slurm(word, _) if word.starts_with("Assoc") => {
+                instead_of_next(lines, "");
+                lines.push("Run `rota admin policy` to see the limits on you and on your accounts.".into());
+            }
             reason if reason.is_budget() => lines.push(
                 "A job starts only if the budget has enough GPU hours for its whole time limit, or if the \
                  job fits into one of your bookings. Run `rota budget` to see what is left."

@@ -57,6 +57,10 @@ await eval 'in_slurm user=dora Partition,GrpSubmit | grep "study|0"'
 check "afterwards her own limits are back"
 in_slurm user=dora Partition,GrpSubmit | sort
 
+check "undo says that it can't take back a change in Slurm"
+number=$(rota admin log --json | jq 'map(select(.what | startswith("in Slurm")))[0].id')
+fails rota admin undo "$number" 2>&1 | sed -E 's/change [0-9]+/change N/'
+
 echo "-- the configuration"
 check "the check shows Slurm's facts"
 rota serve --check | grep -e ^Engine -e ^Partition -e ^Jobs | sed -E 's/Slurm [0-9.]+/Slurm N/'

@@ -18,9 +18,9 @@ fn a_checkpointing_script_finishes_across_three_limits() {
     lab.write("train", CHECKPOINTING);
     // The shell around it has no handler, and must be spared the signal.
     let log = "part 1\nsaved 1\n\
-        rota: job 1 starts attempt 2 of at most 11\npart 2\nsaved 2\n\
-        rota: job 1 starts attempt 3 of at most 11\npart 3\nsaved 3\n\
-        rota: job 1 starts attempt 4 of at most 11\npart 4";
+        rota: job 1 starts attempt 2 (restarts left: 9)\npart 2\nsaved 2\n\
+        rota: job 1 starts attempt 3 (restarts left: 8)\npart 3\nsaved 3\n\
+        rota: job 1 starts attempt 4 (restarts left: 7)\npart 4";
     assert_eq!(
         lab.ok(&format!("rota run --resume --time 6s --signal USR1@4 -- sh -c './train; true' | {TIMELESS}")),
         log

@@ -105,8 +105,9 @@ impl IdleState {
             return Ok(());
         }
         let facts = format!(
-            "The usage of {} stayed below {}% for the last {length}.",
+            "{} {} less than {}% busy for the last {length}.",
             model::text::gpus(&idle),
+            if idle.len() == 1 { "was" } else { "were" },
             settings.idle_below
         );
         match (self.last_warning, end_after) {

@@ -79,10 +79,11 @@ fn warn(round: &Round, booking: &Booking, length: Span, processes: &[(u32, &GpuP
         None => format!("end the process, so that others in {} can use the GPU", booking.holder),
     };
     let body = format!(
-        "The usage of {} on {} stayed below {}% for the last {length}.\n{}\n\
+        "{} on {} {} less than {}% busy for the last {length}.\n{}\n\
          If you don't need the GPU, {remedy}.",
         model::text::gpus(&gpus),
         booking.node,
+        if gpus.len() == 1 { "was" } else { "were" },
         round.settings.guard.idle_below,
         join(evidence, "\n"),
     );

@@ -202,7 +202,7 @@ impl Transaction<'_> {
                 person.affiliation.sponsor_title()
             );
             return Err(Failure::new(Kind::Conflict, message)
-                .hint("remind the sponsor, or make yourself the sponsor with --sponsor"));
+                .hint(format!("remind {sponsor}, or make yourself the sponsor with --sponsor")));
         }
         if person.uid.is_none() {
             // The name may have been taken since the person asked.

@@ -136,7 +136,7 @@ impl Transaction<'_> {
                     self.join_account(&known.user, account);
                     format!("{title} already has access, and joins account {account}")
                 }
-                None => format!("{title} already has access, which is not changed"),
+                None => format!("{title} already has access, so nothing is changed"),
             });
         }
         if is_self {

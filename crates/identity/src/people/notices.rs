@@ -131,7 +131,8 @@ impl Transaction<'_> {
         let body = format!("{}.", capitalized(&refusal.hint.unwrap_or_default()));
         self.post_to_person(person, capitalized(&refusal.message), body);
         let subject = format!("{} {action}", self.by);
-        self.post_to_approvers_and_sponsor(person, subject, "Run `rota admin log` to see the reason.".into());
+        let body = format!("To see the reason, run `rota people show {}`", person.handle());
+        self.post_to_approvers_and_sponsor(person, subject, body);
     }
 
     /// Notifies the person of a change to their access or their roles.

@@ -73,6 +73,8 @@ pub enum Reason {
     ArrayThrottle(u32),
     /// The job is first in its partition's queue, and lacks this resource.
     Resources(Shortage),
+    /// The job lacks this resource. It is not first in the queue, but no job ahead of it takes that resource.
+    Lacks(Shortage),
     /// Other jobs go first. This names the first of them, unless the job is deeper in the queue than the
     /// scheduler looks.
     Priority(Option<JobId>),
@@ -155,7 +157,7 @@ impl fmt::Display for Reason {
             Self::ArrayThrottle(throttle) => {
                 write!(f, "its array may run only {} at a time", count(*throttle, "task"))
             }
-            Self::Resources(shortage) => write!(f, "it {shortage}"),
+            Self::Resources(shortage) | Self::Lacks(shortage) => write!(f, "it {shortage}"),
             Self::Priority(Some(head)) => write!(f, "job {head} is ahead of it"),
             Self::Priority(None) => write!(f, "other jobs are ahead of it"),
             Self::Booked { booking, holder, .. } => {

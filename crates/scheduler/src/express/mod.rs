@@ -115,6 +115,7 @@ fn may_help(reason: &Reason) -> bool {
     matches!(
         reason,
         Reason::Resources(_)
+            | Reason::Lacks(_)
             | Reason::Priority(_)
             | Reason::MakingRoom
             | Reason::Booked { .. }

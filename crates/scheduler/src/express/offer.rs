@@ -94,7 +94,7 @@ impl<'a> Lane<'a> {
             calendar,
             waits,
             timeline: snapshot.usable_timeline(calendar.confirmed(), latest_end.unwrap_or(snapshot.now())),
-            idle: Loans::new(snapshot).idle,
+            idle: Loans::new(snapshot, Default::default()).idle,
             protected: OnceCell::new(),
             set_aside: Vec::new(),
         }

@@ -306,3 +306,22 @@ fn a_long_job_moves_the_horizon_and_so_runs_into_no_booking() {
     assert_eq!(lab.pass().waits[&too_long].expected_start, Some(at(402)));
     assert!(lab.job(in_time).is_running());
 }
+
+#[test]
+fn each_booked_gpu_runs_a_job_on_a_machine_with_fewer_cpus_than_gpus() {
+    for only_in_bookings in [false, true] {
+        let mut lab = Lab::new();
+        lab.site.node.cpus = 2;
+        lab.site.node.cores.truncate(2);
+        lab.site.only_in_bookings = only_in_bookings;
+        for (gpu, user) in (0..).zip(crate::lab::USERS) {
+            lab.book(draft(person(user), &[gpu], hours(0, 2))).unwrap();
+            let id = lab.submit(user, gpu_request(1, &[], 1));
+            let job = lab.job(id).clone();
+            let fitted =
+                gpurota_scheduler::fit_to_bookings(&lab.site, lab.now, lab.calendar.confirmed(), &job);
+            assert_eq!(fitted.unwrap().cpus, 1);
+        }
+        assert_eq!(lab.plan().starts.len(), 4);
+    }
+}

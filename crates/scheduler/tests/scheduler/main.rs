@@ -16,3 +16,4 @@ mod policy;
 mod shares;
 mod slurm;
 mod suggestions;
+mod why;

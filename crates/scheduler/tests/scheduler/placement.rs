@@ -81,7 +81,7 @@ fn occupy(lab: &mut Lab, gpus: impl IntoIterator<Item = u32>) {
 }
 
 /// Explains why the last job waits.
-fn why(lab: &mut Lab) -> Explanation {
+pub fn why(lab: &mut Lab) -> Explanation {
     let job = lab.jobs.last().unwrap().clone();
     let waits = lab.waits.clone();
     lab.with_calendar(|calendar, snapshot| {

@@ -29,7 +29,8 @@ const LEADS: [&str; 17] = [
     "signs in as ",
 ];
 /// In Rota's own sentences, a person also follows these.
-const OWN_LEADS: [&str; 9] = [
+const OWN_LEADS: [&str; 10] = [
+    "`rota people show ",
     "suspended by ",
     "declined by ",
     "SSH key for ",
