@@ -29,8 +29,7 @@ const LEADS: [&str; 17] = [
     "signs in as ",
 ];
 /// In Rota's own sentences, a person also follows these.
-const OWN_LEADS: [&str; 10] = [
-    "`rota people show ",
+const OWN_LEADS: [&str; 9] = [
     "suspended by ",
     "declined by ",
     "SSH key for ",
@@ -110,6 +109,11 @@ fn whole_words(text: &str, word: &str) -> Vec<Range<usize>> {
     places.filter(|at| !goes_on(text[..at.start].chars().rev()) && !goes_on(text[at.end..].chars())).collect()
 }
 
+/// Returns whether the text ends with the start of a command about a person, as in "run `rota people renew ".
+fn ends_with_people_command(text: &str) -> bool {
+    text.rsplit_once("`rota people ").is_some_and(|(_, verb)| verb.split_terminator(' ').count() == 1)
+}
+
 /// Returns whether the name between these two parts of a text is a person's.
 fn is_person_between(before: &str, after: &str, wording: Wording) -> bool {
     let follows = |leads: &[&str]| leads.iter().any(|lead| before.ends_with(lead));
@@ -117,6 +121,7 @@ fn is_person_between(before: &str, after: &str, wording: Wording) -> bool {
     let is_in_own_sentence = || {
         (after.starts_with("'s") && !follows(&["the ", "account ", "@"]))
             || follows(&OWN_LEADS)
+            || (after.starts_with('`') && ends_with_people_command(before))
             || (before.starts_with("made booking ") && follows(&[" for "]) && after.starts_with(": "))
             || DONE_TO.iter().any(|(verb, rest)| before == *verb && after.starts_with(rest))
             || (begins_clause && PREDICATES.iter().chain(&DECISIONS).any(|rest| after.starts_with(rest)))
@@ -225,6 +230,7 @@ mod tests {
             ("ada added 1 SSH key for bob", "X added 1 SSH key for bob"),
             ("removed an SSH key for ada: laptop", "removed an SSH key for X: laptop"),
             ("Next is ada.", "Next is X."),
+            ("To renew, run `rota people renew ada`", "To renew, run `rota people renew X`"),
             ("The next booking is for ada.", "The next booking is for X."),
         ] {
             assert_eq!(replaced("ada", text, Wording::Rotas), expected);
