@@ -135,7 +135,7 @@ await step("she asks for help from a job's page, after reading the message", asy
   await dee.page.getByText("Ask for help").click();
   await dee.page.getByLabel("What did you expect").fill("Is this right?");
   await button(dee, "Preview message").click();
-  await sees(dee, "Its log ends:");
+  await sees(dee, "End of the output:");
   await button(dee, "Send message").click();
   assert.match((await letter("cyd@lab.example", "dee asks for help")).body, /Is this right\?[^]*thesis/);
 });

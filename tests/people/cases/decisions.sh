@@ -138,12 +138,12 @@ fails rota people suspend cyd --reason slip 2>&1
 check "the administrator adds fay, with an address that gets no link"
 people cyd add fay --email thief@uni.example
 post session/mail '{ "who": "fay" }' >/dev/null
-await grep 'fay gets no link by mail' own.log
+await grep 'no sign-in link is emailed to fay' own.log
 check "root sets fay's address"
 rota people add fay --email fay@uni.example | dateless
 post session/mail '{ "who": "fay" }' >/dev/null
 check "a link is mailed to that address"
-letter fay@uni.example 'Your link' | head -1
+letter fay@uni.example 'Your sign-in link' | head -1
 
 echo "== a manager gets no hold on another's people, and undoes no administrator's choice"
 check "an account's name can't be a user name"

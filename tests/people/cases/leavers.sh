@@ -42,7 +42,7 @@ letter bob@lab.example Welcome >/dev/null
 await outbox_is_empty
 : >mail
 for who in ada bob cyd fay DEE gus@ad.example; do post session/mail "{ \"who\": \"$who\" }" >/dev/null; done
-await prints 4 grep -c 'gets no link by mail' own.log
+await prints 4 grep -c 'no sign-in link is emailed to' own.log
 check "only the directory's ordinary users get a link"
 mails 2 | sort
 
@@ -57,7 +57,7 @@ check "a reload goes through"
 scontrol reconfigure 2>&1
 useradd --no-log-init stranger
 check "a stranger is refused"
-as stranger sbatch --wrap true 2>&1 | grep -o 'you have no access.*'
+as stranger sbatch --wrap true 2>&1 | grep -o "you don't have access.*"
 check "a group's name is still taken"
 people cyd add bosses --dry-run | head -1
 # Nothing is to happen, so this has to outlast the grace.

@@ -71,7 +71,7 @@ export WANDB_API_KEY=swordfish3 UNRELATED=swordfish4
 submit_as dee B -t 10 train.sh --password swordfish5
 finish "$B"
 check "the message is shown first, with its secrets hidden"
-as dee rota support -m 'It worked yesterday' 2>&1 | mask | dateless | sed -E 's/(Rota ).*, on .*/\1VERSION/; s/(of|for) [0-9]+s/\1 SECONDS/g'
+as dee rota support -m 'It worked yesterday' 2>&1 | mask | dateless | sed -E 's/(Rota ).*, on .*/\1VERSION/; s/(waiting|for) [0-9]+s/\1 SECONDS/g'
 check "bob can't ask about dee's job"
 as bob rota support "$B" 2>&1 | mask
 check "no mail is sent"

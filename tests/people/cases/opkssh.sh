@@ -37,7 +37,7 @@ log_in() {
 }
 # shellcheck disable=SC2016 # expanded by the trap
 at_exit 'rm -rf "/tmp/rota-ssh-$(id -u bob)" ~bob/.ssh'
-laptop() { login bob "$@" 2>&1 | tr -d '\r' | sed -E 's/made [0-9a-z]+ ago/made SOME TIME ago/'; }
+laptop() { login bob "$@" 2>&1 | tr -d '\r' | sed -E 's/created [0-9a-z]+ ago/created SOME TIME ago/'; }
 
 # opkssh takes no token that has less than a minute left, so this one is put aside to run out meanwhile.
 log_in s1815 65

@@ -42,5 +42,5 @@ PATIENCE=90 ended "$A" | uniq -c | xargs
 check "no task is lost or repeated"
 cmp <(seq 50) <(sort -n ran) && echo "every task ran, once"
 check "notices of the outage to the administrator"
-told cyd | grep -c "users can't be looked up"
+told cyd | grep -c "Rota can't look up users"
 await as member sbatch --test-only --wrap true

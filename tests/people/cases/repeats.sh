@@ -70,11 +70,11 @@ twice rota people setup --undo --yes
 
 check "a name that Rota never knew is still an error"
 refuse 'no person called' rota people remove guss@uni.example
-refuse 'no key is called' rota keys remove bob@laptop --user bob
-refuse 'no booking 9' rota bookings release 9
+refuse 'no SSH key is called' rota keys remove bob@laptop --user bob
+refuse 'no current or upcoming booking 9' rota bookings release 9
 check "a role from the configuration is not taken for gone"
-refuse 'taken away there' rota people role bob manager vision --remove
-refuse 'taken away there' rota people role cyd administrator --remove
+refuse 'to remove this role, edit the configuration' rota people role bob manager vision --remove
+refuse 'to remove this role, edit the configuration' rota people role cyd administrator --remove
 check "other times or another text are no repeat"
 silently rota admin maintenance --gpu 1 --from +2d --for 3h --reason fan
 silently rota admin maintenance --gpu 1 --from +3d --for 3h --reason fan
