@@ -150,7 +150,7 @@ impl EngineState {
         let mut kept = Vec::new();
         for record in std::mem::take(records) {
             let job = &record.job;
-            if !lock(&self.mirror).is_written_off(job).map_err(StoreError::failure)? {
+            if !lock(&self.mirror).is_written_off(name, job).map_err(StoreError::failure)? {
                 kept.push(record);
                 continue;
             }

@@ -86,13 +86,13 @@ impl Mirror {
 
     /// Returns whether the job waits on its node although it has been recorded as lost, as when that node was
     /// retired while it was cut off. Its owner may have submitted the work again since.
-    pub fn is_written_off(&self, job: &Job) -> StoreResult<bool> {
+    pub fn is_written_off(&self, node: &str, job: &Job) -> StoreResult<bool> {
         if !job.is_pending() || self.live.contains_key(&job.id) {
             return Ok(false);
         }
         Ok(self.store.job(job.id)?.is_some_and(|known| {
             let is_lost = known.ending().is_some_and(|ending| ending.outcome == Outcome::NodeFailed);
-            is_lost && known.restarts == job.restarts && known.booked_node() == job.booked_node()
+            is_lost && known.restarts == job.restarts && known.booked_node() == Some(node)
         }))
     }
 
