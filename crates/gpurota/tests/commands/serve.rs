@@ -8,7 +8,9 @@ use crate::lab::{CONFIG, Lab};
 fn with_no_configuration_the_first_command_works_as_printed() {
     let mut lab = Lab::stopped();
     lab.start("");
-    assert!(lab.ok("cat daemon.log").contains("Jobs are NOT confined (the daemon is not root)"));
+    assert!(
+        lab.ok("cat daemon.log").contains("Jobs are NOT confined (the Rota daemon does not run as root)")
+    );
     let printed = lab.ok("grep 'rota run' daemon.log");
     assert_ne!(lab.ok(&format!("unset ROTA_SOCKET; cd /; {printed}")), "");
     let ran = lab
@@ -92,8 +94,8 @@ fn without_a_queue_the_doctor_says_once_how_to_book() {
 #[test]
 fn a_second_daemon_needs_its_own_state_and_socket() {
     let lab = Lab::new();
-    lab.refused("rota serve", "another daemon is using");
-    lab.refused("rota serve --state other", "another daemon is listening");
+    lab.refused("rota serve", "another Rota daemon is using");
+    lab.refused("rota serve --state other", "another Rota daemon is listening");
     lab.ok("rota status");
 }
 
@@ -109,7 +111,7 @@ fn without_a_daemon_tools_hear_that_they_may_try_again() {
 fn link_replaces_nothing_that_it_did_not_make() {
     let lab = Lab::stopped();
     lab.write("slurm/sbatch", "real");
-    lab.refused("rota link slurm", "already has sbatch");
+    lab.refused("rota link slurm", "already contains sbatch");
     assert_eq!(lab.ok("ls slurm; cat slurm/sbatch"), "sbatch\nreal");
     lab.ok("rota link bin");
 }

@@ -145,7 +145,10 @@ fn a_job_waits_for_one_type_and_is_told_how_to_take_a_mix() {
     assert_eq!(start(&mut lab, gpu_request(2, &[], 1)), [0; 0]);
     assert_eq!(lab.waits[&JobId(2)].reason.to_string(), "it needs 2 GPUs of one type, and only 1 is free");
     let Explanation { lines, suggestion } = why(&mut lab);
-    assert_eq!(lines[1], "GPUs 1 and 3 look free, but the job needs 2 GPUs of one type, and only 1 is free.");
+    assert_eq!(
+        lines.last().unwrap(),
+        "GPUs 1 and 3 look free, but the job needs 2 GPUs of one type, and only 1 is free."
+    );
     let Some(Suggestion { edit: JobEdit::Gpus(gpus), is_now: true, .. }) = suggestion else {
         panic!("{suggestion:?}")
     };
@@ -177,7 +180,11 @@ fn mig_slices_go_to_one_gpu_or_by_type() {
         [vec![3, 4], vec![0], vec![]]
     );
     assert!(
-        why(&mut lab).lines[1].ends_with("a job gets several MIG slices only if it asks for their type.")
+        why(&mut lab)
+            .lines
+            .last()
+            .unwrap()
+            .ends_with("a job gets several MIG slices only if it asks for their type.")
     );
     assert_eq!(start(&mut lab, gpu_request(2, &["a100_2g.20gb"], 1)), [1, 2]);
     assert_eq!(
@@ -210,7 +217,10 @@ fn a_tiny_gpu_goes_only_to_a_job_that_names_it_or_needs_it() {
         [vec![1], vec![2], vec![]]
     );
     assert!(
-        why(&mut busy).lines[1]
+        why(&mut busy)
+            .lines
+            .last()
+            .unwrap()
             .ends_with("GPUs of type t400 are so small that a job gets them only if it asks for that type.")
     );
     assert_eq!(start(&mut busy, gpu_request(1, &["t400"], 1)), [0]);
