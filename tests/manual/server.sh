@@ -34,8 +34,5 @@ start_service() {
   substitute 'systemctl reload rota' 'rota serve --reload' "the machine has no systemd, and this is the service's ExecReload"
 }
 
-# await_reloads COUNT: waits until the daemon has read its configuration again that many times.
-await_reloads() { await prints "$1" grep -c reloaded own.log; }
-
 # can_open USER DEVICE: says whether the user's login can open that GPU's device.
 can_open() { if [[ $(login "$1" head -c1 "$2" 2>&1) = *'not permitted' ]]; then echo "$1: no"; else echo "$1: yes"; fi; }

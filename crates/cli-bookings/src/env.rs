@@ -26,8 +26,8 @@ pub struct Env {
     /// Identify GPUs by UUID. A UUID stays correct when you gain or lose access to other GPUs
     #[arg(long, conflicts_with = "numbers")]
     uuids: bool,
-    /// Identify GPUs by number, which vLLM and some launchers require. This is the default, unless other
-    /// people's work could change the numbers
+    /// Identify GPUs by number (0, 1), which vLLM needs, and not by UUID. Numbers are the default, except
+    /// where logins may also use free GPUs, because the numbers then change when a job starts
     #[arg(long)]
     numbers: bool,
 }

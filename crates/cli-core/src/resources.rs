@@ -45,9 +45,8 @@ pub struct Resources {
         help = "The account (group) to charge for the job [default: your first account]"
     )]
     pub account: Option<String>,
-    /// The QOS (quality of service, a named set of limits): a QOS that this lab defines, or "spare". A spare
-    /// job may borrow an idle booked GPU, and goes back to the queue when the booking's owner takes the GPU
-    /// back
+    /// Use this named set of limits (QOS). With --qos spare, the job may borrow an idle booked GPU, and goes
+    /// back to the queue when the booking's owner takes the GPU back
     #[arg(long, short = 'q', value_name = "NAME")]
     pub qos: Option<String>,
     /// Run on the machine with this name [default: any machine, or the machine that you have booked]

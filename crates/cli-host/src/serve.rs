@@ -196,7 +196,7 @@ fn summary_rows(settings: &Settings) -> Vec<Vec<String>> {
         ),
     ];
     rows.extend(node.gpus.iter().map(gpu));
-    rows.extend(settings.left_out.iter().map(|gpu| row("Unused GPU", gpu)));
+    rows.extend(settings.left_out.iter().map(|gpu| row("Left out", gpu)));
     if let Some(layout) = settings.slurm() {
         rows.push(row("Engine", format_args!("Slurm {}", layout.settings.version)));
     }

@@ -200,7 +200,11 @@ impl<'a> ReservationReconciler<'a> {
             }
         })?;
         self.engine.poll_timer.note_activity();
-        Err(Failure::new(Kind::Busy, "the booking's reservation in Slurm is being created again"))
+        Err(Failure::new(
+            Kind::Busy,
+            "Slurm does not have this booking right now, and Rota is adding it again",
+        )
+        .hint("try again in a few seconds"))
     }
 
     /// Records a reservation, and then creates it. The record stays unless Slurm has certainly refused.

@@ -107,9 +107,8 @@ pub fn write_text(request: WriteText) -> Result<SavedText, Failure> {
     };
     let bytes = style.encode(request.content.as_deref().unwrap_or_default());
     if bytes.len() > MAX_BYTES {
-        return Err(
-            Failure::new(Kind::Input, "the text is larger than the limit of 1M").hint("upload it as a file")
-        );
+        return Err(Failure::new(Kind::Input, "the text is larger than the limit of 1 MB")
+            .hint("upload it as a file"));
     }
     let file = File::options().write(true).create_new(request.version.is_none()).open(&path);
     explain(file.and_then(|file| overwrite(&file, &bytes)), "write", &path)?;

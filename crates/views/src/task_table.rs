@@ -105,9 +105,11 @@ impl<'a> TaskTable<'a> {
             exact.or_else(|| self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name)))
         else {
             let hint = suggest(name, self.columns.iter().map(|column| column.name.as_str()));
-            return Err(
-                Failure::new(Kind::Input, format!("the table has no column {}", excerpt(name))).hint(hint)
-            );
+            return Err(Failure::new(
+                Kind::Input,
+                format!("the table of results has no column {}", excerpt(name)),
+            )
+            .hint(hint));
         };
         let directed = |order: Ordering| if key.starts_with('-') { order.reverse() } else { order };
         let mut keyed: Vec<_> = std::mem::take(&mut self.rows)

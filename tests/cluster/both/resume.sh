@@ -10,7 +10,7 @@ program train.sh <<'END'
 trap 'echo saving; touch saved; exit' USR1
 while :; do sleep 0.1; done
 END
-run ada A --time 2m --signal USR1@118 ./train.sh "an argument"
+run ada A --time 2m --signal USR1@114 ./train.sh "an argument"
 PATIENCE=90 await test -e saved
 await restarted "$A" again
 unpark again

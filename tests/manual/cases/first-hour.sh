@@ -24,7 +24,6 @@ run_block 'rota run'
 reader env
 save_block /etc/rota/rota.toml
 run_block 'rota serve --check'
-await_reloads 1
 
 substitute 'people setup' 'people setup --yes' "no terminal answers the question"
 run_block 'people setup'
@@ -40,7 +39,6 @@ await_block 'admin guard'
 check "before the fence, a login can open a GPU"
 can_open bob /dev/nvidia0
 run_block '"fence"'
-await_reloads 2
 await prints 'bob: no' can_open bob /dev/nvidia0
 check "after it, bob's running program is still there"
 cat "/proc/$(pid python)/comm"
@@ -59,7 +57,6 @@ substitute 'server = "smtp.example.org"' "server = \"localhost\""$'\n'"port = $S
 save_block /etc/rota/rota.toml mail.toml
 cat mail.toml >>/etc/rota/rota.toml
 run_block 'rota serve --check'
-await_reloads 3
 run_block 'outbox --test'
 check "there is a backup"
 find /var/backups/rota -name 'rota-*.db' | wc -l

@@ -9,7 +9,6 @@ open_page docs/administrators/workstation.md
 start_service
 save_block /etc/rota/rota.toml
 run_block 'rota serve --check'
-await_reloads 1
 await prints 'ada: no' can_open ada /dev/nvidia1
 run_block 'rota doctor'
 reader login ada

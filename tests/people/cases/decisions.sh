@@ -151,7 +151,7 @@ apply "$(ticket s4)" '{ "user": "speech", "name": "S" }'
 check "the manager can't add the guest"
 people bob add gus
 printf 'Username\ngus\n' >list.csv
-check "the manager can't import the guest"
+check "the manager's course list only puts the guest into the account"
 people bob import "$PWD/list.csv" --yes
 check "the manager can't suspend the guest"
 people bob suspend gus --reason spite

@@ -234,7 +234,7 @@ use cli_host::serve::configured_site;
 fn configured_site(path: &Path) -> Result<Site, Failure> {
     Err(Failure::new(
         Kind::Unsupported,
-        format!("the configuration file {} can be read only on Linux", path.display()),
+        format!("Rota needs Linux to read the configuration file {}", path.display()),
     )
     .hint("run this command on the server"))
 }

@@ -26,7 +26,7 @@ pub struct Restore {
     /// Restore to this path [default: the original path]
     #[arg(long, value_name = "PATH", requires = "from")]
     to: Option<PathBuf>,
-    /// Replace existing files that are different
+    /// Replace your current files with the restored versions
     #[arg(long, requires = "from")]
     overwrite: bool,
     /// Print JSON

@@ -125,7 +125,8 @@ impl OidcFlows {
         link_to: Option<UnixUser>,
     ) -> Result<OidcRedirect, Failure> {
         if redirect_url.len() > MAX_REDIRECT_URL_BYTES {
-            return Err(Failure::new(Kind::Input, "the portal's address is too long"));
+            return Err(Failure::new(Kind::Input, "the portal's address is too long for single sign-on")
+                .hint("ask an administrator to set a shorter `url` under [portal]"));
         }
         let settings = context.settings();
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();

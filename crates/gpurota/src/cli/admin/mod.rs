@@ -74,8 +74,7 @@ pub enum Admin {
     /// Remove all GPU restrictions and resource limits from logins. Works without the daemon
     #[cfg(target_os = "linux")]
     LiftFence {
-        /// The configuration file that names the cgroup of the guard, the part of Rota that restricts logins
-        /// [default: /etc/rota/rota.toml]
+        /// The configuration file, which says whose logins are blocked [default: /etc/rota/rota.toml]
         #[arg(long, value_name = "FILE")]
         config: Option<std::path::PathBuf>,
         /// The guard's cgroup, if the configuration file can't be read

@@ -138,7 +138,7 @@ pub struct SetLimits {
     /// Limit all jobs of this account (a group that is charged for jobs) together
     #[arg(long, short = 'A', group = "whom")]
     account: Option<String>,
-    /// Limit each user's jobs in this partition (queue)
+    /// Apply the limits to each user, in this partition (queue) only
     #[arg(long, short = 'p', group = "whom")]
     partition: Option<String>,
     /// Limit each user's jobs with this QOS (a named set of limits). A new QOS is created if needed

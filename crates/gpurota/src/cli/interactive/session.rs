@@ -36,7 +36,7 @@ pub fn supervisor_host(node: Option<&str>, cluster: &ClusterStatus) -> Result<Op
             Kind::Unreachable,
             format!("`ssh {}` connects to {}, and not to {}", node.host, cluster.here, node.name),
         )
-        .hint("ask an administrator to check that machine's host name"));
+        .hint("ask an administrator to check the machines' host names"));
     }
     output::message(PROGRAM_NAME, format_args!("connecting to {}", node.host));
     node.host.parse().map(Some)

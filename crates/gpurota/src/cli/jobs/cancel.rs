@@ -9,7 +9,8 @@ use protocol::{Client, JobAction, JobQuery};
 /// The arguments of `rota cancel`.
 #[derive(Args)]
 pub struct Cancel {
-    /// The ids of jobs or job arrays (all their tasks), or single tasks such as 12_3 and 12_[4-9]
+    /// The jobs to cancel. 12 is job 12, or the whole job array 12. 12_3 is its task 3, and 12_[4-9] are its
+    /// tasks 4 to 9
     #[arg(required_unless_present = "all")]
     jobs: Vec<TypedJob>,
     /// Cancel all your jobs

@@ -23,8 +23,8 @@ const MAX_NAMED: usize = 10;
 /// The arguments of `rota wait`.
 #[derive(Args)]
 pub struct Wait {
-    /// The ids of jobs, job arrays (all their tasks) or single tasks, or @ for your latest job. If a task was
-    /// retried, its latest attempt counts
+    /// The jobs, job arrays or tasks to wait for, or @ for your latest job. If you have submitted one again
+    /// with `rota retry`, this waits for the new job
     #[arg(required = true, value_name = "JOB")]
     jobs: Vec<TypedJob>,
     /// Stop waiting after this long, such as 90s or 2h, and exit with status 124. The jobs keep running
