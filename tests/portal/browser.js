@@ -276,7 +276,7 @@ await step(
     await on.locator("#windows").getByText("The whole machine").waitFor();
     assert.equal(rota("bob", "admin", "policy").limits[0].most, 2);
     await button("Undo", on).last().click();
-    await on.locator("#policy").getByText("There are no limits.").waitFor();
+    await on.locator("#policy").getByText("There are no limits on users or accounts.").waitFor();
     await form("limits").getByLabel("Name").fill("bob");
     await form("limits").getByLabel("At most").fill("many");
     await button("Set limit", on).click();

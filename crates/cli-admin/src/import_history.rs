@@ -41,6 +41,7 @@ impl ImportHistory {
         output::warn(PROGRAM_NAME, pruned_until.map(warning));
         let since = pruned_until.unwrap_or(since);
         let mut added = 0;
+        let mut has_found_jobs = false;
         let mut has_gpu_counts = true;
         let mut step = MIN_STEP;
         let mut until = wall.now + Span::SECOND;
@@ -56,6 +57,7 @@ impl ImportHistory {
                 )),
             })?;
             added += imported.added;
+            has_found_jobs |= imported.found > 0;
             has_gpu_counts = imported.has_gpu_counts;
             step = if imported.found < FEW_JOBS { MAX_STEP.min(step + step) } else { MIN_STEP };
             until = from;
@@ -68,7 +70,12 @@ impl ImportHistory {
                 shown_at = Instant::now();
             }
         }
-        output::message(PROGRAM_NAME, format_args!("imported {} from Slurm", count(added, "new job")));
+        let why = if added == 0 && has_found_jobs {
+            "; Rota already had all of Slurm's jobs of that period"
+        } else {
+            ""
+        };
+        output::message(PROGRAM_NAME, format_args!("imported {} from Slurm{why}", count(added, "new job")));
         if !has_gpu_counts {
             let warning = "Slurm did not record the GPUs of these jobs, so the jobs count as 0 GPU hours; to \
                 record GPUs for future jobs, add gres/gpu to AccountingStorageTRES in slurm.conf";

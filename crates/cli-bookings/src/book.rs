@@ -442,9 +442,9 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
         ));
     } else if *queue == model::NodeQueue::Embedded && booking.holder.includes(protocol::socket::own_uid()) {
         let login = if booking.period.from <= wall.now + Span::seconds(5) {
-            "; to use it from an SSH login, run: eval \"$(rota bookings env)\""
+            format!("; to use it from an SSH login, {}", login_steps(&booking.node, &cluster.here))
         } else {
-            ""
+            String::new()
         };
         remarks.push(format!(
             "the booking includes {} and {} of memory, and your jobs use the booking automatically{login}",
@@ -454,4 +454,21 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
     }
     remarks.extend(format::falls_short(booking, cluster).then(|| format::shortfall(cluster, &booking.node)));
     remarks
+}
+
+/// Says how a login gets the GPUs of a booking on `node`, to someone who is on the machine `here`.
+fn login_steps(node: &str, here: &str) -> String {
+    let first = if node == here { String::new() } else { format!("log in to {node} and ") };
+    format!("{first}run: eval \"$(rota bookings env)\"")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::login_steps;
+
+    #[test]
+    fn a_booking_on_another_machine_says_where_to_log_in() {
+        assert!(login_steps("node1", "node2").starts_with("log in to node1 and run: eval"));
+        assert!(login_steps("node1", "node1").starts_with("run: eval"));
+    }
 }

@@ -16,6 +16,11 @@ pub fn uids(users: &[String]) -> Result<Vec<Uid>, Failure> {
     users.iter().map(uid).collect()
 }
 
+/// Returns whether a user has this name. A number is not taken for a uid.
+pub fn is_user_name(name: &str) -> bool {
+    name.parse::<u32>().is_err() && uids(&[name.into()]).is_ok()
+}
+
 /// Returns the name of the user that this process runs as, or the uid if it has no name.
 pub fn own_name() -> String {
     let uid = nix::unistd::geteuid();

@@ -136,7 +136,7 @@ impl Explainer<'_> {
             let leads = [
                 (0, "submitted earlier"),
                 (lead(theirs.age, own.age), "has waited longer"),
-                (lead(theirs.size, own.size), "expected to be a smaller job"),
+                (lead(theirs.size, own.size), "expected to use fewer GPU hours"),
                 (lead(theirs.fair_share, own.fair_share), "its owner has used less recently"),
                 (i64::from(own.nice) - i64::from(theirs.nice), "it has a lower --nice value"),
             ];

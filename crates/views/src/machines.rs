@@ -168,7 +168,8 @@ pub fn describe_grouped(
         if is_unanimous {
             description
         } else if names.len() <= MAX_NAMED {
-            format!("On {}: {description}", compress(&names))
+            let noun = if names.len() == 1 { "machine" } else { "machines" };
+            format!("On the {noun} {}: {description}", compress(&names))
         } else {
             format!("On {}: {description}", count(names.len(), "machine"))
         }

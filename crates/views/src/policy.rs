@@ -83,7 +83,7 @@ pub fn sentences(site: &Site, wall: &WallClock) -> Vec<String> {
             "Run Slurm's sacctmgr to see all of Slurm's limits, including those on CPUs and memory.".into(),
         );
     } else if limits.is_empty() {
-        lines.push("There are no limits.".into());
+        lines.push("There are no limits on users or accounts.".into());
     }
     lines
 }

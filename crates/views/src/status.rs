@@ -41,7 +41,8 @@ fn confinement(enforcement: &Enforcement) -> String {
 pub fn describe_guard(machine: &ClusterStatus) -> String {
     let ClusterStatus { guard, site, contact, .. } = machine;
     if *contact == model::NodeContact::None {
-        return "`rota node` is not running, so the GPUs are not monitored or protected.".into();
+        return "`rota node` is not running (\"unwatched\"), so the GPUs are not monitored or protected."
+            .into();
     }
     let logins =
         guard.scope.as_ref().map_or("Logins".into(), |scope| format!("Logins (those in the cgroup {scope})"));
@@ -87,12 +88,52 @@ pub fn describe_guard(machine: &ClusterStatus) -> String {
 pub fn describe_enforcement(machines: &[ClusterStatus]) -> Vec<String> {
     // A machine without a queue reports how it confines jobs only after it has run a job.
     let of_jobs = |machine: &ClusterStatus| {
-        if machine.enforcement == Enforcement::default() && machine.site.node.queue == NodeQueue::None {
-            String::new()
-        } else {
+        let node = &machine.site.node;
+        if machine.enforcement != Enforcement::default() || node.queue != NodeQueue::None {
             confinement(&machine.enforcement)
+        } else if machine.contact == model::NodeContact::Up && !node.gpus.is_empty() {
+            "The limits on jobs are not known until the first job has run.".into()
+        } else {
+            String::new()
         }
     };
     [machines::describe_grouped(machines, of_jobs), machines::describe_grouped(machines, describe_guard)]
         .concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{GpuId, NodeContact, Vendor};
+
+    use super::*;
+
+    fn machine(name: &str, contact: NodeContact) -> ClusterStatus {
+        let mut machine = ClusterStatus { contact, ..ClusterStatus::default() };
+        machine.site.node.name = name.into();
+        machine.site.node.queue = NodeQueue::None;
+        machine.site.node.gpus = vec![Gpu {
+            id: GpuId(format!("{name}:0")),
+            index: 0,
+            kind: "a100".into(),
+            node: None,
+            model: String::new(),
+            vendor: Vendor::Nvidia,
+            memory: None,
+            uuid: None,
+            ordinal: 0,
+            devices: Vec::new(),
+            near_cores: Vec::new(),
+            shards: 0,
+            hardware: Default::default(),
+        }];
+        machine
+    }
+
+    #[test]
+    fn a_machine_about_which_little_is_known_says_why() {
+        let machines = [machine("node2", NodeContact::None), machine("node3", NodeContact::Up)];
+        let text = describe_enforcement(&machines).join("\n");
+        assert!(text.contains("On the machine node3: The limits on jobs are not known until"), "{text}");
+        assert!(text.contains("On the machine node2: `rota node` is not running (\"unwatched\")"), "{text}");
+    }
 }

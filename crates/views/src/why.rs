@@ -256,6 +256,10 @@ impl ExplainedJob {
             instead_of_next(lines, &format!("With {}, the job {start}.", describe_edit(&suggestion.edit)));
             lines.push(format!("With {sbatch_option}, the job {start}. To change the job, run: {command}"));
         }
+        if self.command.is_some() {
+            instead_of_next(lines, "");
+            lines.push("scontrol prints nothing when the change succeeds.".into());
+        }
         Ok(())
     }
 

@@ -223,6 +223,11 @@ pub fn sentence(view: &JobView, clock: &WallClock) -> String {
     format!("job {} {verb}{}{separator}{detail}", label_with_parameters(view), state(job))
 }
 
+/// Tells the owner of a waiting job how to find out what would start it sooner.
+pub fn advice_on_waiting(job: &Job) -> String {
+    format!("run `rota why {}` to see what would start the job sooner", job.submission_id())
+}
+
 /// Gives a message a capital first letter. Rota's messages begin in lower case, to follow a command's name.
 pub fn capitalise(text: &str) -> String {
     let text = model::text::printable(text);

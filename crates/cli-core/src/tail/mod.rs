@@ -60,6 +60,7 @@ pub struct Tail {
     awaited: Option<BTreeMap<JobId, JobView>>,
     done: BTreeSet<JobId>,
     last_seen: BTreeMap<JobId, Standing>,
+    has_advised_on_waiting: bool,
     unreadable: bool,
 }
 
@@ -84,6 +85,7 @@ impl Default for Tail {
             awaited: None,
             done: BTreeSet::new(),
             last_seen: BTreeMap::new(),
+            has_advised_on_waiting: false,
             unreadable: false,
         }
     }
@@ -211,6 +213,9 @@ impl Tail {
             job.is_pending() && job.array.as_ref().is_none_or(|array| job.count() == array.shape.count);
         if before != Some(standing) && (waits || has_waited || went_wrong) {
             self.say(words::sentence(view, &output::clock()));
+            if waits && !std::mem::replace(&mut self.has_advised_on_waiting, true) {
+                self.say(words::advice_on_waiting(job));
+            }
         }
     }
 

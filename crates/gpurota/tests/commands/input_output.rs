@@ -57,4 +57,16 @@ fn a_detached_job_says_when_it_is_expected_to_start() {
         "{second:?}"
     );
     assert!(second.out.contains("\"expected_start\": \"2"), "{second:?}");
+    assert!(second.err.contains("run `rota why 2` to see what would start the job sooner"), "{second:?}");
+}
+
+#[test]
+fn an_attached_job_that_waits_points_to_rota_why_once() {
+    let lab = Lab::new();
+    lab.ok("rota run -d -g a100:1 -t 1h -- park a");
+    let waiting = lab.spawn("rota run -g a100:1 -- true 2>said");
+    lab.until("grep 'rota why 2' said");
+    lab.ok("rota cancel 1");
+    assert_eq!(crate::lab::finish(waiting).status, 0);
+    assert_eq!(lab.ok("grep -c 'to see what would start the job sooner' said"), "1");
 }

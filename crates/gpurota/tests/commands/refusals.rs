@@ -106,3 +106,13 @@ fn advice_is_in_the_words_that_submitted_the_job() {
     let directives = lab.ok("rota report 2");
     assert!(directives.contains("#SBATCH --time=0:10:00"), "{directives}");
 }
+
+#[test]
+fn a_refusal_names_the_command_that_was_probably_meant() {
+    let lab = Lab::new();
+    lab.refused("rota cancel", "--all");
+    lab.refused("rota cancel all", "run `rota cancel --all`");
+    lab.refused("rota admin suspend root --reason left", "run `rota people suspend root`");
+    lab.refused("rota admin resume root", "run `rota people restore root`");
+    lab.refused("rota admin resume 9", "choose from");
+}

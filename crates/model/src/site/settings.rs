@@ -304,7 +304,12 @@ impl Site {
         } else {
             self.gpu_choices_hint(node)
         };
-        Err(Failure::new(Kind::Resources, format!("there is no GPU {}", excerpt(name))).hint(hint))
+        let example = self.gpus().find(|gpu| prefix.is_none() && index.parse() == Ok(gpu.index));
+        let message = match example.map(|gpu| self.gpu_label(gpu)) {
+            Some(label) => format!("several machines have GPUs, so name the machine too, as in {label}"),
+            None => format!("there is no GPU {}", excerpt(name)),
+        };
+        Err(Failure::new(Kind::Resources, message).hint(hint))
     }
 
     /// Returns a hint that lists the GPUs of `node`, or without one those of every machine.

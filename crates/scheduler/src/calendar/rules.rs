@@ -46,9 +46,10 @@ impl BookingCalendar {
             .filter(|other| other.id != booking.id && other.exemption.is_none())
             .filter(|other| other.holder.person().is_some_and(|holder| booking.holder.includes(holder.uid)))
             .collect();
-        for rule in
-            rules.in_force().into_iter().filter(|rule| all_rules_apply || matches!(rule, HouseRule::Kept(_)))
-        {
+        // Restrictions come first, since it would not help to ask for less or for another time.
+        let (restrictions, others): (Vec<_>, Vec<_>) =
+            rules.in_force().into_iter().partition(|rule| matches!(rule, HouseRule::Kept(_)));
+        for rule in restrictions.into_iter().chain(others.into_iter().filter(|_| all_rules_apply)) {
             if let Some(how) = self.violation(snapshot, booking, &own, rule) {
                 let message = format!("{how}, which breaks the booking rule \"{}\"", rules.describe(rule));
                 return Err(Failure::new(Kind::HouseRule, message));

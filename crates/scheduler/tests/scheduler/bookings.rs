@@ -119,6 +119,8 @@ fn each_house_rule_is_quoted() {
         (2, 169, 170, "You can book at most 7d in advance"),
         (2, 100, 125, "Each person can have at most 3d of GPU time booked in advance"),
         (0, 1, 2, "GPU 0 can be booked only by @vision"),
+        // This would also be a second GPU at the same time.
+        (0, 30, 31, "GPU 0 can be booked only by @vision"),
     ];
     for (gpu, from, until, rule) in broken {
         let message = lab.refusal("ada", &[gpu], from, until).message;

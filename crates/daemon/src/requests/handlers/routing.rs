@@ -222,7 +222,11 @@ impl Connection<'_> {
                 free.node,
                 clock.format_time(free.period.until)
             ),
-            Err(refusal) => format!("{}\nrun `rota bookings` to see when the GPUs are free", refusal.message),
+            Err(refusal) => format!(
+                "you can't book on {} now: {}\nrun `rota bookings` to see when the GPUs are free",
+                if let [only] = machines { only.name.as_str() } else { "any suitable machine" },
+                refusal.message
+            ),
         };
         Failure::new(Kind::Resources, why).hint(hint)
     }

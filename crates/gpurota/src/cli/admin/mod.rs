@@ -96,10 +96,10 @@ impl Admin {
         match self {
             Self::Maintenance(maintenance) => maintenance.run(),
             Self::Suspend { gpus, reason } => {
-                change_service(&gpus, |gpu_ids| Request::SuspendGpus(gpu_ids, reason))
+                change_service(&gpus, "suspend", |gpu_ids| Request::SuspendGpus(gpu_ids, reason))
             }
             Self::Resume { gpus, forget } => {
-                change_service(&gpus, |gpu_ids| Request::Resume { gpus: gpu_ids, forget })
+                change_service(&gpus, "restore", |gpu_ids| Request::Resume { gpus: gpu_ids, forget })
             }
             Self::Policy(policy) => policy.run(),
             #[cfg(target_os = "linux")]

@@ -308,14 +308,18 @@ fn show(CliContext { cluster, wall, .. }: &CliContext, json: bool) -> Status {
 
 fn log(CliContext { client, wall, .. }: &mut CliContext, latest: u32, json: bool) -> Status {
     let entries = client.audit_entries(Request::AuditLog(latest))?;
-    let stands = |entry: &AuditRecord| entry.is_in_force(wall.now);
+    let in_effect = |entry: &AuditRecord| match entry.is_in_force(wall.now) {
+        true => "yes",
+        false if entry.action.starts_with("in Slurm") => "in Slurm",
+        false => "-",
+    };
     let record = |entry| views::json::AuditEntry::new(entry, wall.now);
     let row = |entry: &AuditRecord| {
         vec![
             entry.id.to_string(),
             wall.format_time(entry.at),
             entry.by.clone(),
-            if stands(entry) { "yes" } else { "-" }.into(),
+            in_effect(entry).into(),
             entry.action.clone(),
             entry.reason.clone(),
         ]

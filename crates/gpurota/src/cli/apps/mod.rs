@@ -142,7 +142,7 @@ fn stop(client: &mut Client, job: JobId) -> Status {
     if let Some((_, failure)) = client.control(vec![job.into()], JobAction::Cancel)?.pop() {
         return Err(failure);
     }
-    output::message(PROGRAM_NAME, format_args!("stopped job {job}"));
+    output::message(PROGRAM_NAME, format_args!("stopping job {job}"));
     Ok(0)
 }
 

@@ -1,24 +1,30 @@
 //! Implements `rota cancel`.
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use cli_core::records::{self, TypedJob};
 use cli_core::{PROGRAM_NAME, Status, output};
-use model::Kind;
+use model::{Failure, Kind};
 use protocol::{Client, JobAction, JobQuery};
 
 /// The arguments of `rota cancel`.
 #[derive(Args)]
+#[command(group(ArgGroup::new("which").required(true).args(["jobs", "all"])))]
 pub struct Cancel {
     /// The jobs to cancel. 12 is job 12, or the whole job array 12. 12_3 is its task 3, and 12_[4-9] are its
     /// tasks 4 to 9
-    #[arg(required_unless_present = "all")]
+    #[arg(value_parser = parse_job)]
     jobs: Vec<TypedJob>,
     /// Cancel all your jobs
-    #[arg(long, conflicts_with = "jobs")]
+    #[arg(long)]
     all: bool,
     /// Print the jobs as JSON
     #[arg(long)]
     json: bool,
+}
+
+fn parse_job(text: &str) -> Result<TypedJob, Failure> {
+    let hint = "to cancel all your jobs, run `rota cancel --all`";
+    text.parse().map_err(|failure: Failure| if text == "all" { failure.hint(hint) } else { failure })
 }
 
 impl Cancel {

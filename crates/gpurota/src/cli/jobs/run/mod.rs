@@ -199,6 +199,7 @@ pub fn announce(view: &JobView, json: bool) -> u8 {
     describe(view);
     if job.is_pending() {
         output::message(PROGRAM_NAME, words::sentence(view, &output::clock()));
+        output::message(PROGRAM_NAME, words::advice_on_waiting(job));
     }
     let next = match &job.array {
         Some(_) => {
