@@ -147,8 +147,11 @@ pub fn contact(settings: &Settings) -> String {
     let configured = settings.people.help.clone().unwrap_or_default();
     let shared = settings.notices.mail.iter().flat_map(|mail| mail.administrators.clone());
     let administrators = settings.administrators.names.iter().take(3);
-    let personal = administrators.map(|name| settings.notices.address(name).unwrap_or(name.clone()));
-    [configured, join(shared, " or "), join(personal, " or ")]
+    let (groups, users): (Vec<_>, Vec<_>) = administrators.partition(|name| name.starts_with('@'));
+    let users = users.into_iter().map(|name| settings.notices.address(name).unwrap_or(name.clone()));
+    let groups = groups.iter().map(|name| format!("a member of the group {}", name.trim_start_matches('@')));
+    let personal = [join(users, " or "), join(groups, " or ")].into_iter().filter(|part| !part.is_empty());
+    [configured, join(shared, " or "), join(personal, ", or ")]
         .into_iter()
         .find(|choice| !choice.is_empty())
         .unwrap_or(format!("the administrator of {}", settings.site.node.host))

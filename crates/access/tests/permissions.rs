@@ -180,3 +180,9 @@ fn a_decision_depends_on_how_the_caller_is_related_to_the_person() {
         assert_eq!(String::from_iter(row), expected, "{decision:?}");
     }
 }
+
+#[test]
+fn a_group_of_administrators_is_named_in_words() {
+    let site = TestSite::new("administrators = ['@staff', 'cyd']");
+    assert_eq!(gpurota_access::contact(&site.context.settings()), "cyd, or a member of the group staff");
+}

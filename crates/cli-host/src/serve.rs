@@ -45,6 +45,7 @@ impl Serve {
     pub fn run(self) -> Status {
         if self.reload {
             Client::connect()?.execute(Request::Reload)?;
+            output::message(PROGRAM_NAME, "the Rota daemon has reloaded its configuration");
             return Ok(0);
         }
         let source = ConfigSource { file: self.config, guest: self.guest, ..ConfigSource::default() };
@@ -177,7 +178,10 @@ fn summary_rows(settings: &Settings) -> Vec<Vec<String>> {
         let facts = [
             partition.is_default.then(|| "the default partition".into()),
             Some(format!("time limit {} by default", partition.default_time)),
-            partition.max_time.map(|max| format!("time limit at most {max}")),
+            partition.max_time.map(|max| match site.rules.longest_booking() == Some(max) {
+                true => format!("time limit at most {max} (as long as the longest booking allowed)"),
+                false => format!("time limit at most {max}"),
+            }),
             (partition.default_gpus > 0)
                 .then(|| format!("{} by default", count(partition.default_gpus, "GPU"))),
             partition.whole_machine.then(|| "the whole machine by default".into()),

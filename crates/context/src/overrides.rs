@@ -3,8 +3,10 @@
 
 use config::Settings;
 use linux::threads::lock;
-use model::text::{PLAIN_NAME_HINT, excerpt, is_plain_name, suggest};
-use model::{Account, AuditRecord, Failure, Kind, Limit, LimitMetric, LimitScope, PolicyOverride, Time};
+use model::text::{PLAIN_NAME_HINT, excerpt, is_plain_name, join, suggest};
+use model::{
+    Account, AuditRecord, Failure, Kind, Limit, LimitMetric, LimitScope, PolicyOverride, Span, Time,
+};
 use store::StoreError;
 
 use crate::audit::{MAX_REASON_CHARACTERS, entry};
@@ -80,7 +82,8 @@ impl SettingsManager {
         }
         check(&change, &settings, self.context.now())?;
         make(&change)?;
-        let entry = entry(self.context.now(), by, format!("{IN_SLURM}{change}"), why, None);
+        let old = old_value(&change, &settings.site.policy.limits).unwrap_or_default();
+        let entry = entry(self.context.now(), by, format!("{IN_SLURM}{change}{old}"), why, None);
         self.context.store().save_audit_entry(entry).map(Some).map_err(StoreError::failure)
     }
 
@@ -99,8 +102,8 @@ impl SettingsManager {
         if old.action.starts_with(IN_SLURM) {
             let message = format!("change {id} was made in Slurm, and Rota can't undo changes in Slurm");
             return Err(Failure::new(Kind::Unsupported, message).hint(
-                "make the opposite change; for example, to remove a limit on GPUs, run the same `rota admin \
-                 limit` command with `--gpus unlimited`",
+                "make the opposite change; for a limit, run the same `rota admin limit` command with the old \
+                 value, which `rota admin log` shows if there was one",
             ));
         }
         if old.policy_override.is_none() {
@@ -115,6 +118,19 @@ impl SettingsManager {
         self.apply(&configured)?;
         Ok(Some(saved))
     }
+}
+
+/// Returns the words that record which limit a change replaces, such as " (it was 6)". In Slurm, a user can
+/// have another limit in each account.
+fn old_value(change: &PolicyOverride, limits: &[Limit]) -> Option<String> {
+    let PolicyOverride::Limit(new) = change else { return None };
+    let replaced = limits.iter().filter(|old| old.competes_with(new));
+    let amounts = std::collections::BTreeSet::from_iter(replaced.filter_map(|old| old.max));
+    let as_typed = |amount: &u32| match new.metric {
+        LimitMetric::Time => Span::seconds((*amount).into()).to_string(),
+        _ => amount.to_string(),
+    };
+    (!amounts.is_empty()).then(|| format!(" (it was {})", join(amounts.iter().map(as_typed), " or ")))
 }
 
 /// Returns whether an override that ends is an earlier one that has been typed again, as with `--for 5d`.
@@ -271,4 +287,17 @@ fn is_sound_dated_budget(limit: &Limit) -> bool {
         && limit.metric == LimitMetric::GpuHours
         && limit.until.is_none()
         && limit.dates().is_some_and(|days| !days.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_old_value_is_that_of_the_same_users_limit() {
+        let gpus = |user: &str, max| Limit::new(LimitScope::User(user.into()), LimitMetric::Gpus, Some(max));
+        let change = PolicyOverride::Limit(gpus("bob", 1));
+        assert_eq!(old_value(&change, &[gpus("ada", 4), gpus("bob", 6)]).unwrap(), " (it was 6)");
+        assert_eq!(old_value(&change, &[gpus("ada", 4)]), None);
+    }
 }

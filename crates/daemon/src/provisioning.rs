@@ -8,9 +8,11 @@ use identity::people::{Machines, Progress, Reports};
 use model::Failure;
 use node::fleet::Fleet;
 use node::messages::NodeCall;
-use provision::machine::{LocalNames, MachineSpec, ProvisionMode, Provisioner};
+use provision::machine::{LocalNames, MachineSpec, ProvisionMode, Provisioner, parents_of_user_folders};
 
 const NAMES_TIMEOUT: Duration = Duration::from_secs(3);
+/// Long enough for a node to give up on two folders that hang.
+const OWNERS_TIMEOUT: Duration = Duration::from_secs(5);
 /// How much longer than the daemon's own machine a node may take to provision itself.
 const NODE_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -35,6 +37,13 @@ impl Machines for SiteMachines {
             let LocalNames { names, ids } = answer.unwrap_or_default();
             all.names.extend(names);
             all.ids.extend(ids);
+        }
+        let settings = self.context.settings();
+        let folders =
+            parents_of_user_folders(&settings.people.template.homes, settings.site.storage.scratch());
+        let calls = self.fleet.call_all(self.node_names(), &NodeCall::FolderOwners(folders));
+        for (_, answer) in calls.answers::<Vec<u32>>(Instant::now() + OWNERS_TIMEOUT) {
+            all.ids.extend(answer.unwrap_or_default());
         }
         all
     }

@@ -89,10 +89,12 @@ impl EngineState {
             );
         };
         if !self.context.settings().cluster.changes_accounts {
+            let as_root = if linux::user::is_root() { "" } else { " and run the Rota daemon as root" };
             return refuse(
                 "Rota is not allowed to change Slurm's accounts and limits here",
-                "use Slurm's own sacctmgr, or set `change_accounts = true` under [cluster] and run the Rota \
-                 daemon as root",
+                &format!(
+                    "use Slurm's own sacctmgr, or set `change_accounts = true` under [cluster]{as_root}"
+                ),
             );
         }
         let Some(accounts) = &layout.accounts else {

@@ -4,7 +4,10 @@ use bookings::Occupancy;
 use config::Settings;
 use linux::threads::lock;
 use model::text::{count, join};
-use model::{Booking, Explanation, ExternalReservation, Gpu, Holder, Job, JobView, Node, Period, Time};
+use model::{
+    Booking, Explanation, ExternalReservation, Gpu, Holder, Job, JobAssociation, JobView, Limit, LimitMetric,
+    Node, Period, Reason, Time,
+};
 use slurm_compat::values::hostlist;
 
 use crate::state::EngineState;
@@ -36,6 +39,10 @@ impl EngineState {
         let gpus: Vec<&Gpu> = nodes().flat_map(|node| &node.gpus).filter(is_suitable).collect();
 
         let mut lines = Vec::new();
+        if matches!(&view.reason, Some(Reason::Slurm(word, _)) if word.contains("GRES")) {
+            let limits = settings.site.policy.limits_for(JobAssociation::of(job, &settings.site), now);
+            lines.extend(describe_exceeded_limit(job.resources.gpu_count(), &limits));
+        }
         // A daemon without root sees nobody else's jobs, and nor do users where Slurm hides them.
         let shows_other_jobs = linux::user::is_root() && !settings.privacy.jobs;
         if waits_for_resources && !gpus.is_empty() && shows_other_jobs {
@@ -70,6 +77,15 @@ impl EngineState {
         let suggestion = can_try.then(|| self.suggest(job, required_nodes.as_deref())).flatten();
         (view, Explanation { lines, suggestion })
     }
+}
+
+/// Names a limit that a job with this many GPUs exceeds even when no other job runs.
+fn describe_exceeded_limit(gpus: u32, limits: &[(&Limit, u32)]) -> Option<String> {
+    let (limit, _) = limits.iter().find(|(limit, max)| limit.metric == LimitMetric::Gpus && gpus > *max)?;
+    Some(format!(
+        "The job asks for {}, so it can never start unless this limit is raised: {limit}.",
+        count(gpus, "GPU")
+    ))
 }
 
 /// Says how many of the GPUs are in use, and which of the jobs on them end first.
@@ -156,4 +172,17 @@ fn describe_reservations_in_the_way(
         .filter_map(describe)
         .take(MAX_NAMED)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_job_that_exceeds_a_limit_by_itself_can_never_start() {
+        let limit = Limit::new(model::LimitScope::User("bob".into()), LimitMetric::Gpus, Some(1));
+        let line = describe_exceeded_limit(2, &[(&limit, 1)]).unwrap();
+        assert!(line.ends_with("unless this limit is raised: bob may have at most 1 GPU."), "{line}");
+        assert_eq!(describe_exceeded_limit(1, &[(&limit, 1)]), None);
+    }
 }

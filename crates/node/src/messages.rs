@@ -106,6 +106,8 @@ pub enum NodeCall {
     LoginPolicy(Box<model::LoginPolicy>),
     /// Asks for the names of the node's own users and groups.
     Names,
+    /// Asks for the uids and gids that own the entries of these folders.
+    FolderOwners(Vec<PathBuf>),
     /// Makes the node lift its fence, forget the daemon, and exit.
     Retire,
 }

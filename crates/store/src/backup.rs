@@ -65,6 +65,8 @@ fn check_destination(state: &Path, file: &Path) -> Result<(), Failure> {
         folder.zip(state.canonicalize().ok()).is_some_and(|(folder, state)| folder.starts_with(state));
     let (why, hint) = if is_in_state_folder {
         ("the path is in the daemon's state folder", "give a path outside the daemon's state folder")
+    } else if file.parent().is_some_and(|folder| matches!(folder.try_exists(), Ok(false))) {
+        ("its folder does not exist", "create the folder first, for example with `mkdir -p`")
     } else if file.is_dir() {
         (
             "the path is a folder",

@@ -43,7 +43,7 @@ await is_up node2
 reader on ada@node3
 run_block 'rota cluster'
 
-check "only the booking's owner can open the GPU, and node3 has no fence"
+check "only the booking's owner can open the GPU, and node3 has the fence too"
 for who in {ada,bob}@node2 bob@node3; do
   if [[ $(on "$who" head -c1 /dev/nvidia0 2>&1) = *'not permitted' ]]; then echo "$who: no"; else echo "$who: yes"; fi
 done

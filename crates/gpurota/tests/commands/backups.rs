@@ -73,6 +73,7 @@ fn a_backup_to_a_wrong_place_names_the_cause() {
     let lab = Lab::new();
     lab.ok("mkdir nightly && echo notes >notes");
     lab.refused("rota admin backup nightly", "add --keep 14");
+    lab.refused("rota admin backup missing/rota.db", "create the folder first");
     lab.refused("rota admin backup notes", "the file exists, and is not a backup");
     let inside = lab.state().join("copy.db");
     lab.refused(

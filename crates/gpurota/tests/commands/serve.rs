@@ -55,7 +55,8 @@ fn a_change_that_is_not_in_use_fails_the_reload_and_the_doctor() {
 
     lab.write("rota.toml", format!("{CONFIG}[[partitions]]\nname = 'long'\n"));
     assert!(finding().contains("systemctl reload rota"), "{}", finding());
-    assert_eq!(lab.ok("rota serve --reload && sinfo -h -o %R"), "long");
+    assert!(lab.ok("rota serve --reload 2>&1").contains("has reloaded its configuration"));
+    assert_eq!(lab.ok("sinfo -h -o %R"), "long");
     assert!(!finding().contains(old), "{}", finding());
 }
 
@@ -79,6 +80,10 @@ fn the_check_shows_what_is_turned_off_and_what_waits_for_a_machine() {
     }
     assert!(!shown.contains("Booking rule"), "{shown}");
     lab.ok("rota serve --check --config new.toml");
+
+    lab.write("new.toml", "bookings.longest = '2d'\n");
+    let shown = lab.ok("rota serve --check --config new.toml");
+    assert!(shown.contains("at most 2d (as long as the longest booking allowed)"), "{shown}");
 }
 
 #[test]

@@ -297,7 +297,13 @@ impl Transaction<'_> {
                     }
                 };
                 let new = UserRecord { until: if keeps_end { known.until } else { new.until }, ..new };
-                return Ok(self.extend_grant(&known, person, new, is_in_charge));
+                let wants_other_sponsor =
+                    !batch.is_course_list && batch.terms.sponsor.is_some() && new.sponsor != known.sponsor;
+                let mut line = self.extend_grant(&known, person, new, is_in_charge);
+                if wants_other_sponsor && line.ends_with(UNCHANGED) {
+                    line += "; to change the sponsor, run `rota people change` with --sponsor";
+                }
+                return Ok(line);
             }
         }
         let person = self.grant(UserRecord {

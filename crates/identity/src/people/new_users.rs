@@ -1,11 +1,11 @@
 //! The name and the ids of a Unix user that Rota is to make.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use config::{LAST_UID, UnknownName, UserSource};
 use model::text::excerpt;
 use model::{Failure, Gid, Kind, Uid, UserRecord};
-use provision::machine::{LocalNames, SUBORDINATE_ID_COUNT};
+use provision::machine::{LocalNames, SUBORDINATE_ID_COUNT, owners_of_entries, parents_of_user_folders};
 use user_input::names;
 
 use super::transaction::Transaction;
@@ -35,39 +35,67 @@ impl Transaction<'_> {
             ));
         }
         names::check_user(name)?;
+        if is_administrators_choice {
+            return self.check_name_is_free(person);
+        }
         let is_configured =
             settings.site.accounts_of(name).next().is_some() || settings.notices.addresses.contains_key(name);
-        if self.is_name_taken(person) || (is_configured && !is_administrators_choice) {
+        // Only an administrator learns the cause.
+        if is_configured || self.check_name_is_free(person).is_err() {
             return Err(names::name_taken(name));
         }
         Ok(())
     }
 
-    /// Returns whether something has the person's user name, has had it, or would give rights to it.
-    fn is_name_taken(&mut self, person: &UserRecord) -> bool {
+    /// Fails, with the cause, if something has the person's user name, has had it, or would give rights to it.
+    fn check_name_is_free(&mut self, person: &UserRecord) -> Result<(), Failure> {
         let name = &person.user;
         let settings = self.settings.clone();
+        let taken = |cause: &str| {
+            let failure = names::name_taken(name);
+            Failure { message: format!("{}, because {cause}", failure.message), ..failure }
+        };
         let has_name = |other: &UserRecord| other.id != person.id && other.user == *name && !other.is_void();
-        let exists = |path: &Path| path.symlink_metadata().is_ok();
         let scratch = settings.site.storage.scratch().map(|pattern| pattern.replace("{user}", name));
+        let mut folders =
+            [settings.people.template.homes.join(name)].into_iter().chain(scratch.map(PathBuf::from));
         // The new user, or their group, would get the rights that the configuration gives to that name.
         let gives_rights = |unknown: &UnknownName| {
             unknown.mistake.is_some() && unknown.name.trim_start_matches('@').eq_ignore_ascii_case(name)
         };
-        settings.users.uid_named(name).is_some()
-            || name.starts_with(store::ERASED_PREFIX)
-            || settings.users.gid_named(name).is_some()
+        let cause = if settings.users.uid_named(name).is_some() {
+            "a Unix user has this name"
+        } else if name.starts_with(store::ERASED_PREFIX) {
+            "Rota uses such names for people whose data was erased"
+        } else if settings.users.gid_named(name).is_some() {
+            "a Unix group has this name"
+        } else if settings.site.accounts.iter().any(|account| account.name == *name) {
             // An account's name often is, or will be, a group's name.
-            || settings.site.accounts.iter().any(|account| account.name == *name)
-            || self.records.iter().any(has_name)
-            || exists(&settings.people.template.homes.join(name))
-            || scratch.is_some_and(|path| exists(path.as_ref()))
-            || settings.unknown_names.iter().any(gives_rights)
-            || self.names_on_nodes().names.contains(name)
+            "an account has this name"
+        } else if self.records.iter().any(has_name) {
+            "another person has this name, or has asked for it"
+        } else if let Some(folder) = folders.find(|folder| folder.symlink_metadata().is_ok()) {
+            return Err(taken(&format!("the folder {} exists", folder.display()))
+                .hint("move that folder away, or choose another user name"));
+        } else if settings.unknown_names.iter().any(gives_rights) {
+            "the configuration gives rights to this name"
+        } else if self.names_in_use().names.contains(name) {
+            "a user or a group on a node has this name"
+        } else {
+            return Ok(());
+        };
+        Err(taken(cause))
     }
 
-    fn names_on_nodes(&mut self) -> &LocalNames {
-        self.names_on_nodes.get_or_insert_with(|| self.parts.machines.names_on_nodes())
+    /// Returns the names and ids that the nodes use, and the ids that own home or scratch folders here.
+    fn names_in_use(&mut self) -> &LocalNames {
+        self.names_in_use.get_or_insert_with(|| {
+            let scratch = self.settings.site.storage.scratch();
+            let folders = parents_of_user_folders(&self.settings.people.template.homes, scratch);
+            let mut in_use = self.parts.machines.names_on_nodes();
+            in_use.ids.extend(owners_of_entries(&folders));
+            in_use
+        })
     }
 
     /// Returns the first id of a range of subordinate ids that lies above the ranges of all records.
@@ -80,18 +108,17 @@ impl Transaction<'_> {
         first.checked_add(SUBORDINATE_ID_COUNT).is_some().then_some(first)
     }
 
-    /// Returns a uid that no machine uses for a user or a group. It is higher than every uid that Rota has
-    /// given out, because the files of a former user may still be there.
+    /// Returns a uid that no machine uses for a user or a group, and that owns no home or scratch folder. It
+    /// is higher than every uid that Rota has given out, because the files of a former user may still be
+    /// there.
     pub fn unused_uid(&mut self) -> Result<Uid, Failure> {
         let given_out =
             self.records.iter().filter(|person| person.is_provisioned).filter_map(|person| person.uid);
         let first = given_out.max().map_or(0, |last| last.0 + 1).max(self.settings.people.first_uid);
         let users = self.settings.users.clone();
-        let on_nodes = &self.names_on_nodes().ids;
+        let in_use = &self.names_in_use().ids;
         let is_free = |id: &u32| {
-            !on_nodes.contains(id)
-                && users.name_of(Uid(*id)).is_none()
-                && users.group_name(Gid(*id)).is_none()
+            !in_use.contains(id) && users.name_of(Uid(*id)).is_none() && users.group_name(Gid(*id)).is_none()
         };
         (first..=LAST_UID).find(is_free).map(Uid).ok_or_else(|| {
             Failure::new(Kind::Limit, format!("there is no free uid between {first} and {LAST_UID}"))

@@ -23,8 +23,9 @@ const SUDO_GROUPS: [&str; 3] = ["sudo", "wheel", "admin"];
 
 /// The site's machines, as far as the user registry changes them.
 pub trait Machines: Send + Sync {
-    /// Returns the names and ids of the users and groups on the nodes that answer. A conflict on any other
-    /// node is found later, when the user is made there.
+    /// Returns the names and ids of the users and groups on the nodes that answer, and the ids that own
+    /// home or scratch folders there. A conflict with a user on any other node is found later, when the user
+    /// is made there.
     fn names_on_nodes(&self) -> LocalNames;
 
     /// Writes the login policy of the settings in force on the daemon's own machine.

@@ -1,5 +1,6 @@
 //! The life cycle of people, on a site whose machines, engines, users and clock are fakes.
 
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +15,9 @@ use model::{
 use protocol::people::{AccessTerms, Application, ChangeOutcome, Decision, EnrolmentBatch, Newcomer, Role};
 use protocol::portal::{Credential, CredentialKind, PortalReply};
 use protocol::{BookingBatch, BookingSpec, HolderSpec};
-use provision::machine::{LocalNames, MachineSpec, ProvisionMode};
+use provision::machine::{
+    LocalNames, MachineSpec, ProvisionMode, owners_of_entries, parents_of_user_folders,
+};
 use testkit::{FakeUsers, TestSite};
 
 use super::{Actor, Machines, Progress, RegistryParts, Reports, SignupTicket, UserRegistry};
@@ -571,4 +574,34 @@ fn an_outage_of_the_user_directory_changes_nothing() {
 
     lab.site.users.set_down(false);
     assert_eq!(verify(), None);
+}
+
+#[test]
+fn the_owners_of_home_and_scratch_folders_are_found_without_following_links() {
+    let site = TestSite::new("");
+    let scratch = site.folder().join("user-folders");
+    std::fs::create_dir(&scratch).unwrap();
+    symlink("/", scratch.join("dora")).unwrap();
+    let link = scratch.join("dora").symlink_metadata().unwrap();
+
+    let pattern = format!("{}/{{user}}/work", scratch.display());
+    let folders = parents_of_user_folders("/nonexistent/homes".as_ref(), Some(&pattern));
+    assert_eq!(owners_of_entries(&folders), [link.uid(), link.gid()].into());
+}
+
+#[test]
+fn only_an_administrator_learns_why_a_user_name_is_taken() {
+    let lab = Lab::new();
+    let refusal = |by| lab.enrol(by, vec![new_user("remote")], true).lines.remove(0).unwrap_err().message;
+    assert!(refusal("admin").ends_with("is taken, because a user or a group on a node has this name"));
+    assert!(refusal("cyd").ends_with("the user name remote is taken"));
+}
+
+#[test]
+fn adding_someone_again_with_another_sponsor_names_the_command_that_changes_the_sponsor() {
+    let lab = Lab::with_student();
+    let terms = AccessTerms { sponsor: Some("bob".into()), ..AccessTerms::default() };
+    let batch = EnrolmentBatch { people: vec![new_user("eve")], terms, ..EnrolmentBatch::default() };
+    let line = lab.registry.enrol(&lab.actor("admin"), batch, &mut drop).unwrap().lines.remove(0).unwrap();
+    assert!(line.ends_with("to change the sponsor, run `rota people change` with --sponsor"), "{line}");
 }

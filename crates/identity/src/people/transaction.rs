@@ -38,7 +38,7 @@ pub(super) struct Transaction<'a> {
     /// Whether nothing is to be stored after all.
     pub is_aborted: bool,
     /// The names and ids that are in use on the other machines, once those have been asked.
-    pub names_on_nodes: Option<LocalNames>,
+    pub names_in_use: Option<LocalNames>,
 }
 
 struct PendingAuditEntry {
@@ -69,7 +69,7 @@ impl<'a> Transaction<'a> {
             unreachable_users: Vec::new(),
             is_dry_run: false,
             is_aborted: false,
-            names_on_nodes: None,
+            names_in_use: None,
         })
     }
 

@@ -85,6 +85,7 @@ impl AgentState {
                 .write_login_policy(&self.membership.name, || *policy)
                 .map_err(io::Error::other),
             NodeCall::Names => wire.send(&LocalNames::read()),
+            NodeCall::FolderOwners(folders) => wire.send(&provision::machine::owners_of_entries(&folders)),
             NodeCall::Retire => {
                 let outcome = self.retire();
                 tracing::info!("this machine was retired, and its fence was removed");

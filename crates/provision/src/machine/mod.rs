@@ -9,6 +9,7 @@
 //! - `queue` says who may not use all of Slurm, for its submit filter.
 //! - `suspended/USER` records that a person's cron is stopped here, and when their logins were ended.
 
+mod folder_owners;
 mod opkssh;
 mod ssh;
 mod subordinates;
@@ -32,6 +33,7 @@ use store::StateDir;
 
 use crate::system;
 
+pub use self::folder_owners::{owners_of_entries, parents_of_user_folders};
 pub use self::subordinates::SUBORDINATE_ID_COUNT;
 pub use self::users::{LocalNames, UserSpec};
 

@@ -3,7 +3,7 @@
 use config::EngineName;
 use engine::SyncReason;
 use linux::threads::lock;
-use model::text::{PLAIN_NAME_HINT, count, excerpt, is_plain_name};
+use model::text::{PLAIN_NAME_HINT, count, excerpt, is_plain_name, join};
 use model::{Drain, Failure, Job, JobId, Kind, UnixUser, UserRef};
 use node::messages::NodeCall;
 use protocol::machines::{MachinesReply, MachinesRequest, SetupPlan};
@@ -11,6 +11,9 @@ use protocol::{JobQuery, Reply};
 
 use crate::requests::connection::{Connection, RequestError};
 use crate::slurm_setup::SetupPlanner;
+
+/// How many jobs a refusal names.
+const MAX_NAMED_JOBS: usize = 5;
 
 impl Connection<'_> {
     /// Carries out a request about machines, and adds what it changed to the audit log.
@@ -93,11 +96,15 @@ impl Connection<'_> {
         let name = &node.name;
         let mut lines = Vec::new();
         let is_there = |job: &Job| job.booked_node() == Some(name) || job.nodes().any(|other| other == name);
-        let running = service.engines.list(&JobQuery::default())?.filter(|view| is_there(&view.job)).count();
-        if running > 0 && node.has_supervised_jobs() && service.fleet.description(name).is_ok() {
+        let listed = service.engines.list(&JobQuery::default())?.filter(|view| is_there(&view.job));
+        let jobs =
+            Vec::from_iter(listed.map(|view| format!("{}'s job {}", view.job.owner.name, view.job.label())));
+        if !jobs.is_empty() && node.has_supervised_jobs() && service.fleet.description(name).is_ok() {
+            let named = join(jobs.iter().take(MAX_NAMED_JOBS), ", ");
+            let more = if jobs.len() > MAX_NAMED_JOBS { ", and more" } else { "" };
             return Err(Failure::new(
                 Kind::Busy,
-                format!("{name} has {} running or waiting", count(running, "job")),
+                format!("{name} has {} running or waiting: {named}{more}", count(jobs.len(), "job")),
             )
             .hint("wait for the jobs to end, or cancel them with `rota cancel`"));
         }
@@ -122,13 +129,14 @@ impl Connection<'_> {
             lines.extend(calendar.changes().iter().map(describe_change));
             Ok(())
         })?;
-        if settings.inventory.joined.iter().any(|joined| joined.name == *name)
-            && service.fleet.call::<()>(name, &NodeCall::Retire).is_err()
-        {
-            lines.push(format!(
-                "{name} could not be reached or could not clean up, so its fence may still block logins from \
-                 its GPUs: on that machine, stop `rota node` and run `rota admin lift-fence`"
-            ));
+        if settings.inventory.joined.iter().any(|joined| joined.name == *name) {
+            lines.push(match service.fleet.call::<()>(name, &NodeCall::Retire) {
+                Ok(_) => format!("the fence on {name} is off, so Rota no longer blocks logins from its GPUs"),
+                Err(_) => format!(
+                    "{name} could not be reached or could not clean up, so its fence may still block logins \
+                     from its GPUs: on that machine, stop `rota node` and run `rota admin lift-fence`"
+                ),
+            });
         }
         service.fleet.revoke(name)?;
         service.fleet.forget(name);
@@ -147,6 +155,13 @@ impl Connection<'_> {
             lines.push(format!(
                 "Slurm starts no more jobs on {name}; remove it from slurm.conf, for example by running \
                  `rota cluster apply`"
+            ));
+        }
+        let pending = service.context.settings().pending_settings().unwrap_or_default();
+        if pending.iter().any(|setting| node.has_name(&setting.machine)) {
+            lines.push(format!(
+                "`kept` or `modes` in the configuration still names {name}; remove that entry, unless the \
+                 machine will join again"
             ));
         }
         lines.extend(key_warning(name, &settings));
