@@ -47,7 +47,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Fails, with the cause, if something has the person's user name, has had it, or would give rights to it.
+    /// Fails with the cause if something has the person's user name, has had it, or would give rights to it.
     fn check_name_is_free(&mut self, person: &UserRecord) -> Result<(), Failure> {
         let name = &person.user;
         let settings = self.settings.clone();
