@@ -22,7 +22,7 @@ lay_out_files() {
   put 644 "$main/lib/systemd/system" packaging/*.{service,timer}
   put 644 "$main/share/gpurota" packaging/rota-profile.sh
   put 644 "$main/share/man/man1" "$work"/man/rota*
-  put 644 "$main/share/doc/gpurota" README.md CHANGELOG.md
+  put 644 "$main/share/doc/gpurota" README.md CHANGELOG.md CONTRIBUTING.md
   cp -r docs examples "$main/share/doc/gpurota/"
   chmod -R u=rwX,go=rX "$main/share/doc"
   for place in bash:bash-completion/completions/rota zsh:zsh/site-functions/_rota fish:fish/vendor_completions.d/rota.fish; do

@@ -79,13 +79,17 @@ impl EngineState {
     }
 }
 
-/// Names a limit that a job with this many GPUs exceeds even when no other job runs.
+/// Says whether a job with this many GPUs exceeds a limit even when no other job runs. It does not give the
+/// limit, because other users can read the explanation.
 fn describe_exceeded_limit(gpus: u32, limits: &[(&Limit, u32)]) -> Option<String> {
-    let (limit, _) = limits.iter().find(|(limit, max)| limit.metric == LimitMetric::Gpus && gpus > *max)?;
-    Some(format!(
-        "The job asks for {}, so it can never start unless this limit is raised: {limit}.",
-        count(gpus, "GPU")
-    ))
+    let is_exceeded = limits.iter().any(|(limit, max)| limit.metric == LimitMetric::Gpus && gpus > *max);
+    is_exceeded.then(|| {
+        format!(
+            "The job asks for {}, which is above the limit, so it can never start unless the limit is \
+             raised. Run `rota admin policy` to see your limits.",
+            count(gpus, "GPU")
+        )
+    })
 }
 
 /// Says how many of the GPUs are in use, and which of the jobs on them end first.
@@ -182,7 +186,7 @@ mod tests {
     fn only_a_job_that_exceeds_a_limit_by_itself_can_never_start() {
         let limit = Limit::new(model::LimitScope::User("bob".into()), LimitMetric::Gpus, Some(1));
         let line = describe_exceeded_limit(2, &[(&limit, 1)]).unwrap();
-        assert!(line.ends_with("unless this limit is raised: bob may have at most 1 GPU."), "{line}");
+        assert!(line.contains("2 GPUs, which is above the limit, so it can never start"), "{line}");
         assert_eq!(describe_exceeded_limit(1, &[(&limit, 1)]), None);
     }
 }

@@ -39,7 +39,8 @@ fn every_link_leads_somewhere_and_every_page_is_linked_to() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap();
     let mut unreached = pages_in(&root.join("docs"));
     let mut broken = Vec::new();
-    for page in [unreached.clone(), pages_in(&root.join("tests")), vec![root.join("README.md")]].concat() {
+    let top_pages = Vec::from(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(|name| root.join(name)));
+    for page in [unreached.clone(), pages_in(&root.join("tests")), top_pages].concat() {
         let text = std::fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
         for link in links.filter(|link| !link.starts_with("https:")) {
