@@ -371,7 +371,7 @@ await step(
     assert.match((await send(ada, "PUT", path, Buffer.from("x"))).text, /already exists/);
     assert.match(
       (await send(ada, "PUT", `${path}&replace=true`, Buffer.alloc(0), 2 << 20)).text,
-      /larger than the limit of 1 MB/,
+      /larger than the limit of 1M/,
     );
     const partial = () => readdirSync(home("ada")).some((name) => name.startsWith(".rota-upload"));
     const request = http.request(`${origin}${path}&replace=true`, {
