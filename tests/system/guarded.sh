@@ -3,7 +3,7 @@
 
 # shellcheck source=tests/system/lib.sh
 . "$TESTS/system/lib.sh"
-GUARDED=$(findmnt -nfo TARGET -t cgroup2)/rota-test.$$
+GUARDED=$(findmnt -nfo TARGET -t cgroup2)/rota-test.${RUN_FOLDER##*.}
 mkdir "$GUARDED" "$GUARDED"/{daemon,logins} cards
 export ROTA_SOCKET=$SCRATCH/own.sock
 

@@ -3,7 +3,7 @@
 # limit: 120
 # shellcheck source=tests/system/lib.sh
 . "$TESTS/system/lib.sh"
-name=rota-test-$$
+name=rota-test-${RUN_FOLDER##*.}
 touch "/dev/shm/$name.outside"
 at_exit 'rm -f /dev/shm/$name.*'
 objects() { ipcs -a | count_matches ' ada '; }
