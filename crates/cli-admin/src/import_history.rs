@@ -65,7 +65,7 @@ impl ImportHistory {
                 let day = wall.format_day(wall.civil(from).date());
                 output::message(
                     PROGRAM_NAME,
-                    format_args!("imported back to {day}: {}", count(added, "new job")),
+                    format_args!("still importing; so far back to {day}, with {}", count(added, "new job")),
                 );
                 shown_at = Instant::now();
             }

@@ -16,7 +16,7 @@ use crate::format;
 /// The flags of every command that makes a booking.
 #[derive(Args)]
 struct BookFlags {
-    /// Show what would be booked, without booking it
+    /// Show the result, but do not change the calendar
     #[arg(long, short = 'n')]
     dry_run: bool,
     /// Print the booking as JSON, or a series of bookings as a JSON list

@@ -68,7 +68,7 @@ impl EngineState {
                 Kind::Unsupported,
                 "Slurm here would kill running jobs when the GPU hours run out",
             )
-            .hint("first add safe to AccountingStorageEnforce in slurm.conf"));
+            .hint("first add the value `safe` to AccountingStorageEnforce in slurm.conf"));
         }
         let made =
             changes.commands(change)?.iter().try_for_each(|command| self.commands().change_accounts(command));

@@ -130,9 +130,12 @@ fn make_folder(state: &Path, folder: &Path) -> Result<PathBuf, Failure> {
         }
         folder.canonicalize()
     };
-    make()
-        .or_cannot(|| format!("keep backups in {}", folder.display()))
-        .map_err(|failure| failure.hint(format!("with --keep, give a folder outside {}", state.display())))
+    let hint = if folder.is_file() {
+        "this path is a file, and --keep needs a folder; move the file away".into()
+    } else {
+        format!("with --keep, give a folder outside {}", state.display())
+    };
+    make().or_cannot(|| format!("keep backups in {}", folder.display())).map_err(|failure| failure.hint(hint))
 }
 
 /// Returns a path in the folder that no file has, with the date and time in its name.

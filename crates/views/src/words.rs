@@ -17,8 +17,14 @@ pub fn gpus(job: &Job) -> String {
     let counts_by_type: Vec<(u32, String)> = if job.gpus().is_empty() {
         job.resources.gpus.iter().map(|need| (need.count, need.kinds.join(" or "))).collect()
     } else {
-        let same_type = job.gpus().chunk_by(|a, b| a.kind == b.kind);
-        same_type.map(|gpus| (gpus.len() as u32, gpus[0].kind.clone())).collect()
+        let mut counts: Vec<(u32, String)> = Vec::new();
+        for gpu in job.gpus() {
+            match counts.iter_mut().find(|(_, kind)| *kind == gpu.kind) {
+                Some((number, _)) => *number += 1,
+                None => counts.push((1, gpu.kind.clone())),
+            }
+        }
+        counts
     };
     let share = job.shards().map(|shards| GpuShare::Shards(shards.into())).or(job.resources.share);
     let describe = |number: u32, kind: &str| count(number, format!("{kind} GPU").trim_start());

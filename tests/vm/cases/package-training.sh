@@ -7,11 +7,11 @@
 . "$TESTS/training/software.sh"
 # shellcheck disable=SC2034 # for await
 PATIENCE=900
-packages=$TESTS/../packages
+built=$TESTS/../packages
 python=$PYTORCH/conda/bin/python
 mount --mkdir -o ro /dev/vdb "$PYTORCH" || die "cannot mount PyTorch's disk"
 
-silently dpkg -i "$packages"/gpurota_*-1_*.deb
+silently dpkg -i "$built"/gpurota_*-1_*.deb
 ssh-keygen -q -t ed25519 -N '' -f /root/key
 silently rota people setup --yes
 silently rota people add dee --as employee
@@ -36,7 +36,7 @@ await test ! -e /dev/shm/of-the-login
 echo "-- an upgrade, and needrestart"
 await has_trained_in 2
 before=$(systemctl show -P MainPID rota)
-dpkg -i "$packages"/gpurota_*-2_*.deb >/dev/null
+dpkg -i "$built"/gpurota_*-2_*.deb >/dev/null
 check "the service is the new one"
 [ "$(systemctl show -P MainPID rota)" != "$before" ]
 silently needrestart -r a

@@ -43,12 +43,13 @@ pub struct Simulate {
     /// Also simulate with this configuration file. Repeat this option to compare several files
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
-    /// Also simulate with the express lane, which pauses long jobs for short jobs. Assumes that jobs with up
-    /// to N GPUs can be swapped out in 30 seconds
+    /// Also simulate with the express lane, which pauses long jobs for short jobs. Assumes that a job with up
+    /// to N GPUs can be paused in 30 seconds
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=Node::MAX_GPUS as i64))]
     express: Option<u32>,
-    /// Write the schedule of the last simulation to this CSV file. The columns are job,start_s. With
-    /// --express they are job,start_s,end_s,cards, with one row for each period in which a job runs
+    /// Write when each job started to this CSV file, for the last row of the results. The columns are job and
+    /// start_s (seconds on the workload's clock). With --express, each period in which a job ran has a row,
+    /// which also has end_s and cards (the GPUs' numbers)
     #[arg(long, value_name = "FILE")]
     schedule: Option<PathBuf>,
     /// Also show the results for each user

@@ -43,7 +43,7 @@ fn rotation_keeps_the_newest_and_removes_only_its_own_files() {
     assert_files(&lab, &[copy, by_hand, &overwritten, &newest, &after_the_loss]);
 
     lab.refused("rota admin backup --keep 0 nightly", "--keep");
-    lab.refused("rota admin backup --keep 1 rota.toml", "with --keep, give a folder");
+    lab.refused("rota admin backup --keep 1 rota.toml", "this path is a file, and --keep needs a folder");
 }
 
 #[test]

@@ -144,7 +144,7 @@ pub struct SetLimits {
     /// Limit each user's jobs with this QOS (a named set of limits). A new QOS is created if needed
     #[arg(long, short = 'q', group = "whom")]
     qos: Option<String>,
-    /// The most GPUs in use at the same time. Every limit also accepts `unlimited`
+    /// Allow at most this many GPUs at the same time. Every limit also accepts `unlimited`
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     gpus: Option<LimitValue>,
     /// The most jobs that run at the same time

@@ -37,7 +37,8 @@ enum Verb {
         /// The name of the new workspace
         #[arg(default_value = DEFAULT_NAME)]
         name: String,
-        /// An OCI (Docker) image [default: this lab's image, or else Rota's own image with pyenv]
+        /// The Docker image to start from [default: this lab's image if it has one, otherwise Rota's own
+        /// image with pyenv]
         #[arg(long)]
         image: Option<String>,
     },
