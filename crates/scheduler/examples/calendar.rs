@@ -131,8 +131,8 @@ fn main() {
     let end = START + Span::days(7 * WEEKS);
     let hours = |span: Span| span.0 as f64 / Span::hours(1).0 as f64;
     println!(
-        "| Work wanted | Sharing | GPU hours used a week | Of the cards' time | \
-         Work done | Median wait | Lost to reclaims |"
+        "| Work wanted | Sharing | GPU hours used a week | Of the GPUs' time | \
+         Work done | Median wait | Work lost by borrowers |"
     );
     println!("| --- | --- | --- | --- | --- | --- | --- |");
     for (load, has_queue) in [0.3, 0.6, 0.9].into_iter().flat_map(|load| [(load, false), (load, true)]) {
@@ -155,7 +155,7 @@ fn main() {
             wait += hours(score.median_wait);
         }
         let weeks = (WEEKS * SEEDS) as f64;
-        let name = if has_queue { "bookings, queue and loans" } else { "calendar alone" };
+        let name = if has_queue { "bookings and queue" } else { "calendar alone" };
         let of_gpus = used / weeks / f64::from(GPUS * 168) * 100.0;
         let done = used / wanted * 100.0;
         println!(
