@@ -3,12 +3,14 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use user_env::tools;
+
 pub(crate) fn quoted(path: &Path) -> String {
     shlex::try_quote(&path.to_string_lossy()).map(String::from).unwrap_or_default()
 }
 
 pub(crate) fn find_on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).find_map(|folder| folder.join(name).canonicalize().ok())
+    tools::find_on_path(name, &tools::own_environment(), [])?.canonicalize().ok()
 }
 
 /// Returns whether typing `rota` runs this program.
