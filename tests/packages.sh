@@ -14,3 +14,17 @@ need_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qqy --no-install-recommends --no-remove "${missing[@]}" >/dev/null
 }
+
+# need_micromamba PROGRAM: fails, and says what to do, if there is no micromamba with which to install that program.
+need_micromamba() {
+  command -v micromamba >/dev/null && return
+  echo "cannot install $1 from conda-forge: micromamba is not on your PATH; see https://mamba.readthedocs.io to install it" >&2
+  return 1
+}
+
+# from_conda_forge FOLDER PACKAGE...: makes FOLDER a new conda environment with these packages.
+from_conda_forge() {
+  need_micromamba "$2" || return
+  echo "installing ${*:2} in $1" >&2
+  rm -rf "$1" && micromamba create -qy --always-copy -p "$1" -c conda-forge "${@:2}" >&2
+}

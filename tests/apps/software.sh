@@ -15,9 +15,7 @@ install_apps() (
   umask 022
   install_jupyter || exit
   if [ ! -e "$APPS/has-conda" ]; then
-    command -v micromamba >/dev/null || { echo "code-server comes from conda-forge: put micromamba on PATH" >&2; exit 1; }
-    echo "installing code-server in $APPS" >&2
-    micromamba create -qy --always-copy -p "$APPS/conda" -c conda-forge code-server=4.114 >&2 &&
+    from_conda_forge "$APPS/conda" code-server=4.114 &&
       install "$(command -v micromamba)" "$APPS/" && touch "$APPS/has-conda"
   fi
 )

@@ -12,7 +12,7 @@ ip link set lo up
 ln -s /run/state own.state
 # shellcheck source=tests/system/sink.sh
 . "$TESTS/system/sink.sh"
-NODE_PROGRAM=$(command -v node)
+NODE_PROGRAM=$NODE_JS/conda/bin/node
 PATH=$LAB/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 export no_proxy=127.0.0.1,localhost
 unset SSH_CONNECTION SSH_AUTH_SOCK SSL_CERT_FILE

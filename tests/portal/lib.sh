@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # For cases about the portal: a site with the real apps, and a script of this folder that visits it.
 
-NODE_PROGRAM=$(command -v node)
+NODE_PROGRAM=$NODE_JS/conda/bin/node
 # shellcheck source=tests/apps/lib.sh
 . "$TESTS/apps/lib.sh"
 PORT=$(free_port)

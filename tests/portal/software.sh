@@ -1,11 +1,24 @@
 # shellcheck shell=bash
-# Installs Chromium, the packages of package.json, Gradio and Streamlit. Source this file after tests/packages.sh.
+# Installs Chromium, Node.js with the packages of package.json, Gradio and Streamlit. Source this file after tests/packages.sh.
+
+# Debian 12's Node.js is too old for the linters. This one is installed once, where every user can run it.
+NODE_JS=/var/tmp/rota-node-22
+export NODE_JS
+install_node() (
+  umask 022
+  mkdir -p "$NODE_JS" && [[ -O $NODE_JS && ! -L $NODE_JS ]] || exit
+  [ ! -e "$NODE_JS/done" ] || exit 0
+  from_conda_forge "$NODE_JS/conda" nodejs=22 && touch "$NODE_JS/done"
+)
+
+# Runs the npm of that Node.js, in the project's folder.
+project_npm() { PATH=$NODE_JS/conda/bin:$PATH npm --prefix "$TESTS/.." "$@"; }
 
 need_node_packages() {
   local root=$TESTS/..
-  command -v npm >/dev/null || { echo "the portal's checks need Node.js 20 or later, with npm" >&2; return 1; }
+  install_node || return
   cmp -s "$root/package-lock.json" "$root/node_modules/.installed" && return
-  npm --prefix "$root" ci --ignore-scripts --no-audit --no-fund --loglevel error >&2 &&
+  project_npm ci --ignore-scripts --no-audit --no-fund --loglevel error >&2 &&
     cp "$root/package-lock.json" "$root/node_modules/.installed"
 }
 

@@ -17,7 +17,5 @@ install_installers() (
 install_pixi() (
   umask 022
   [ ! -e "$INSTALLERS/has-pixi" ] || exit 0
-  echo "installing pixi in $INSTALLERS" >&2
-  rm -rf "$INSTALLERS/pixi" && micromamba create -qy --always-copy -p "$INSTALLERS/pixi" -c conda-forge pixi=0.69 >&2 &&
-    touch "$INSTALLERS/has-pixi"
+  from_conda_forge "$INSTALLERS/pixi" pixi=0.69 && touch "$INSTALLERS/has-pixi"
 )

@@ -31,9 +31,6 @@ install_tools() (
   umask 022
   install_image || exit
   [ ! -e "$TOOLS/done" ] || exit 0
-  command -v micromamba >/dev/null || { echo "Apptainer comes from conda-forge: put micromamba on PATH" >&2; exit 1; }
-  echo "installing Apptainer in $TOOLS" >&2
-  install "$(command -v micromamba)" "$TOOLS/" && rm -rf "$TOOLS/apptainer" &&
-    micromamba create -qy --always-copy -p "$TOOLS/apptainer" -c conda-forge apptainer=1.4 >&2 &&
+  from_conda_forge "$TOOLS/apptainer" apptainer=1.4 && install "$(command -v micromamba)" "$TOOLS/" &&
     PATH=$TOOLS/apptainer/bin:$PATH apptainer --silent build --force "$TOOLS/image.sif" "$TOOLS/root" >&2 && touch "$TOOLS/done"
 )

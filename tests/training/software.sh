@@ -8,10 +8,7 @@ install_pytorch() (
   umask 022
   mkdir -p "$PYTORCH" && [[ -O $PYTORCH && ! -L $PYTORCH ]] || exit
   ! grep -qsxF "${packages[*]}" "$PYTORCH/is-installed" || exit 0
-  command -v micromamba >/dev/null || { echo "PyTorch for the CPU comes from conda-forge: put micromamba on PATH" >&2; exit 1; }
-  echo "installing ${packages[*]} in $PYTORCH" >&2
-  rm -rf "$PYTORCH/conda"
-  micromamba create -qy --always-copy -p "$PYTORCH/conda" -c conda-forge "${packages[@]}" >&2 || exit
+  from_conda_forge "$PYTORCH/conda" "${packages[@]}" || exit
   # The lab's users can't save compiled modules there, and each import would take three times as long.
   "$PYTORCH/conda/bin/python" -E -c 'import gradio, lightning, pytorch_lightning, torch._dynamo, torch.distributed.run
 from transformers import GPT2LMHeadModel, Trainer, pipeline' && echo "${packages[*]}" >"$PYTORCH/is-installed"
