@@ -21,6 +21,8 @@ pub struct Caller {
     /// Whether the user is an administrator or the manager of an account, whatever the channel is.
     pub(crate) has_role: bool,
     pub(crate) channel: Channel,
+    /// The host name of the daemon's machine, to which a refusal sends a caller who is on a node.
+    pub(crate) server: String,
     privacy: Privacy,
     pub(crate) users: Arc<dyn UserDirectory>,
 }
@@ -72,6 +74,7 @@ impl Caller {
             gid,
             is_administrator: is_administrator && !matches!(channel, Channel::Node { .. }),
             is_organiser: is_among(&settings.organisers),
+            server: settings.site.node.host.clone(),
             has_role: is_administrator || is_manager,
             channel,
             privacy: settings.privacy,

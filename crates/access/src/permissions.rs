@@ -6,8 +6,6 @@ use protocol::{BookingChange, JobAction};
 
 use crate::caller::{Caller, Channel, PortalLogin};
 
-const ON_THE_SERVER: &str = "do this on the server (the machine that runs `rota serve`)";
-
 /// Something that a caller needs leave to do. [`Caller::check`] has the rule for each permission.
 #[derive(Clone, Copy)]
 pub enum Permission<'a> {
@@ -295,9 +293,10 @@ impl Caller {
         } else {
             let refusal = denied(format!("only an administrator can {action}"));
             Err(match self.channel {
-                Channel::Node { .. } => refusal.hint(
-                    "administrator rights work only on the server (the machine that runs `rota serve`)",
-                ),
+                Channel::Node { .. } => refusal.hint(format!(
+                    "administrator rights work only on the server, so run this on {}",
+                    self.server
+                )),
                 _ => refusal,
             })
         }
@@ -315,7 +314,7 @@ impl Caller {
             }
             Channel::Node { is_person: false } => {
                 Err(denied("on this machine, only users who also exist on the server can do that")
-                    .hint(ON_THE_SERVER))
+                    .hint(format!("do this on the server, {}", self.server)))
             }
             Channel::Socket
             | Channel::Node { is_person: true }
@@ -331,7 +330,7 @@ impl Caller {
                 "administrators and managers can't do this from a node, because the server can't verify who \
                  they are",
             )
-            .hint(ON_THE_SERVER));
+            .hint(format!("do this on the server, {}", self.server)));
         }
         Ok(())
     }

@@ -244,6 +244,7 @@ fn drafts(
             note: checked_note(note)?,
             origin: origin.map(|origin| origin.chars().take(MAX_ORIGIN_CHARACTERS).collect()),
             repeats: None,
+            preferred_node: batch.preferred_node.clone(),
             wait: batch.wait,
             force: batch.force,
         })

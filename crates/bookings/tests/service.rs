@@ -29,7 +29,7 @@ fn request(site: &TestSite, gpu: usize, from_hour: u64, until_hour: u64) -> Book
 }
 
 fn batch(bookings: Vec<BookingSpec>) -> BookingBatch {
-    BookingBatch { bookings, is_series: false, wait: false, force: false, dry_run: false }
+    BookingBatch { bookings, ..BookingBatch::default() }
 }
 
 fn book(site: &TestSite, user: &str, request: BookingSpec) -> Result<Booking, Failure> {

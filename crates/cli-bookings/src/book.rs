@@ -73,9 +73,15 @@ impl Book {
             note: self.note.unwrap_or_default(),
             origin: None,
         };
+        let preferred_node = Some(context.cluster.here.clone());
         self.flags.send(
             context,
-            BookingBatch { wait: self.wait, force: self.force, ..batch(spec, self.weekly, context)? },
+            BookingBatch {
+                wait: self.wait,
+                force: self.force,
+                preferred_node,
+                ..batch(spec, self.weekly, context)?
+            },
         )
     }
 }

@@ -105,7 +105,8 @@ pub struct ResourceFlags {
     /// The amount of main memory (RAM), such as 64G [default: in proportion to the GPUs or CPUs]
     #[arg(long, alias = "memory", value_name = "SIZE")]
     mem: Option<Memory>,
-    /// Book on the machine with this name [default: any machine]
+    /// Book on the machine with this name [default: the machine that you are logged in to if it has room, or
+    /// else any machine]
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
 }

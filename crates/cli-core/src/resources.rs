@@ -87,7 +87,7 @@ fn invalid_gpus(text: &str) -> Failure {
 
 /// Parses an amount of memory. A bare number means megabytes, as in Slurm, so a small one is refused: it was
 /// almost surely meant as gigabytes.
-fn memory(text: &str) -> Result<Memory, Failure> {
+pub fn memory(text: &str) -> Result<Memory, Failure> {
     const MAX_DOUBTFUL: u64 = 512;
     match text.trim().parse::<u64>() {
         Ok(number @ 1..=MAX_DOUBTFUL) => Err(Failure::new(Kind::Input, "the size needs a unit")

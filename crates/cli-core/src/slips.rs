@@ -5,7 +5,7 @@ use std::path::Path;
 
 use clap::{Arg, Command};
 use model::text::excerpt;
-use model::{Bytes, Environment, Failure, Kind};
+use model::{Bytes, Environment, Failure, Kind, Memory, Span};
 use textfile::shell::{command_line, quote};
 use user_env::tools::find_on_path;
 
@@ -134,6 +134,15 @@ pub fn check_program(before: &[Bytes], command: &[Bytes], variables: &Environmen
         );
         return Err(slip(format!("{shown} is not executable"), hint));
     }
+    if let [.., flag, number] = before
+        && let Some(value) = value_with_unit(&flag.lossy(), &number.lossy(), &name)
+    {
+        let message = format!(
+            "the space in '{number} {shown}' makes '{shown}' the job's command",
+            number = number.lossy()
+        );
+        return Err(slip(message, format!("write {} {value}", flag.lossy())));
+    }
     if let Some((variable, _)) = name.split_once('=').filter(|(variable, _)| is_variable_name(variable)) {
         let hint = format!("run: {start} --env {variable}=VALUE -- COMMAND");
         return Err(slip(
@@ -156,6 +165,18 @@ pub fn check_program(before: &[Bytes], command: &[Bytes], variables: &Environmen
         return Err(slip(format!("'{shown}' is a shell command line, not the name of a program"), hint));
     }
     Ok(())
+}
+
+/// Returns the value that was meant, if `flag` was given a bare `number` and the next word is its `unit`.
+fn value_with_unit(flag: &str, number: &str, unit: &str) -> Option<String> {
+    number.parse::<u32>().ok()?;
+    let joined = format!("{number}{unit}");
+    let value = match flag {
+        "--time" | "-t" => joined.parse::<Span>().ok()?.to_string(),
+        "--mem" | "--gpu-memory" | "--gpu-share" => joined.parse::<Memory>().ok()?.to_string(),
+        _ => return None,
+    };
+    Some(value.replace(' ', ""))
 }
 
 /// Returns whether a shell would take this for the name of a variable.

@@ -231,7 +231,17 @@ pub fn submit_prepared(
     // This comes last, so that it follows a snapshot's change to PYTHONPATH and is not among the hashed
     // variables.
     crate::lightning::add_lightning_support(&mut submission);
+    let Submission { spec, program, process, .. } = &submission;
+    let missing = user_env::environments::missing(spec, program, &process.environment);
     let receipt = client.submit(submission)?;
+    let warn_of = |folder: &PathBuf| {
+        format!(
+            "the job activates the environment {}, which does not exist on this machine; without it, the job \
+             would use another Python",
+            folder.display()
+        )
+    };
+    output::warn(program_name, missing.iter().map(warn_of));
     output::warn(program_name, &receipt.notes);
     Ok(receipt)
 }

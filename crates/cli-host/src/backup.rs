@@ -110,8 +110,8 @@ fn restore(state: &Path, file: Option<&Path>) -> Status {
         output::message(
             PROGRAM_NAME,
             format_args!(
-                "{jobs} may have already run after the backup, and will not start until you run `scontrol \
-                 release JOB`"
+                "{jobs} may have already run after the backup, and will not start until you run `rota change \
+                 JOB --release`"
             ),
         );
     }

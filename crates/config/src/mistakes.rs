@@ -32,7 +32,9 @@ impl Mistake<'_> {
     pub fn explain<T: DeserializeOwned>(&self) -> (String, String) {
         let (problem, expected) = self.message.split_once(", expected ").unwrap_or((self.message, ""));
         let line = self.line.split('#').next().unwrap_or_default().trim();
-        if let Some(explained) = wrong_heading::<T>(problem, line).or_else(|| misplaced_key::<T>(problem)) {
+        if let Some(explained) =
+            wrong_heading::<T>(problem, line).or_else(|| misplaced_key::<T>(problem, expected))
+        {
             return explained;
         }
         if let Some(unknown) = problem.strip_prefix("unknown ") {
@@ -106,8 +108,9 @@ fn wrong_heading<T: DeserializeOwned>(problem: &str, line: &str) -> Option<(Stri
     Some(("this heading is not correct".into(), format!("write {heading}")))
 }
 
-/// Explains a key that is unknown in its section, but known in another.
-fn misplaced_key<T: DeserializeOwned>(problem: &str) -> Option<(String, String)> {
+/// Explains a key that is unknown in its section, but known in another. `expected` lists the keys of its
+/// section.
+fn misplaced_key<T: DeserializeOwned>(problem: &str, expected: &str) -> Option<(String, String)> {
     let key = quoted(problem.strip_prefix("unknown field ")?).next()?;
     let sections = sections::<T>();
     let places = sections.iter().filter(|section| section.keys.iter().any(|known| known == key));
@@ -119,7 +122,9 @@ fn misplaced_key<T: DeserializeOwned>(problem: &str) -> Option<(String, String)>
         "" => "move it above the first [section]".to_string(),
         _ => format!("put it under {}", section.heading),
     });
-    Some((format!("the key `{key}` is in the wrong section"), join(advice, ", or ")))
+    let hint =
+        format!("{}\nor use a key of this section: {}", join(advice, ", or "), join(quoted(expected), ", "));
+    Some((format!("the key `{key}` is in the wrong section"), hint))
 }
 
 /// Returns every section that `T` accepts, the outer ones first. They are found by asking the parser, whose

@@ -12,9 +12,6 @@ use store::StoreError;
 use crate::audit::{MAX_REASON_CHARACTERS, entry};
 use crate::settings::SettingsManager;
 
-/// The start of an audit entry for a change that was made in Slurm.
-const IN_SLURM: &str = "in Slurm, ";
-
 impl SettingsManager {
     /// Checks a policy override, records it in the audit log and puts it in force. It withdraws the earlier
     /// overrides that the new one replaces. Returns `None` if the policy is already as the override says.
@@ -83,7 +80,8 @@ impl SettingsManager {
         check(&change, &settings, self.context.now())?;
         make(&change)?;
         let old = old_value(&change, &settings.site.policy.limits).unwrap_or_default();
-        let entry = entry(self.context.now(), by, format!("{IN_SLURM}{change}{old}"), why, None);
+        let entry =
+            entry(self.context.now(), by, format!("{}{change}{old}", AuditRecord::IN_SLURM), why, None);
         self.context.store().save_audit_entry(entry).map(Some).map_err(StoreError::failure)
     }
 
@@ -99,11 +97,11 @@ impl SettingsManager {
             )
             .hint("run `rota admin log` to list the changes"));
         };
-        if old.action.starts_with(IN_SLURM) {
+        if old.was_made_in_slurm() {
             let message = format!("change {id} was made in Slurm, and Rota can't undo changes in Slurm");
             return Err(Failure::new(Kind::Unsupported, message).hint(
                 "make the opposite change; for a limit, run the same `rota admin limit` command with the old \
-                 value, which `rota admin log` shows if there was one",
+                 value from `rota admin log`, or with `unlimited` if the log shows no old value",
             ));
         }
         if old.policy_override.is_none() {

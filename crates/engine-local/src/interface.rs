@@ -163,6 +163,7 @@ impl Engine for LocalEngine {
             | SyncReason::BeforeReading
             | SyncReason::BeforeCheckingRules
             | SyncReason::SchedulerReconfigured
+            | SyncReason::ErasureStored
             | SyncReason::NodeRetired(_) => return Ok(()),
         }
         state.calendar_alarm = Some(state.now);

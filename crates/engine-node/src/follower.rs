@@ -89,6 +89,16 @@ impl EngineState {
         }
     }
 
+    /// Tells each node which jobs belong to erased people. A node that can't be reached is told when it is
+    /// back.
+    pub fn send_erasures(&self) {
+        let all = lock(&self.followed).clone();
+        for (name, followed) in all {
+            lock(&followed.stored).take();
+            let _ = self.exchange(&name);
+        }
+    }
+
     fn is_spec_outdated(&self, name: &str, followed: &FollowedNode) -> bool {
         let has_jobs = lock(&self.mirror).live_on(name).next().is_some();
         has_jobs && self.node(name).is_ok_and(|node| self.spec_for(&node) != *lock(&followed.spec))
@@ -131,7 +141,11 @@ impl EngineState {
         let spec = self.spec_for(&node);
         lock(&followed.spec).clone_from(&spec);
         let recheck = stored.is_none().then(|| lock(&self.mirror).live_on(name).map(|job| job.id).collect());
-        let call = QueueCall::Sync { spec: spec.into(), stored: stored.take(), recheck };
+        let erased = match *stored {
+            None => self.context.store().erased_node_submissions().map_err(StoreError::failure)?,
+            Some(_) => Vec::new(),
+        };
+        let call = QueueCall::Sync { spec: spec.into(), stored: stored.take(), recheck, erased };
         let mut updates =
             receive_updates(self.fleet.open(name, &NodeCall::Queue(call))?).map_err(|error| {
                 Failure::new(Kind::Unreachable, format!("{name} did not report its jobs"))

@@ -247,6 +247,7 @@ impl Engine for NodeQueueEngine {
             }
             // The site's queue changes the calendar too, and the guard makes a round after each such change.
             SyncReason::CalendarChanged | SyncReason::GpusObserved => self.0.send_changed_specs(),
+            SyncReason::ErasureStored => self.0.send_erasures(),
             SyncReason::BeforeReading
             | SyncReason::BeforeCheckingRules
             | SyncReason::PersonErased { .. }

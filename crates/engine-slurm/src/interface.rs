@@ -224,6 +224,7 @@ impl Engine for SlurmEngine {
             // Each poll reads the settings and the calendar anew.
             SyncReason::NodeRetired(_)
             | SyncReason::PersonErased { .. }
+            | SyncReason::ErasureStored
             | SyncReason::SettingsChanged
             | SyncReason::CalendarChanged
             | SyncReason::GpusObserved => {}

@@ -124,4 +124,6 @@ pub enum SyncReason<'a> {
         user: &'a str,
         pseudonym: &'a UnixUser,
     },
+    /// A person has been erased from the daemon's store. An engine must erase them from any store of its own.
+    ErasureStored,
 }

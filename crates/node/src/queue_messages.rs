@@ -51,6 +51,9 @@ pub enum QueueCall {
         /// The jobs that the daemon takes for live, if it needs to hear of these and of all live jobs in any
         /// case.
         recheck: Option<Vec<JobId>>,
+        /// The jobs whose owners the daemon has erased, and the node must erase too. It comes only with
+        /// `recheck`, because the node then forgets which of its jobs have changed.
+        erased: Vec<JobId>,
     },
     /// The node answers with `()` once its queue has gone past this version, or after this long.
     AwaitChange { version: u64, at_most: Span },

@@ -47,6 +47,8 @@ pub struct BookingBatch {
     pub wait: bool,
     /// Whether to ignore the house rules. Only administrators may set this.
     pub force: bool,
+    /// The node on which the user typed the command. A booking that names no machine goes there if it fits.
+    pub preferred_node: Option<String>,
     /// Whether to report what would happen, and book nothing.
     pub dry_run: bool,
 }

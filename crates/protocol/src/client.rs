@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use model::text::join;
 use model::{
     AuditRecord, Booking, BookingId, Capabilities, ClusterStatus, Delivery, Explanation, Failure,
     FairShareUsage, JobId, JobRef, JobView, Kind, Notice, OrFail, Period, Profile, Program, Stray,
@@ -37,17 +38,29 @@ macro_rules! expect {
     };
 }
 
+fn means_no_daemon(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::NotFound | ErrorKind::ConnectionRefused)
+}
+
+fn no_daemon_at(place: impl std::fmt::Display) -> String {
+    format!("no Rota daemon is running at {place}")
+}
+
 impl Client {
     /// Connects to `ROTA_SOCKET`, or else to the system's daemon, or else to the user's own.
     pub fn connect() -> Result<Self, Failure> {
-        let mut failures = Vec::new();
+        let (mut unused_paths, mut problems) = (Vec::new(), Vec::new());
         for path in socket::candidates() {
             match Self::connect_to(&path) {
                 Ok(client) => return Ok(client),
-                Err(failure) => failures.push(failure),
+                Err(failure) if failure.io_kind().is_some_and(means_no_daemon) => unused_paths.push(path),
+                Err(failure) => problems.push(failure.message),
             }
         }
-        let message = model::text::join(failures.iter().map(|failure| &failure.message), "; ");
+        if !unused_paths.is_empty() {
+            problems.insert(0, no_daemon_at(join(unused_paths.iter().map(|path| path.display()), " or ")));
+        }
+        let message = problems.join("; ");
         let start = match socket::system_service() {
             Some(service) => format!("sudo systemctl start {service}"),
             None => "rota serve".into(),
@@ -65,15 +78,13 @@ impl Client {
     pub fn connect_to(path: &Path) -> Result<Self, Failure> {
         let wire = liveness::open(path).map_err(|error| {
             let message = match error.kind() {
-                ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
-                    format!("no Rota daemon is running at {}", path.display())
-                }
+                kind if means_no_daemon(kind) => no_daemon_at(path.display()),
                 ErrorKind::WouldBlock => {
                     format!("the Rota daemon at {} is not accepting connections", path.display())
                 }
                 _ => format!("cannot use {}: {error}", path.display()),
             };
-            Failure::new(Kind::Unreachable, message)
+            Failure::new(Kind::Unreachable, message).caused_by(error)
         })?;
         Ok(Self { wire, path: path.into(), timeout: None })
     }

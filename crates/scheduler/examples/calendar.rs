@@ -69,6 +69,7 @@ fn draft(member: &UserRef, period: Period) -> BookingDraft {
         note: String::new(),
         origin: None,
         repeats: None,
+        preferred_node: None,
         wait: false,
         force: false,
     }

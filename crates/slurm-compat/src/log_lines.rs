@@ -97,12 +97,12 @@ pub fn remedy(job: &Job, ceiling: ResourceCeiling) -> Option<String> {
         Outcome::TimedOut => "checkpoints with --resume",
         _ => return None,
     };
-    Some(
-        larger_request
-            .map_or(format!("The job cannot ask for more, so try {alternative}."), |larger_request| {
-                format!("Try {larger_request}, or {alternative}.")
-            }),
-    )
+    Some(match larger_request {
+        Some(larger_request) => {
+            format!("Rota can't tell how much the job needs. Try {larger_request}, or {alternative}.")
+        }
+        None => format!("The job cannot ask for more, so try {alternative}."),
+    })
 }
 
 /// Returns the options that follow `advice`: the flags of `rota run` if the job came from those, and else

@@ -100,6 +100,10 @@ pub fn update_setting(edit: &JobEdit) -> Option<String> {
             Some(format!("TimeLimit={}", limit.minutes_rounded_up()))
         }
         JobEdit::Partitions(names) => Some(format!("Partition={}", names.join(","))),
+        JobEdit::Qos(Some(name)) => Some(format!("QOS={name}")),
+        JobEdit::Nice(nice) => Some(format!("Nice={nice}")),
+        JobEdit::CpusPerTask(cpus) => Some(format!("CPUsPerTask={cpus}")),
+        JobEdit::Memory(MemoryRequest::Total(memory)) => Some(format!("MinMemoryNode={}", memory.0)),
         JobEdit::Gpus(gpus) => node_gres(gpus).map(|gres| format!("Gres={gres}")),
         _ => None,
     }

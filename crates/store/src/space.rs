@@ -41,7 +41,7 @@ impl Store {
             .try_for_each(|batch| self.take_turn(|_| batch.iter().try_for_each(&mut work)))
     }
 
-    /// Deletes the events of jobs. Only a node reads events, so this must not be done to a node's store.
+    /// Deletes the events of jobs. Only a node reads events, and it must then report its jobs afresh.
     pub(crate) fn drop_events(&self) -> StoreResult<()> {
         let sql = "DELETE FROM events WHERE rowid IN (SELECT rowid FROM events LIMIT ?)";
         while self.db.prepare_cached("SELECT 1 FROM events")?.exists([])? {

@@ -2,7 +2,8 @@
 //! names both.
 
 use jiff::SignedDuration;
-use jiff::civil::{Date, DateTime};
+use jiff::ToSpan;
+use jiff::civil::{Date, DateTime, Weekday};
 use jiff::tz::{AmbiguousOffset, Offset};
 use model::{Failure, Kind, Period, Span, Time, WallClock};
 
@@ -48,15 +49,39 @@ pub fn parse_past_range(text: &str, wall: &WallClock) -> Result<TimeRange, Failu
 }
 
 /// Does the same as [`parse_past_range`] for an option that also accepts a length such as `7d`, which its
-/// hints then suggest.
+/// hints then suggest. It also accepts "last week" and "this month".
 pub fn parse_report_range(text: &str, wall: &WallClock) -> Result<TimeRange, Failure> {
+    if let Some(range) = calendar_period(text, wall) {
+        return Ok(range);
+    }
     parse_past_range(text, wall).map_err(|failure| match text.trim().parse::<u32>() {
         Ok(number) => Failure::new(Kind::Input, format!("the length {number} needs a unit"))
             .hint(format!("write {number}d for days or {number}h for hours, or a date like 2027-01-31")),
-        Err(_) if failure.hint.as_deref() == Some(words::EXAMPLES) => failure
-            .hint("write a length like 7d (7 days ago) or 12h, or a day like yesterday, mon or 2027-01-31"),
+        Err(_) if failure.hint.as_deref() == Some(words::EXAMPLES) => failure.hint(
+            "write a length like 7d (7 days ago), a day like yesterday or 2027-01-31, or \"last week\"",
+        ),
         Err(_) => failure,
     })
+}
+
+/// Parses "this" or "last", followed by "week", "month" or "year". A week begins on Monday.
+fn calendar_period(text: &str, wall: &WallClock) -> Option<TimeRange> {
+    let text = text.trim().to_lowercase();
+    let (which, unit) = text.split_once([' ', '-'])?;
+    let today = wall.today();
+    let (this, length) = match unit.trim() {
+        "week" => (today.tomorrow().ok()?.nth_weekday(-1, Weekday::Monday).ok()?, 1.week()),
+        "month" => (today.first_of_month(), 1.month()),
+        "year" => (today.first_of_year(), 1.year()),
+        _ => return None,
+    };
+    let first_day = match which {
+        "this" => this,
+        "last" => this.saturating_sub(length),
+        _ => return None,
+    };
+    let start_of = |day: Date| wall.at(day.at(0, 0, 0, 0));
+    Some(TimeRange { from: start_of(first_day), until: Some(start_of(first_day.saturating_add(length))) })
 }
 
 fn range(text: &str, direction: Direction, wall: &WallClock) -> Result<TimeRange, Failure> {

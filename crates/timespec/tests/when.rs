@@ -88,9 +88,24 @@ fn a_doubt_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_report_can_cover_a_week_a_month_or_a_year_by_name() {
+    let wall = wall();
+    for (text, first_day, next_day) in [
+        ("last week", "2027-03-15", "2027-03-22"),
+        ("This-Week", "2027-03-22", "2027-03-29"),
+        ("last month", "2027-02-01", "2027-03-01"),
+        ("last year", "2026-01-01", "2027-01-01"),
+    ] {
+        let range = parse_report_range(text, &wall).unwrap();
+        let edges = [range.from, range.until.unwrap()].map(|time| wall.strftime("%F %R", time).to_string());
+        assert_eq!(edges, [first_day, next_day].map(|day| format!("{day} 00:00")), "{text}");
+    }
+}
+
+#[test]
 fn a_mistake_in_the_time_of_a_report_suggests_a_length() {
     for (text, expected) in
-        [("last week", "like 7d"), ("7", "write 7d"), ("730", "write 730d"), ("3/4", "month")]
+        [("lately", "like 7d"), ("7", "write 7d"), ("730", "write 730d"), ("3/4", "month")]
     {
         let hint = parse_report_range(text, &wall()).unwrap_err().hint.unwrap();
         assert!(hint.contains(expected), "{text}: {hint}");

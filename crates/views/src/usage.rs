@@ -281,7 +281,7 @@ pub fn parse_since(text: &str, wall: &WallClock) -> Result<Time, Failure> {
     let range = timespec::parse_report_range(text, wall)?;
     Ok(match range.until {
         // A day alone means all of that day, even if the day is today.
-        Some(end) if !text.contains("..") => wall.cycle(Cycle::Day, end - Span(1)).from,
+        Some(_) if !text.contains("..") => wall.cycle(Cycle::Day, range.from).from,
         _ => range.from,
     })
 }

@@ -38,51 +38,42 @@ pub struct ExplainedJob {
 pub struct EditSyntax {
     /// The change as an option of the command that submitted the job, such as `--time=01:00:00`.
     pub sbatch_option: String,
-    /// The change as `scontrol update` takes it, such as `TimeLimit=01:00:00`.
-    pub scontrol_setting: String,
+    /// The change as an option of `rota change`, such as `--time=1h`.
+    pub change_option: String,
 }
 
 /// Returns how a change to a job is typed, or `None` for a kind of change that is never suggested.
 pub fn edit_syntax(job: &Job, edit: &JobEdit) -> Option<EditSyntax> {
-    let (option, key, value) = match edit {
-        JobEdit::TimeLimit(TimeRequest::Limit(limit)) => ("time", "TimeLimit", format_limit(*limit)),
-        JobEdit::CpusPerTask(cpus) if job.spec.from_flags => ("cpus", "CPUsPerTask", cpus.to_string()),
-        JobEdit::CpusPerTask(cpus) => ("cpus-per-task", "CPUsPerTask", cpus.to_string()),
-        JobEdit::Memory(MemoryRequest::Total(memory)) => {
-            return Some(EditSyntax {
-                sbatch_option: format!("--mem={memory}"),
-                scontrol_setting: format!("MinMemoryNode={}", memory.0),
-            });
-        }
+    let change_option = match edit {
+        JobEdit::TimeLimit(TimeRequest::Limit(limit)) => format!("--time={limit}").replace(' ', ""),
+        JobEdit::CpusPerTask(cpus) => format!("--cpus={cpus}"),
+        JobEdit::Memory(MemoryRequest::Total(memory)) => format!("--mem={memory}"),
         JobEdit::Gpus(requests) => {
-            let value = gres::format_counts(requests, GpuCountScope::Node)?;
-            let quoted = |text: String| if text.contains('|') { format!("'{text}'") } else { text };
-            let gres = quoted(format!("gpu:{}", value.replace(',', ",gpu:")));
-            if job.spec.from_flags {
-                return Some(EditSyntax {
-                    sbatch_option: format!("--gpus={}", value.replace('|', ",")),
-                    scontrol_setting: format!("Gres={gres}"),
-                });
-            }
-            // A job that was submitted with --gpus must be given --gpus again, since the larger of
-            // --gpus and --gres counts.
-            if job.spec.request.gpus.iter().any(|request| request.per == GpuCountScope::Job) {
-                return Some(EditSyntax {
-                    sbatch_option: format!("--gpus={}", quoted(value)),
-                    scontrol_setting: format!("Gres={gres}"),
-                });
-            }
-            ("gres", "Gres", gres)
+            format!("--gpus={}", gres::format_counts(requests, GpuCountScope::Node)?.replace('|', ","))
         }
-        JobEdit::Partitions(names) => ("partition", "Partition", names.join(",")),
-        JobEdit::Nice(nice) => ("nice", "Nice", nice.to_string()),
-        JobEdit::Qos(name) => ("qos", "QOS", name.clone()?),
+        JobEdit::Partitions(names) => format!("--partition={}", names.join(",")),
+        JobEdit::Nice(nice) => format!("--nice={nice}"),
+        JobEdit::Qos(name) => format!("--qos={}", name.as_ref()?),
         _ => return None,
     };
-    Some(EditSyntax {
-        sbatch_option: format!("--{option}={value}"),
-        scontrol_setting: format!("{key}={value}"),
-    })
+    let sbatch_option = match edit {
+        JobEdit::TimeLimit(TimeRequest::Limit(limit)) => format!("--time={}", format_limit(*limit)),
+        _ if job.spec.from_flags => change_option.clone(),
+        JobEdit::CpusPerTask(cpus) => format!("--cpus-per-task={cpus}"),
+        JobEdit::Gpus(requests) => {
+            let counts = gres::format_counts(requests, GpuCountScope::Node)?;
+            let quoted = |text: String| if text.contains('|') { format!("'{text}'") } else { text };
+            // A job that was submitted with --gpus must be given --gpus again, since the larger of --gpus and
+            // --gres counts.
+            if job.spec.request.gpus.iter().any(|request| request.per == GpuCountScope::Job) {
+                format!("--gpus={}", quoted(counts))
+            } else {
+                format!("--gres={}", quoted(format!("gpu:{}", counts.replace(',', ",gpu:"))))
+            }
+        }
+        _ => change_option.clone(),
+    };
+    Some(EditSyntax { sbatch_option, change_option })
 }
 
 /// Says in plain words what a suggested change gives the job, such as "2 GPUs".
@@ -189,13 +180,13 @@ impl ExplainedJob {
                         );
                         lines.push(hope.into());
                     }
-                    let command = self.command.insert(format!("scontrol update JobId={name} Dependency="));
+                    let command = self.command.insert(format!("rota change {name} --no-dependency"));
                     instead_of_next(lines, "");
                     lines.push(format!("To start the job without its dependency, run: {command}"));
                 }
             }
             Reason::Held(Hold::Owner) => {
-                let command = self.command.insert(format!("scontrol release {name}"));
+                let command = self.command.insert(format!("rota change {name} --release"));
                 instead_of_next(lines, "");
                 lines.push(format!("To release the job, run: {command}"));
             }
@@ -205,8 +196,8 @@ impl ExplainedJob {
                     "Only an administrator can release the job. Your notices may say why it is on hold.",
                 );
                 lines.push(format!(
-                    "Only an administrator can release the job, with `scontrol release {name}`. Run `rota \
-                     notices` to look for the reason."
+                    "Only an administrator can release the job, with `rota change {name} --release`. Run \
+                     `rota notices` to look for the reason."
                 ));
             }
             Reason::StartProblem(_) => lines.push(
@@ -245,20 +236,16 @@ impl ExplainedJob {
             });
         }
         if let Some(suggestion) = &self.suggestion
-            && let Some(EditSyntax { sbatch_option, scontrol_setting }) = edit_syntax(job, &suggestion.edit)
+            && let Some(EditSyntax { sbatch_option, change_option }) = edit_syntax(job, &suggestion.edit)
         {
             let start = if suggestion.is_now {
                 "would start now".into()
             } else {
                 format!("would be expected to start by {}", clock.format_briefly(suggestion.start))
             };
-            let command = self.command.insert(format!("scontrol update JobId={name} {scontrol_setting}"));
+            let command = self.command.insert(format!("rota change {name} {change_option}"));
             instead_of_next(lines, &format!("With {}, the job {start}.", describe_edit(&suggestion.edit)));
             lines.push(format!("With {sbatch_option}, the job {start}. To change the job, run: {command}"));
-        }
-        if self.command.is_some() {
-            instead_of_next(lines, "");
-            lines.push("scontrol prints nothing when the change succeeds.".into());
         }
         Ok(())
     }

@@ -142,6 +142,12 @@ leads_home "$conda"
 check "after uv pip install in an activated conda environment, the job has it"
 held_back <<<"conda activate $conda; unset UV_PYTHON; uv pip install -q --reinstall-package pk -e . && pk"
 leads_home "$conda"
+check "a script that replaces PYTHONPATH, or isolates Python, has the submitted code too"
+held_back <<<"conda activate $conda; export PYTHONPATH=/nowhere; pk; cd / && python -I -c 'import pk; pk.main()'"
+held_back <<<". $venv/bin/activate; export PYTHONPATH=/nowhere; pk"
+check "an install by such a script leaves the environment on the project"
+held_back --conda "$conda" <<<"PYTHONPATH=/nowhere; python -m pip install -q -e . 2>/dev/null && pk"
+leads_home "$conda"
 
 echo "-- with a flat layout"
 project flat pk setuptools.build_meta </dev/null
@@ -149,6 +155,11 @@ with_pip
 check "an install in the job has the submitted code"
 held_back <<<". $venv/bin/activate; $install && pk"
 leads_home "$venv"
+
+check "a strict install, which would import the original code, is refused"
+ada tee .gitignore >/dev/null <<<build
+pip "$venv" install -e . --config-settings editable_mode=strict
+refuse "editable_mode=strict" ada rota run --snapshot --venv "$venv" -- true
 
 echo "-- with a folder that is not called as its package is"
 project renamed lib setuptools.build_meta <<<$'[tool.setuptools]\npackages = ["pk"]\npackage-dir = { pk = "lib" }'

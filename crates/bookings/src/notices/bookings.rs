@@ -34,11 +34,11 @@ pub fn about_booking(
                 body,
             )
         }
-        (_, Holder::Maintenance) => (
-            Topic::Maintenance,
-            format!("Maintenance on {} has ended, or was cancelled", booking.node),
-            format!("{description}."),
-        ),
+        (_, Holder::Maintenance) => {
+            let what =
+                if booking.status == BookingStatus::Confirmed { "has ended early" } else { "was cancelled" };
+            (Topic::Maintenance, format!("Maintenance on {} {what}", booking.node), format!("{description}."))
+        }
         (CalendarChangeKind::Created, _) => (
             Topic::Bookings,
             format!("{holder} has booked {}", booking.describe_resources()),

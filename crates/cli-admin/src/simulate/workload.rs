@@ -206,6 +206,7 @@ pub fn from_history(client: &mut Client, period: Period) -> Result<(Workload, Ve
                 note: String::new(),
                 origin: None,
                 repeats: None,
+                preferred_node: None,
                 wait: false,
                 force,
             };

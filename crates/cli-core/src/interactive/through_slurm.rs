@@ -55,7 +55,7 @@ pub fn shell(
     // only one of the job's GPUs.
     srun.arg("/usr/bin/env")
         .args(slurm_compat::variables::task_variable_names().flat_map(|name| ["-u", name]));
-    srun.args(command.iter().map(Bytes::as_os_str));
+    pass_privately(&mut srun, command);
     let mut child = srun
         .envs(variables.iter().map(|(name, value)| (name, value.as_os_str())))
         .spawn()
@@ -79,6 +79,18 @@ pub fn shell(
         let _ = end_job(job, if status == Exit::SUCCESS { SUCCEEDED } else { FAILED });
     }
     Ok(status.status())
+}
+
+/// Completes a command line that ends in `env`, so that `env` runs `command`. Slurm shows srun's arguments to
+/// every user and stores them, so the words travel in variables, which `env` expands and then removes.
+fn pass_privately(srun: &mut Command, command: &[Bytes]) {
+    let mut expansions = Vec::new();
+    for (position, word) in command.iter().enumerate() {
+        let name = format!("ROTA_WORD_{position}");
+        srun.env(&name, word.as_os_str()).args(["-u", &name]);
+        expansions.push(format!("${{{name}}}"));
+    }
+    srun.arg("-S").arg(expansions.join(" "));
 }
 
 /// Sends [`SUCCEEDED`] or [`FAILED`] to the job's first process until the job ends.

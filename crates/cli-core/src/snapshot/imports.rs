@@ -16,16 +16,19 @@ pub(super) fn folder(places: Places) -> PathBuf {
     places.own_folder().join("python")
 }
 
-/// Writes the Python module into the snapshot, with a `sitecustomize.py` that runs it.
+/// Returns the file that [`super::start_hook`] runs.
+pub(super) fn start_file(places: Places) -> PathBuf {
+    places.own_folder().join("start.py")
+}
+
+/// Writes the Python module into the snapshot, with a `sitecustomize.py` and a start file that run it.
 pub(super) fn install(places: Places) -> io::Result<()> {
     let folder = folder(places);
     fs::create_dir_all(&folder)?;
     fs::write(folder.join("rota_snapshot.py"), MODULE)?;
-    let start = format!(
-        "import rota_snapshot\n\n{}\n{}\nrota_snapshot.run_next_sitecustomize(__file__)\n",
-        call("redirect", places),
-        call("keep_installs_on_project", places)
-    );
+    let calls = format!("{}\n{}\n", call("redirect", places), call("keep_installs_on_project", places));
+    fs::write(start_file(places), format!("{}\n{calls}", import_by_path(places)))?;
+    let start = format!("import rota_snapshot\n\n{calls}rota_snapshot.run_next_sitecustomize(__file__)\n");
     fs::write(folder.join("sitecustomize.py"), start)
 }
 
@@ -33,13 +36,18 @@ pub(super) fn install(places: Places) -> io::Result<()> {
 /// The file works without `PYTHONPATH`.
 pub(super) fn layer_file(places: Places, own: &Path, below: &Path) -> String {
     format!(
-        "import os, sys; sys.path.append(os.fsdecode({})); import rota_snapshot; sys.path.pop(); \
-         rota_snapshot.add_layer({}, {}); {}\n",
-        literal(&folder(places)),
+        "{}; rota_snapshot.add_layer({}, {}); {}\n",
+        import_by_path(places),
         literal(own),
         literal(below),
         call("redirect", places)
     )
+}
+
+/// Returns one line of Python that imports the module without the help of `PYTHONPATH`.
+fn import_by_path(places: Places) -> String {
+    let folder = literal(&folder(places));
+    format!("import os, sys; sys.path.append(os.fsdecode({folder})); import rota_snapshot; sys.path.pop()")
 }
 
 /// Returns Python code that calls a function of the module with the paths of the project and its copy.

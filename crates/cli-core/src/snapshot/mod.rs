@@ -2,10 +2,11 @@
 //!
 //! Small files that git would not ignore are copied. Everything else, such as data sets, folders of
 //! checkpoints and environments, is linked, so that it is still there under the same name. What Python needs
-//! beyond that is in [`imports`] and [`venv`].
+//! beyond that is in [`imports`], [`venv`] and [`start_hook`].
 
 mod imports;
 pub mod inventory;
+mod start_hook;
 mod venv;
 
 use std::collections::BTreeSet;
@@ -77,6 +78,7 @@ impl CodeSnapshot {
         };
         let places = Places { project, copy: &self.folder };
         prepend(variables, "PYTHONPATH", &imports::folder(places));
+        variables.insert(start_hook::VARIABLE.into(), imports::start_file(places).into_os_string().into());
         venv::set_variables(places, variables)
             .or_cannot(|| format!("create a venv in {}", self.folder.display()))
     }
@@ -120,6 +122,8 @@ pub fn take(submission: &mut Submission, program_name: &str) -> Result<(), Failu
     let root = project::root(&work_dir);
     let snapshots_folder = snapshots_folder()?;
     let kept = select_files(root, &work_dir, &snapshots_folder)?;
+    refuse_strict_install(submission, root, &kept)?;
+    start_hook::install(submission, root)?;
     if kept.len() > MANY_FILES {
         output::message(
             program_name,
@@ -182,6 +186,35 @@ pub fn take(submission: &mut Submission, program_name: &str) -> Result<(), Failu
         .map_or(spec.submit_dir.clone(), |path| pattern::absolute("/", &path.to_string_lossy()));
     spec.work_dir = copied_work_dir;
     Ok(())
+}
+
+/// Returns the folders of the environments that the job is known to use, and that of `pip install --user`.
+fn environments_of(submission: &Submission) -> Vec<PathBuf> {
+    let used = submission.spec.environments.iter().map(|environment| PathBuf::from(&environment.folder));
+    used.chain(std::env::home_dir().map(|home| home.join(".local"))).collect()
+}
+
+/// Refuses a project that setuptools has installed as a tree of links in a `build` folder that is not copied.
+/// Those links would lead the job to the original code.
+fn refuse_strict_install(
+    submission: &Submission,
+    root: &Path,
+    kept: &BTreeSet<PathBuf>,
+) -> Result<(), Failure> {
+    let links = root.join("build/__editable__.");
+    let mut environments = environments_of(submission).into_iter().chain([root.join(".venv")]);
+    match environments.find(|environment| venv::has_installed(environment, &links)) {
+        Some(environment) if !kept.contains(&root.join("build")) => {
+            let message = format!(
+                "the job would import the original code and not the snapshot, because the project is \
+                 installed in {} with editable_mode=strict",
+                environment.display()
+            );
+            Err(Failure::new(Kind::Unsupported, message)
+                .hint("install the project again with a plain `pip install -e .`"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Returns the folders and files to copy, including `root`. Fails if there are too many.

@@ -20,15 +20,17 @@ const MAX_SCRIPT_BYTES: u64 = 64 << 10;
 
 /// Returns whether `path` is a venv that has the project installed, or that is the usual place to install it.
 pub(super) fn could_be_repointed(path: &Path, project: &Path) -> bool {
-    let is_beside_a_package = || {
-        path.starts_with(project)
-            && ["pyproject.toml", "setup.py"].iter().any(|name| path.with_file_name(name).exists())
-    };
+    let is_beside_a_package = || path.starts_with(project) && path.parent().is_some_and(is_package);
     path.join(VENV_CONFIG).exists() && (is_beside_a_package() || has_installed(path, project))
 }
 
-/// Returns whether a package in the venv refers to the project's folder.
-fn has_installed(venv: &Path, project: &Path) -> bool {
+/// Returns whether pip could install the folder.
+pub(super) fn is_package(folder: &Path) -> bool {
+    ["pyproject.toml", "setup.py"].iter().any(|name| folder.join(name).exists())
+}
+
+/// Returns whether a package in the venv or the conda environment refers to the project's folder.
+pub(super) fn has_installed(venv: &Path, project: &Path) -> bool {
     let project = project.to_string_lossy();
     let names_project = |file: &Path| fs::read_to_string(file).is_ok_and(|text| text.contains(&*project));
     site_packages(venv).iter().flat_map(|folder| entries(folder)).any(|entry| {

@@ -46,7 +46,7 @@ impl EngineState {
             }
             let subject = format!("{}'s job {} is on hold", job.owner.name, job.submission_id());
             let body = format!(
-                "Cause: {fault}.\nTo release the job, an administrator can run: scontrol release {}",
+                "Cause: {fault}.\nTo release the job, an administrator can run: rota change {} --release",
                 job.submission_id()
             );
             self.post(

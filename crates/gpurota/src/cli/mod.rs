@@ -5,8 +5,8 @@
 //! `docs/reference/commands.md`. A new command also needs examples and a group, in the folder `help/`.
 
 pub mod account;
-mod admin;
 pub mod apps;
+mod cluster;
 mod help;
 pub mod interactive;
 pub mod jobs;
@@ -22,15 +22,14 @@ mod status;
 use std::ffi::OsString;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use cli_admin::{metrics, people, simulate};
+use cli_admin::{admin, metrics, people, simulate};
 use cli_core::Status;
 use cli_core::remote::copy::Direction;
 use cli_core::remote::{Host, called_as};
 
 use self::account::{keys, motd, notices, support};
-use self::admin::cluster;
 use self::interactive::{shell, ssh};
-use self::jobs::{cancel, check, extend, logs, report, retry, run, show, wait, why, yield_job};
+use self::jobs::{cancel, change, check, extend, logs, report, retry, run, show, wait, why, yield_job};
 use self::refusals::Reporter;
 use self::setup::{completion, guest, link, reference};
 use self::software::{mount, workspace};
@@ -84,6 +83,8 @@ enum Verb {
     Statement(cli_usage::StatementArgs),
     /// Cancel jobs
     Cancel(cancel::Cancel),
+    /// Change the resources of a waiting job, or put the job on hold
+    Change(change::Change),
     /// Give a job more time, if that does not delay anyone
     Extend(extend::Extend),
     /// Make a --resume job save its work and go to the end of the queue
@@ -227,6 +228,7 @@ impl Cli {
             (Verb::Metrics(metrics), None) => metrics.run(),
             (Verb::Simulate(simulate), None) => simulate.run(),
             (Verb::Cancel(cancel), None) => cancel.run(),
+            (Verb::Change(change), None) => change.run(),
             (Verb::Extend(extend), None) => extend.run(),
             (Verb::Yield(command), None) => command.run(),
             (Verb::Retry(retry), None) => retry.run(),

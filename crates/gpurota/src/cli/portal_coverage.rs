@@ -38,6 +38,7 @@ const COMMANDS: &[(&str, InPortal)] = &[
     ("statement", Control("statements.html", "action=\"/usage/statements\"")),
     ("wait", Control("submit.html", "name=\"notify\"")),
     ("cancel", Control("job.html", "/cancel")),
+    ("change", Control("parts.html", "/hasten")),
     ("extend", Control("job.html", "/extend")),
     ("yield", Control("job.html", "/yield")),
     ("retry", Control("job.html", "/retry")),

@@ -24,7 +24,7 @@ fn why_names_what_is_in_the_way_and_its_advice_works_as_printed() {
         "GPU 1 looks free, but maintenance is planned there for ",
         "position 1 in the queue",
         "With --time=2:00:00, the job would start now",
-        "scontrol prints nothing when the change succeeds.",
+        "run: rota change 2 --time=2h",
     ] {
         assert!(text.contains(words), "{text}");
     }

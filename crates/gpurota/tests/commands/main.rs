@@ -8,6 +8,7 @@ mod accounting;
 mod backups;
 mod bookings;
 mod budgets;
+mod change;
 mod demo;
 mod faults;
 mod history;

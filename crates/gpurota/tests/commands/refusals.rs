@@ -17,6 +17,8 @@ fn a_slip_is_refused_with_the_right_form() {
         ("-- LR=0.1 python train.py", "rota run --env LR=VALUE -- COMMAND"),
         ("-- 'true && false'", "rota run -- bash -c 'true && false'"),
         ("echo train.py --gpus 1", "rota run --gpus ... -- echo ..."),
+        ("--time 2 hours -- true", "write --time 2h"),
+        ("--mem 1024 MB true", "write --mem 1G"),
         ("--mem 32 -- true", "write 32G"),
         ("--gpu-memory 40 -- true", "write 40G"),
         ("--gres=gpu:1 -- true", "--gpus 1"),
@@ -115,4 +117,18 @@ fn a_refusal_names_the_command_that_was_probably_meant() {
     lab.refused("rota admin suspend root --reason left", "run `rota people suspend root`");
     lab.refused("rota admin resume root", "run `rota people restore root`");
     lab.refused("rota admin resume 9", "choose from");
+}
+
+#[test]
+fn cancelling_a_booking_as_a_job_names_the_right_command() {
+    let ran = Lab::stopped().run("rota cancel booking 1");
+    assert!(ran.status == 2 && ran.err.contains("rota bookings release ID"), "{ran:?}");
+}
+
+#[test]
+fn a_script_that_activates_a_missing_venv_gets_a_warning() {
+    let lab = Lab::new();
+    lab.write("job.sh", "#!/bin/bash\nsource ~/envs/papr/bin/activate\npython train.py\n");
+    let ran = lab.run("sbatch --hold job.sh");
+    assert!(ran.status == 0 && ran.err.contains("envs/papr, which does not exist"), "{ran:?}");
 }

@@ -5,7 +5,7 @@
 use bookings::Occupancy;
 use config::Settings;
 use linux::guard::caps::Caps;
-use model::{Gpu, GpuId, GuardMode, Holder, Node, Period, Span, Time, UserRef};
+use model::{Fault, Gpu, GpuId, GuardMode, Holder, Node, Outage, Period, Span, Time, UserRef};
 use serde::{Deserialize, Serialize};
 
 /// The rules and the schedule that one machine enforces. GPUs are named by their index on that machine.
@@ -126,7 +126,15 @@ fn should_release(gpu: &Gpu, occupancy: &Occupancy, now: Time) -> bool {
     (is_in_maintenance || may_need_reset) && occupancy.job_on(gpu).is_none()
 }
 
+/// Returns who may open the GPU from a login, and when. Nobody may open a GPU that an administrator has
+/// suspended.
 fn booking_claims(gpu: &Gpu, occupancy: &Occupancy, has_slurm: bool) -> Vec<GpuClaim> {
+    let is_suspended =
+        |outage: &Outage| outage.affects(&gpu.id) && matches!(outage.fault, Fault::Administrator(_));
+    if occupancy.outages.iter().any(is_suspended) {
+        let period = Period { from: Time(0), until: Time::NEVER };
+        return vec![GpuClaim { gpu: gpu.index, period, members: Vec::new() }];
+    }
     let mut claims = Vec::new();
     for booking in occupancy.bookings.iter().filter(|booking| booking.has_gpu(&gpu.id)) {
         // On Slurm a booking is used through jobs, so it opens no GPU to logins.

@@ -299,11 +299,14 @@ impl Transaction<'_> {
                 let new = UserRecord { until: if keeps_end { known.until } else { new.until }, ..new };
                 let wants_other_sponsor =
                     !batch.is_course_list && batch.terms.sponsor.is_some() && new.sponsor != known.sponsor;
-                let mut line = self.extend_grant(&known, person, new, is_in_charge);
-                if wants_other_sponsor && line.ends_with(UNCHANGED) {
-                    line += "; to change the sponsor, run `rota people change` with --sponsor";
-                }
-                return Ok(line);
+                let (line, is_changed) = self.extend_grant(&known, person, new, is_in_charge);
+                return Ok(match (is_changed, wants_other_sponsor) {
+                    (true, _) => line,
+                    (false, false) => format!("{line}{UNCHANGED}"),
+                    (false, true) => format!(
+                        "{line}{UNCHANGED}; to change the sponsor, run `rota people change` with --sponsor"
+                    ),
+                });
             }
         }
         let person = self.grant(UserRecord {
@@ -321,13 +324,14 @@ impl Transaction<'_> {
 
     /// Adds accounts and time to a grant, but keeps its other terms and whoever is in charge of it. An actor
     /// who is not in charge of the person gives at most the usual time, and none to a person who has a role.
+    /// Returns the reply, and whether anything was changed.
     fn extend_grant(
         &mut self,
         known: &UserRecord,
         mut person: UserRecord,
         new: UserRecord,
         is_in_charge: bool,
-    ) -> String {
+    ) -> (String, bool) {
         let latest_end = if is_in_charge {
             Time::NEVER
         } else if known.is_administrator || !known.manages.is_empty() {
@@ -360,12 +364,12 @@ impl Transaction<'_> {
             );
         }
         if person == *known {
-            return line + UNCHANGED;
+            return (line, false);
         }
         if person.until != known.until {
             person.since = self.clock.now;
         }
         self.put(person);
-        line
+        (line, true)
     }
 }

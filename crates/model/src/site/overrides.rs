@@ -161,6 +161,14 @@ pub struct AuditRecord {
 }
 
 impl AuditRecord {
+    /// The start of the `action` of a change that was made in Slurm.
+    pub const IN_SLURM: &str = "in Slurm, ";
+
+    /// Returns whether the entry records a change that was made in Slurm, which Rota can't withdraw.
+    pub fn was_made_in_slurm(&self) -> bool {
+        self.action.starts_with(Self::IN_SLURM)
+    }
+
     /// Returns whether the entry has an override that is neither withdrawn nor expired.
     pub fn is_in_force(&self, now: Time) -> bool {
         self.policy_override.as_ref().is_some_and(|change| change.until().is_none_or(|until| now < until))

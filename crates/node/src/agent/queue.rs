@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use access::Caller;
@@ -33,6 +34,7 @@ const MAX_STATUSES: u32 = 2000;
 
 pub(super) struct NodeQueue {
     context: Arc<Context>,
+    store_path: PathBuf,
     calendar: Arc<Calendar>,
     /// The engine starts with the first job, so never on a machine whose jobs Slurm runs.
     engine: OnceLock<LocalEngine>,
@@ -65,6 +67,7 @@ impl NodeQueue {
         let calendar = Arc::new(Calendar::load(context.clone(), Store::open(&state.store())?)?);
         let queue = Self {
             context,
+            store_path: state.store(),
             calendar,
             engine: OnceLock::new(),
             spec: Mutex::default(),
@@ -149,6 +152,28 @@ impl NodeQueue {
         })
     }
 
+    /// Erases the owners of these jobs from the node's store, and completes an erasure that was interrupted.
+    fn erase_owners(&self, jobs: &[JobId]) -> Result<(), Failure> {
+        let mut sent = lock(&self.sent);
+        let store = Store::open(&self.store_path)?;
+        let people = store.people_to_erase(jobs).map_err(StoreError::failure)?;
+        if people.is_empty() && !store.has_unfinished_erasure().map_err(StoreError::failure)? {
+            return Ok(());
+        }
+        *sent = None;
+        let reported: ChangeCursor =
+            store.setting(REPORTED).map_err(StoreError::failure)?.unwrap_or_default();
+        store.save_setting(REPORTED, &reported.before_all_events()).map_err(StoreError::failure)?;
+        for person in &people {
+            let pseudonym = &store.begin_erasure().map_err(StoreError::failure)?;
+            if let Some(engine) = self.engine.get() {
+                engine.sync(SyncReason::PersonErased { user: &person.name, pseudonym })?;
+            }
+            store.erase_on_node(person, pseudonym).map_err(StoreError::failure)?;
+        }
+        store.end_node_erasure().map_err(StoreError::failure)
+    }
+
     /// Returns the updates that answer a [`QueueCall::Sync`].
     fn updates(&self, recheck: Option<Vec<JobId>>) -> Result<Vec<QueueUpdate>, Failure> {
         let version = self.context.queue_wakeup.count();
@@ -220,11 +245,16 @@ impl AgentState {
     pub(super) fn answer_queue_call(&self, call: QueueCall, mut wire: MessageStream) -> io::Result<()> {
         let context = &self.queue.context;
         match call {
-            QueueCall::Sync { spec, stored, recheck } => {
+            QueueCall::Sync { spec, stored, recheck, erased } => {
                 // A spec that can't be stored must not keep the ends of jobs from being reported.
                 let acknowledged = self.queue.acknowledge(stored).map_err(StoreError::failure);
                 if let Err(failure) = acknowledged.and(self.queue.set_spec(*spec, &self.settings())) {
                     tracing::warn!("{failure}");
+                }
+                if recheck.is_some()
+                    && let Err(failure) = self.queue.erase_owners(&erased)
+                {
+                    tracing::warn!("cannot erase a person from this node's database: {failure}");
                 }
                 let updates = self.queue.updates(recheck).map_err(io::Error::other)?;
                 updates.iter().try_for_each(|update| wire.send(update))

@@ -87,7 +87,7 @@ fn batch_for(request: Book, snapshot: &SiteSnapshot) -> Result<BookingBatch, Fai
         is_series: weeks > 1,
         wait: request.wait,
         force: request.force,
-        dry_run: false,
+        ..BookingBatch::default()
     })
 }
 

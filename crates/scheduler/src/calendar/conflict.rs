@@ -2,7 +2,8 @@
 
 use model::text::count;
 use model::{
-    Booking, Failure, GpuRef, Holder, Job, Kind, Partition, Period, ResolvedResources, Span, Time, WallClock,
+    Booking, Failure, GpuRef, Holder, Job, Kind, Outage, Partition, Period, ResolvedResources, Span, Time,
+    WallClock,
 };
 
 use super::BookingCalendar;
@@ -187,6 +188,10 @@ impl BookingCalendar {
         let had = Resources::booked(node, booking).gpus;
         let under_way = self.bookings.get(&booking.id).is_some_and(|old| old.is_active(snapshot.now()));
         let named = if under_way { had } else { named_gpus(snapshot, booking) };
+        // Nobody knows when an outage ends, so it is in the way only of a booking that would start at once.
+        let starts_now =
+            !under_way && booking.period.from <= snapshot.now() && booking.holder != Holder::Maintenance;
+        let unusable = if starts_now { snapshot.out_of_service() } else { GpuSet::default() };
         let need = Need::new(
             node,
             &Partition::named(""),
@@ -194,7 +199,7 @@ impl BookingCalendar {
         )
         .among(self.permitted(snapshot, booking));
         let (wanted, found) = if named.is_empty() {
-            let free = self.permitted(snapshot, booking) - taken;
+            let free = self.permitted(snapshot, booking) - taken - unusable;
             let unpromised = free - promised.unwrap_or_default();
             let borrowed = snapshot
                 .running
@@ -210,13 +215,17 @@ impl BookingCalendar {
             let kept = need.among(had).pick(free & had, borrowed);
             (need.eligible(), kept.or_else(|| choices.into_iter().find_map(|gpus| need.pick(gpus, borrowed))))
         } else {
-            (named, (named & taken).is_empty().then_some(named))
+            (named, (named & (taken | unusable)).is_empty().then_some(named))
         };
         if let Some(found) = found {
             return Ok(found);
         }
         let mut sentences = describe_holders(snapshot, rivals, wanted & taken);
-        if named.is_empty() && need.mix(GpuSet::EVERY - taken).is_some() {
+        for gpu in ((wanted & unusable) - taken).refs(node) {
+            let outage = snapshot.outages.iter().find(|outage| outage.affects(&gpu.id));
+            sentences.extend(outage.map(Outage::to_string));
+        }
+        if named.is_empty() && need.mix(GpuSet::EVERY - taken - unusable).is_some() {
             sentences.push(
                 "the free GPUs are of different types, so to book a mix, name each type or each GPU".into(),
             );

@@ -44,6 +44,8 @@ pub struct BookingDraft {
     pub origin: Option<String>,
     /// The earlier booking that this one repeats.
     pub repeats: Option<BookingId>,
+    /// The machine that is tried first, if the request names none.
+    pub preferred_node: Option<String>,
     /// Whether to join the waiting list if the resources are taken.
     pub wait: bool,
     /// Whether to set the house rules aside, and let maintenance displace other bookings.
@@ -176,6 +178,7 @@ impl BookingCalendar {
     fn new_booking(&self, snapshot: &Snapshot, draft: BookingDraft) -> Result<Booking, Failure> {
         let now = snapshot.now();
         let earlier = draft.repeats.and_then(|id| self.bookings.get(&id));
+        let preferred = draft.preferred_node.and_then(|name| snapshot.site.find_node(&name).ok());
         Ok(Booking {
             id: BookingId(self.last_id.0 + 1),
             series: earlier.map(|earlier| earlier.series.unwrap_or(earlier.id)),
@@ -189,7 +192,7 @@ impl BookingCalendar {
             period: checked_period(draft.period, None, snapshot)?,
             request: draft.request,
             // A repeat keeps its machine and its GPUs if it can.
-            node: earlier.map_or(&snapshot.node.name, |earlier| &earlier.node).clone(),
+            node: earlier.map_or(&preferred.unwrap_or(snapshot.node).name, |earlier| &earlier.node).clone(),
             gpus: earlier.map(|earlier| earlier.gpus.clone()).unwrap_or_default(),
             cpus: 0,
             memory: model::Memory(0),

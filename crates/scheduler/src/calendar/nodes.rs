@@ -235,7 +235,9 @@ pub(super) fn candidate_nodes<'a>(
     let suitable = |node: &Node| {
         node.gpus.iter().filter(|gpu| request.gpus.iter().any(|need| need.accepts(gpu))).count()
     };
-    // As for a job, the smallest GPU that suits goes first. A booking that has GPUs already stays with them.
+    // As for a job, the smallest GPU that suits goes first. But a booking stays with the GPUs that it has
+    // already, and on the node that was preferred to the daemon's own machine.
+    let stays = !booking.gpus.is_empty() || *present != site.node.name;
     let smallest = |node: &Node| {
         let gpus = node.gpus.iter().filter(|gpu| request.gpus.iter().any(|need| need.accepts(gpu)));
         gpus.filter_map(|gpu| gpu.memory).min()
@@ -243,12 +245,7 @@ pub(super) fn candidate_nodes<'a>(
     nodes.sort_by_key(|node| {
         let missing = request.gpu_count().saturating_sub(suitable(node) as u32);
         let is_elsewhere = node.name != *present;
-        (
-            missing,
-            is_elsewhere && !booking.gpus.is_empty(),
-            smallest(node).unwrap_or(Memory(u64::MAX)),
-            is_elsewhere,
-        )
+        (missing, is_elsewhere && stays, smallest(node).unwrap_or(Memory(u64::MAX)), is_elsewhere)
     });
     Ok(nodes)
 }

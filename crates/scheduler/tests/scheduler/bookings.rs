@@ -283,6 +283,43 @@ fn a_machine_that_the_holder_may_not_use_is_neither_chosen_nor_suggested() {
     assert!(!refusal.to_string().contains("node1"), "{refusal}");
 }
 
+#[test]
+fn a_booking_goes_to_the_preferred_node_while_that_has_room() {
+    let mut lab = Lab::new();
+    let mut other = Node { name: "node2".into(), cpus: 2, memory: Memory::gib(16), ..lab.site.node.clone() };
+    other.gpus.truncate(1);
+    lab.site.other_nodes.push(other.into_remote());
+    let mut book = |user: &str, preferred_node: Option<&str>| {
+        let preferred_node = preferred_node.map(String::from);
+        lab.book(BookingDraft { preferred_node, ..draft(person(user), &[], hours(1, 2)) }).unwrap().node
+    };
+    assert_eq!(
+        [book("ada", None), book("bob", Some("node2")), book("cyd", Some("node2"))],
+        ["node1", "node2", "node1"]
+    );
+}
+
+#[test]
+fn a_gpu_that_is_out_of_service_can_be_booked_only_for_later() {
+    let mut lab = Lab::new();
+    let existing = lab.book(draft(person("cyd"), &[1], hours(0, 1))).unwrap();
+    let suspend = |gpu| Outage {
+        gpu: Some(GpuRef::from(gpu)),
+        fault: Fault::Administrator("a fan".into()),
+        since: MONDAY,
+    };
+    lab.outages = lab.site.node.gpus.iter().map(suspend).collect();
+    for gpus in [&[0][..], &[]] {
+        let refusal = lab.refusal("ada", gpus, 0, 1);
+        assert!(refusal.message.contains("GPU 0 is out of service (a fan)"), "{refusal}");
+    }
+    lab.hold("ada", &[0], 24, 25);
+    let extended = lab.with_calendar(|calendar, snapshot| {
+        calendar.change(snapshot, existing.id, hours(0, 2), existing.request, String::new(), false)
+    });
+    assert_eq!(extended.unwrap().period, hours(0, 2));
+}
+
 /// Returns a lab whose GPU 0 is booked for one hour of every two, and GPU 1 only after 200 of those bookings.
 fn lab_with_a_long_calendar() -> Lab {
     let mut lab = Lab::new().in_order_of_submission();

@@ -51,6 +51,7 @@ pub fn draft(holder: Holder, gpus: &[u32], period: Period) -> BookingDraft {
         note: String::new(),
         origin: None,
         repeats: None,
+        preferred_node: None,
         wait: false,
         force: false,
     }

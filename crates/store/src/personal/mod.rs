@@ -6,6 +6,7 @@
 mod copies;
 mod erase;
 mod export;
+mod on_nodes;
 mod records;
 mod search;
 mod settings;

@@ -53,7 +53,7 @@ const DONE_TO: [(&str, &str); 9] = [
     ("linked ", " to the identity "),
 ];
 /// What comes before a clause of Rota's, unless the clause begins the text.
-const CLAUSE_STARTS: [&str; 4] = ["\n", ": ", ", that ", "in Slurm, "];
+const CLAUSE_STARTS: [&str; 4] = ["\n", ": ", ", that ", model::AuditRecord::IN_SLURM];
 /// A clause of Rota's that goes on like this begins with a person. Two spaces end a cell of a table.
 const PREDICATES: [&str; 17] = [
     " may have ",

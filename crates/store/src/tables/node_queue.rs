@@ -20,6 +20,13 @@ pub struct ChangeCursor {
     notice: i64,
 }
 
+impl ChangeCursor {
+    /// Returns the point at which no event has been seen yet, and the same notices have.
+    pub fn before_all_events(self) -> Self {
+        Self { event: 0, ..self }
+    }
+}
+
 /// A job with its past.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {

@@ -150,6 +150,7 @@ impl Service {
             progress("rewriting the database file".into());
             store.finish_erasure().map_err(|error| cut_short(error.failure()))?;
             lines.push("the database file has been rewritten".into());
+            self.engines.sync(SyncReason::ErasureStored)?;
         }
         if !(has_work && dry_run) {
             lines.extend(self.describe_mentions(&person, every_mention)?);
@@ -275,7 +276,13 @@ impl Service {
     /// Lists the places that may have data on the person, and that Rota can't change.
     fn out_of_reach(&self, person: &Person) -> Vec<String> {
         let settings = self.context.settings();
-        let nodes = Vec::from_iter(settings.inventory.joined.iter().map(|node| &node.name));
+        let joined = settings.inventory.joined.iter().map(|node| settings.site.node_named(&node.name));
+        // A node that has moved to Slurm no longer hears from the daemon about its old queue.
+        let on_slurm = Vec::from_iter(
+            joined.filter(|node| !settings.site.is_outside_queue(node)).map(|node| &node.name),
+        );
+        let mut unreachable = self.fleet.unreachable_nodes();
+        unreachable.retain(|name| !on_slurm.contains(&name));
         let has_user = settings.users.uid_named(&person.user).is_some();
         let last_backup =
             store::last_backup(&self.paths.state).map(|file| format!(", such as {}", file.display()));
@@ -292,8 +299,17 @@ impl Service {
             settings
                 .slurm()
                 .map(|_| "Slurm's database and logs, and Rota's copy of Slurm's list of users".into()),
-            (!nodes.is_empty()).then(|| {
-                format!("the databases on {}, which contain the jobs that ran there", join(nodes, ", "))
+            (!on_slurm.is_empty()).then(|| {
+                format!(
+                    "the databases on {}, if jobs ran there before the move to Slurm",
+                    join(&on_slurm, ", ")
+                )
+            }),
+            (!unreachable.is_empty()).then(|| {
+                format!(
+                    "the databases on {} right now; each node erases the data when it connects again",
+                    join(&unreachable, ", ")
+                )
             }),
         ];
         let items = places.into_iter().flatten().map(|place| format!("  {place}"));

@@ -130,6 +130,7 @@ impl Connection<'_> {
             return Route::Booked(booking.node.clone());
         }
         bookable.retain(|node| has_its_files(&node.name));
+        bookable.sort_by_key(|node| node.name != here);
         let folder = &submission.spec.work_dir;
         let why = if !in_queue.is_empty() {
             format!(

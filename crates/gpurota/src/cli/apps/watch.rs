@@ -18,6 +18,9 @@ const CONFIRM_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Watches the app until it ends or the user presses Ctrl-C.
 pub fn in_terminal(job: JobId, follower: Follower, signals: &mut Signals) -> Status {
+    let advice =
+        "this command now waits, to show warnings about the app; press Ctrl-C once to get your shell back";
+    output::message(PROGRAM_NAME, advice);
     match watch(job, follower, signals)? {
         Some(status) => Ok(status),
         None => leave(job, signals),

@@ -23,8 +23,11 @@ pub struct Cancel {
 }
 
 fn parse_job(text: &str) -> Result<TypedJob, Failure> {
-    let hint = "to cancel all your jobs, run `rota cancel --all`";
-    text.parse().map_err(|failure: Failure| if text == "all" { failure.hint(hint) } else { failure })
+    text.parse().map_err(|failure: Failure| match text {
+        "all" => failure.hint("to cancel all your jobs, run `rota cancel --all`"),
+        "booking" | "reservation" => failure.hint("to cancel a booking, run `rota bookings release ID`"),
+        _ => failure,
+    })
 }
 
 impl Cancel {

@@ -57,9 +57,7 @@ impl Extend {
             }
         };
         if let Some((_, failure)) = client.control(vec![job.clone()], JobAction::Extend(self.by))?.pop() {
-            let names_job = failure.message.starts_with("job ");
-            let action = if names_job { "cannot extend".into() } else { format!("cannot extend job {job}") };
-            return Err(failure.at(action));
+            return Err(failure.at(format!("cannot extend job {job}")));
         }
         for view in records(&mut client, &job)?.iter().filter(|view| view.job.ending().is_none()) {
             let label = view.job.label();

@@ -1,6 +1,7 @@
 //! The commands that submit, list, explain and change jobs.
 
 pub mod cancel;
+pub mod change;
 pub mod check;
 pub mod extend;
 pub mod list;

@@ -52,6 +52,7 @@ impl Wait {
                     let id = job.submission_id();
                     if announced.insert(id) {
                         output::message(PROGRAM_NAME, format_args!("waiting for job {id} to end"));
+                        say_why_it_waits(&job, &views);
                     }
                     wait_for(&job, &tasks_beside(&job, &views), deadline)?
                 }
@@ -83,6 +84,12 @@ impl Wait {
             .map(|view| view.job.ending().map_or(1, model::Ending::exit_status))
             .max()
             .unwrap_or(0))
+    }
+}
+
+fn say_why_it_waits(job: &Job, views: &[JobView]) {
+    if let Some(view) = views.iter().find(|view| view.job.id == job.id && view.reason.is_some()) {
+        output::message(PROGRAM_NAME, words::sentence(view, &output::clock()));
     }
 }
 

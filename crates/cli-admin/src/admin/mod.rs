@@ -1,7 +1,5 @@
-//! Implements `rota admin` and `rota cluster`. The other commands for administrators are in the crate
-//! `cli-admin`.
+//! Implements `rota admin`.
 
-pub mod cluster;
 mod guard;
 mod outbox;
 mod policy;
@@ -46,7 +44,7 @@ pub enum Admin {
     #[command(flatten)]
     Backup(cli_host::backup::Backup),
     /// Import past jobs from Slurm's accounting. It is safe to run this again
-    ImportHistory(cli_admin::import_history::ImportHistory),
+    ImportHistory(crate::import_history::ImportHistory),
     /// Link an identity at the OpenID provider to a user (root only)
     Identity {
         /// The user name

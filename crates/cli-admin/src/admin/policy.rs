@@ -310,7 +310,7 @@ fn log(CliContext { client, wall, .. }: &mut CliContext, latest: u32, json: bool
     let entries = client.audit_entries(Request::AuditLog(latest))?;
     let in_effect = |entry: &AuditRecord| match entry.is_in_force(wall.now) {
         true => "yes",
-        false if entry.action.starts_with("in Slurm") => "in Slurm",
+        false if entry.was_made_in_slurm() => "in Slurm",
         false => "-",
     };
     let record = |entry| views::json::AuditEntry::new(entry, wall.now);
