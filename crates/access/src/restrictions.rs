@@ -36,8 +36,11 @@ fn check_partitions(settings: &Settings, uid: Uid, requested: &[String]) -> Resu
     if !allowed.is_empty()
         && let Some(forbidden) = requested.iter().find(|name| !allowed.contains(name))
     {
-        let message =
-            format!("you may use partition {}, but not {}", allowed.join(" and "), excerpt(forbidden));
+        let message = format!(
+            "you are allowed to use partition {}, but not {}",
+            allowed.join(" and "),
+            excerpt(forbidden)
+        );
         return Err(Failure::new(Kind::NotAllowed, message)
             .hint(format!("for access to this partition, ask {}", settings.people.login_policy.contact)));
     }
@@ -86,7 +89,10 @@ pub fn allowed_machines<'a>(settings: &'a Settings, holder: &Holder) -> &'a [Str
 pub fn check_booking(settings: &Settings, booking: &Booking, now: Time) -> Result<(), Failure> {
     let Some(holder) = booking.holder.person() else { return Ok(()) };
     if !has_access(settings, holder.uid, now) {
-        let message = format!("{} has no access here, so nothing can be booked for this user", holder.name);
+        let message = format!(
+            "{} has no access to this lab's machines, so nothing can be booked for this user",
+            holder.name
+        );
         return Err(
             Failure::new(Kind::NoAccess, message).hint("ask an administrator to give this user access")
         );

@@ -83,8 +83,12 @@ impl Books<'_> {
         if periods.len() > MAX_PERIODS || !periods.is_sorted_by(|a, b| a.until <= b.from) {
             return Err(Failure::new(
                 Kind::Input,
-                format!("a report can have at most {MAX_PERIODS} periods, and they must be in order"),
-            ));
+                format!(
+                    "a report can have at most {MAX_PERIODS} periods (such as days or weeks), and they must \
+                     be in order"
+                ),
+            )
+            .hint("choose a shorter time range, or group by a longer period"));
         }
         let whole = Period { from: first.from, until: last.until };
         let mut sums = Sums { pieces: self.pieces(periods, detail)?, detail, visibility };

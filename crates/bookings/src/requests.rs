@@ -289,7 +289,7 @@ fn find_holder(
                     Kind::Input,
                     format!("no user has the email address {}", excerpt(address)),
                 )
-                .hint("add --map ADDRESS=USER to say which user has this address")),
+                .hint("add --map ADDRESS=USER to give the user name for this email address")),
             }
         }
     }
@@ -397,7 +397,8 @@ fn checked_request(resources: BookingRequest) -> Result<BookingRequest, Failure>
     if serde_json::to_vec(&resources).is_ok_and(|json| json.len() <= MAX_BYTES) {
         Ok(resources)
     } else {
-        Err(Failure::new(Kind::Input, "the booking names more GPUs or GPU types than a machine can have"))
+        Err(Failure::new(Kind::Input, "the booking's list of GPUs or GPU types is too long")
+            .hint("list each GPU or GPU type only once; run `rota status` to see the GPUs"))
     }
 }
 

@@ -98,9 +98,12 @@ impl SettingsManager {
         if loaded.engine != configured.engine {
             return Err(Failure::new(
                 Kind::Input,
-                "engine can't be changed while the Rota daemon is running",
+                "the key `engine` in the configuration can't be changed while the Rota daemon is running",
             )
-            .hint("restart the daemon to use the new engine: run `sudo systemctl restart rota`"));
+            .hint(
+                "keep your change in the file, and restart the daemon to apply it: run `sudo systemctl \
+                 restart rota`",
+            ));
         }
         loaded.check_names(Some(&configured))?;
         *configured = loaded;
@@ -147,8 +150,11 @@ impl SettingsManager {
         let mut configured = lock(&self.configured);
         let mut inventory = configured.inventory.clone();
         if !forget.iter().all(|id| inventory.gpus.iter().any(|gpu| gpu.id == *id)) {
-            return Err(Failure::new(Kind::Input, "that GPU is listed in the configuration")
-                .hint("remove it from gpus under [node]"));
+            return Err(Failure::new(
+                Kind::Input,
+                "Rota can't forget a GPU that is listed in the configuration",
+            )
+            .hint("remove the GPU from the list `gpus` under [node] in the configuration file"));
         }
         inventory.gpus.retain(|gpu| !forget.contains(&gpu.id));
         *configured = configured.rediscover(inventory)?;

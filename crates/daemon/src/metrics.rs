@@ -95,7 +95,7 @@ impl MetricsServer {
         let action = || "start the process that serves the metrics";
         let listener = TcpListener::bind(address)
             .or_cannot(|| format!("listen on {address}"))
-            .map_err(|failure| failure.hint("set listen under [metrics] to another address or port"))?;
+            .map_err(|failure| failure.hint("set `listen` under [metrics] to another address or port"))?;
         let (control, child_end) = UnixStream::pair().or_cannot(action)?;
         let mut wire = MessageStream::new(control.try_clone().or_cannot(action)?);
         let mut child =
@@ -115,7 +115,7 @@ impl MetricsServer {
             State::Stopped => Ok(()),
             _ => Err(Failure::new(
                 Kind::System,
-                format!("the process that serves the metrics ended ({status})"),
+                format!("the process that serves the metrics ended ({status}), so Rota starts it again"),
             )),
         }
     }

@@ -86,9 +86,12 @@ impl Ports {
         let (number, (port, relay)) = found.ok_or_else(|| {
             Failure::new(
                 Kind::System,
-                format!("there is no free port on {listen}, starting from port {first}"),
+                format!("there is no free port for your app on {listen}, starting from port {first}"),
             )
-            .hint("ask an administrator to check listen and first_port under [apps] in the configuration")
+            .hint(
+                "ask an administrator to check the keys `listen` and `first_port` under [apps] in the \
+                 configuration",
+            )
         })?;
         assignments.push((owner.clone(), number));
         self.context.store().save_setting(ASSIGNMENTS_KEY, &assignments).map_err(StoreError::failure)?;

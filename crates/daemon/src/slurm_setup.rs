@@ -84,7 +84,8 @@ impl<'a> SetupPlanner<'a> {
         }
         if site.node.name == "localhost" {
             obstacles.push(
-                "this machine's host name does not resolve to an address, so set name under [node]".into(),
+                "this machine's host name does not resolve to an address, so set the key `name` under [node]"
+                    .into(),
             );
         }
         let has_accounting =

@@ -77,7 +77,10 @@ impl Demo {
         let store = state.open_store()?;
         let first_start: Option<Time> = store.setting(Simulation::KEY).map_err(StoreError::failure)?;
         if had_store && first_start.is_none() {
-            let message = format!("{} contains records that are not the demo's", state.root().display());
+            let message = format!(
+                "{} contains a Rota database that was not created by the demo",
+                state.root().display()
+            );
             return Err(Failure::new(Kind::Input, message).hint("choose another folder with --state"));
         }
         let start = settings.wall_clock(first_start.unwrap_or_else(now));

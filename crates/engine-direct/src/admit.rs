@@ -26,14 +26,16 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
     let Some(node) = settings.site.node_outside_queue(&spec.request.nodes) else {
         return Err(Failure::new(
             Kind::NodeName,
-            "the job must name exactly one node that is outside the site's queue",
-        ));
+            "the job must name exactly one node, and that node must be one that is used only through \
+             bookings",
+        )
+        .hint("run `rota status` to list the machines, and choose one with --node"));
     };
     submission::check(submission)?;
     if spec.purpose.is_none() {
         return Err(Failure::new(
             Kind::Unsupported,
-            "only a shell or an app can start without waiting in a queue",
+            "only a shell or an app can start directly on this node, without waiting in a queue",
         )
         .hint("run `rota shell` to start a shell, or submit the job without --node"));
     }
@@ -53,8 +55,10 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
     })?;
     let own_jobs = occupancy.running.iter().filter(|job| job.owner.uid == owner.uid);
     if own_jobs.filter(|job| job.backend == Backend::Direct).count() >= MAX_JOBS_PER_USER {
-        let message = format!("you have {MAX_JOBS_PER_USER} shells and apps on nodes, which is the limit");
-        return Err(Failure::new(Kind::Limit, message).hint("run `rota jobs` to list your shells and apps"));
+        let message =
+            format!("you have {MAX_JOBS_PER_USER} shells and apps on booked nodes, which is the limit");
+        return Err(Failure::new(Kind::Limit, message)
+            .hint("run `rota jobs` to list your shells and apps, and `rota cancel` to end one"));
     }
     let shared = pick_shards(&spec.request, &bookings, occupancy, node)?;
     let gpus = match &shared {
@@ -152,7 +156,8 @@ fn pick_shards<'a>(
         .collect();
     if suitable.is_empty() {
         let message = format!(
-            "you asked for {share} of a GPU, but no GPU that you have booked on {} offers such a share",
+            "you asked for {share} of a GPU, but no GPU that you have booked on {} can be divided in that \
+             way",
             node.name
         );
         return Err(Failure::new(Kind::Resources, message).hint("ask for a whole GPU with --gpus 1"));

@@ -40,7 +40,8 @@ impl EngineState {
             JobAction::Extend(more) => self.extend(&mut jobs, job, *more),
             _ => {
                 let message = format!(
-                    "job {id} runs outside any queue, so it can only be cancelled, signalled or extended"
+                    "job {id} is a shell or an app on a booked node, so you can only cancel it, extend it or \
+                     send it a signal"
                 );
                 Err(Failure::new(Kind::Unsupported, message))
             }

@@ -53,7 +53,11 @@ impl LocalEngine {
             |state, accepted| {
                 let (id, notes) = accepted?;
                 let job = state.latest(id).ok_or_else(|| {
-                    Failure::new(Kind::System, format!("job {id} was stored but is not in the queue"))
+                    let message = format!("job {id} was stored but is not in the queue");
+                    Failure::new(Kind::System, message).hint(
+                        "this is a bug in Rota, so please report it; before you submit the job again, run \
+                         `rota jobs` to check whether the job exists",
+                    )
                 })?;
                 Ok(SubmitReceipt { view: state.view(job, state.now), notes })
             },

@@ -238,7 +238,10 @@ impl EngineState {
     /// Returns the node of this name, if it is outside the site's queue.
     fn node(&self, name: &str) -> Result<Node, Failure> {
         let node = self.context.settings().site.node_outside_queue(&[name.into()]).cloned();
-        node.ok_or_else(|| Failure::new(Kind::NodeName, format!("{name} has no queue of its own")))
+        node.ok_or_else(|| {
+            Failure::new(Kind::NodeName, format!("{name} is not a node that is used only through bookings"))
+                .hint("run `rota status` to list the machines")
+        })
     }
 
     fn spec_for(&self, node: &Node) -> QueueSpec {

@@ -97,8 +97,10 @@ impl Engine for NodeQueueEngine {
         let Some(node) = settings.site.node_outside_queue(&request.nodes) else {
             return Err(Failure::new(
                 Kind::NodeName,
-                "the job must name exactly one node that is outside the site's queue",
-            ));
+                "the job must name exactly one node, and that node must be one that is used only through \
+                 bookings",
+            )
+            .hint("run `rota status` to list the machines, and choose one with --node"));
         };
         request.nodes = vec![node.name.clone()];
         // Partitions divide the site's queue, and a script may name one for its runs there.
@@ -106,7 +108,7 @@ impl Engine for NodeQueueEngine {
         if submission.array.as_ref().is_some_and(|array| array.tasks.len() > MAX_TASKS) {
             let message = format!("an array on {} can have at most {MAX_TASKS} tasks", node.name);
             return Err(Failure::new(Kind::Array, message)
-                .hint("to need fewer tasks, let each task do more of the work"));
+                .hint("use fewer tasks, and let each task do more of the work"));
         }
         let submit_as = |id| {
             let call = QueueCall::Submit { id, owner: owner.clone(), submission: submission.clone().into() };
@@ -157,7 +159,7 @@ impl Engine for NodeQueueEngine {
         {
             let refusal = Failure::new(
                 Kind::Unsupported,
-                "a job that was submitted to a booking on a node can't be moved to another machine",
+                "this job was submitted to a booked node, and can't be moved to another machine",
             )
             .hint("cancel the job, and submit it again");
             return Ok(targets.into_iter().map(|target| (target, refusal.clone())).collect());

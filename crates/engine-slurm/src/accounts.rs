@@ -66,9 +66,13 @@ impl EngineState {
         if limits_hours && !layout.settings.enforces("safe") {
             return Err(Failure::new(
                 Kind::Unsupported,
-                "Slurm here would kill running jobs when the GPU hours run out",
+                "the limit was not set, because Slurm here would kill running jobs when the GPU hours run \
+                 out",
             )
-            .hint("first add the value `safe` to AccountingStorageEnforce in slurm.conf"));
+            .hint(
+                "add the value `safe` to AccountingStorageEnforce in slurm.conf, and then set the limit \
+                 again",
+            ));
         }
         let made =
             changes.commands(change)?.iter().try_for_each(|command| self.commands().change_accounts(command));

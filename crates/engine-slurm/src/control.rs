@@ -90,11 +90,11 @@ impl EngineState {
             JobAction::Resume => run("scontrol", &["resume"]),
             JobAction::Yield | JobAction::TestSwap => Err(Failure::new(
                 Kind::Unsupported,
-                "Slurm has no express lane, and `rota yield` does not work there",
+                "`rota yield` and swapping out GPU memory do not work here, because Slurm runs the queue",
             )
             .hint(format!(
-                "to make a --resume job save its work and be requeued, run `scancel --batch --signal=USR1 \
-                 {target}`"
+                "if the job was submitted with --resume, run `scancel --batch --signal=USR1 {target}` to \
+                 make it save its work and go back to the queue"
             ))),
             JobAction::Extend(more) => jobs.iter().try_for_each(|job| self.extend(job, *more)),
         }

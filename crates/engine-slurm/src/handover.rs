@@ -14,13 +14,15 @@ pub(crate) fn take_over_store(store: &Store, now: Time) -> Result<(), Failure> {
     let jobs = store.live_jobs(JobIdRange::Queue).map_err(StoreError::failure)?;
     let running = jobs.iter().filter(|job| job.is_running()).count();
     if running > 0 {
-        let message =
-            format!("Rota's own queue (the embedded engine) is still running {}", count(running, "job"));
+        let message = format!(
+            "cannot switch to Slurm yet, because Rota's own queue still has {} running",
+            count(running, "job")
+        );
         return Err(Failure::new(Kind::Busy, message)
             .hint("remove engine = \"slurm\" from the configuration until those jobs have ended"));
     }
     let ending = Ending::new(now, Outcome::Cancelled { by: None }).with_cause(
-        "the site moved to Slurm before the job started; run `rota retry` to submit the job to Slurm",
+        "the queue moved to Slurm before the job started; run `rota retry` to submit the job to Slurm",
     );
     // A daemon without root serves one user, who wants reports on their earlier jobs. A whole cluster's past
     // could be millions of jobs, so root's daemon begins with the present.
@@ -46,7 +48,10 @@ pub fn release_store(store: &Store, now: Time) -> Result<(), Failure> {
     }
     let live = store.live_jobs(JobIdRange::Queue).map_err(StoreError::failure)?.len();
     if live > 0 {
-        let message = format!("this state folder still has {} in Slurm's queue", count(live, "job"));
+        let message = format!(
+            "cannot stop using Slurm yet, because Rota's database still lists {} in Slurm's queue",
+            count(live, "job")
+        );
         return Err(Failure::new(Kind::Busy, message).hint(
             "keep engine = \"slurm\" in the configuration until those jobs have ended, or choose another \
              folder with --state",

@@ -233,6 +233,8 @@ impl Poller {
 
 /// Runs `work`, and turns a panic into a failure, because a bug must not end the polling.
 fn catch_panic(work: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Failure::new(Kind::System, "the Rota daemon had an internal error")))
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Failure::new(Kind::System, "the Rota daemon had an internal error")
+            .hint("please report this bug, with the details from the daemon's log"))
+    })
 }

@@ -202,7 +202,8 @@ impl<'a> ReservationReconciler<'a> {
         self.engine.poll_timer.note_activity();
         Err(Failure::new(
             Kind::Busy,
-            "Slurm does not have this booking right now, and Rota is adding it again",
+            "Slurm does not have this booking right now; the booking is not lost, and Rota is adding it to \
+             Slurm again",
         )
         .hint("try again in a few seconds"))
     }

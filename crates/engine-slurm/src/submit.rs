@@ -92,7 +92,11 @@ impl EngineState {
         }
         match mirror.store.job(id).map_err(StoreError::failure)? {
             Some(ended) => Ok(SubmitReceipt { view: JobView::of(ended), notes }),
-            None => Err(Failure::new(Kind::OutcomeUnknown, format!("Slurm lists only a part of job {id}"))),
+            None => Err(Failure::new(
+                Kind::OutcomeUnknown,
+                format!("Slurm accepted job {id}, but lists only a part of it"),
+            )
+            .hint("before you submit the job again, run `rota jobs` to check whether it is in the queue")),
         }
     }
 
@@ -194,8 +198,10 @@ impl EngineState {
             if let Some(first) = failed.first()
                 && !failed.iter().any(|job| mirror.is_still_listed(job.id))
             {
-                let message =
-                    format!("job {} did not succeed, and Slurm no longer has its record", first.label());
+                let message = format!(
+                    "the new job depends on job {}, which did not succeed, and which Slurm no longer lists",
+                    first.label()
+                );
                 return Err(Failure::new(Kind::Dependency, message)
                     .hint(format!("first run `rota retry {}` to run that job again", first.label())));
             }

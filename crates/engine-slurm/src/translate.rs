@@ -150,8 +150,7 @@ fn choose_kind(
         };
         let with_memory =
             min_memory.map(|memory| format!(" with at least {memory} of memory")).unwrap_or_default();
-        let failure =
-            Failure::new(Kind::Resources, format!("Rota knows of no GPU{of_type}{with_memory} here"));
+        let failure = Failure::new(Kind::Resources, format!("Rota found no GPU{of_type}{with_memory} here"));
         return Err(if all_gpus().any(|gpu| gpu.memory.is_none()) && min_memory.is_some() {
             failure.hint("Slurm doesn't report how much memory GPUs have, so ask for a GPU type instead")
         } else {

@@ -53,10 +53,14 @@ fn check_program(Submission { spec, array, program, process, .. }: &Submission) 
             Err(Failure::new(Kind::Input, "the job has neither a script nor a command"))
         }
         (JobMode::Interactive | JobMode::Allocation, _) if array.is_some() || spec.resume.is_some() => {
-            Err(Failure::new(Kind::Input, "only a batch job can be an array or use --resume"))
+            Err(Failure::new(
+                Kind::Input,
+                "only a batch job can be an array or use --resume, and this job is interactive",
+            )
+            .hint("submit it as a batch job, with `rota run` or sbatch"))
         }
         _ if array.is_some() && spec.purpose.is_some() => {
-            Err(Failure::new(Kind::Input, "an app can't be an array"))
+            Err(Failure::new(Kind::Input, "an app can't be a job array"))
         }
         _ => Ok(()),
     }
@@ -66,15 +70,20 @@ fn check_program(Submission { spec, array, program, process, .. }: &Submission) 
 fn check_sweep(sweep: &Sweep, array: Option<&ArrayRequest>) -> Result<(), Failure> {
     sweep.check()?;
     if sweep.variables.len() > Sweep::MAX_PARAMETERS {
-        let message = format!("at most {} variables can have placeholders", Sweep::MAX_PARAMETERS);
-        return Err(Failure::new(Kind::Input, message));
+        let message = format!(
+            "at most {} environment variables can contain a placeholder for a parameter",
+            Sweep::MAX_PARAMETERS
+        );
+        return Err(Failure::new(Kind::Input, message)
+            .hint("use placeholders in fewer variables, or pass the values in the command's arguments"));
     }
     match array.and_then(|array| array.tasks.last()) {
         Some(last) if u64::from(last) < sweep.task_count() => Ok(()),
         _ => Err(Failure::new(
             Kind::Array,
-            "the array's indices don't match the sweep's combinations of values",
-        )),
+            "the array's indices don't match the combinations of parameter values",
+        )
+        .hint("each index must be lower than the number of combinations, because they start at 0")),
     }
 }
 
@@ -116,7 +125,7 @@ pub fn check_spec(spec: &JobSpec) -> Result<(), Failure> {
     } else if !spec.work_dir.starts_with('/') {
         input(format!("the working folder '{}' is not an absolute path", spec.work_dir))
     } else if spec.resume.is_some() && spec.requeue == Some(false) {
-        input("a job with --resume must be allowed to requeue".into())
+        input("a job with --resume must be allowed to go back to the queue".into())
     } else if spec.mode == JobMode::Batch && spec.purpose.is_some() && spec.requeue != Some(false) {
         input("an app can't be requeued".into())
     } else if spec.resume.is_some_and(|resume| resume.max_restarts > Resume::MAX_RESTARTS) {
@@ -128,5 +137,6 @@ pub fn check_spec(spec: &JobSpec) -> Result<(), Failure> {
 
 /// Returns the refusal for a job on a node, once the range of ids for such jobs is used up.
 pub fn no_ids_left() -> Failure {
-    Failure::new(Kind::Limit, "there are no job ids left for jobs on nodes").hint("tell an administrator")
+    let message = "there are no job ids left for jobs on nodes that are used only through bookings";
+    Failure::new(Kind::Limit, message).hint("ask an administrator to report this to Rota's developers")
 }

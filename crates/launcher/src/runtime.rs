@@ -118,7 +118,7 @@ impl LocalRuntime {
         let cause = if rebooted {
             "the machine restarted while the job was running"
         } else {
-            "its supervisor process died"
+            "Rota's process that ran the job died"
         };
         tracing::warn!("job {}: {cause}", job.label());
         let ending = Ending::new(ended_by.max(job.started_at().unwrap_or_default()), Outcome::NodeFailed)

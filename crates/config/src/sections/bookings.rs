@@ -175,7 +175,7 @@ fn kept_gpus(
             return Err(document.refuse(
                 given.holders.span(),
                 "this entry does not say which GPUs are restricted",
-                "add gpus, node or both",
+                "add the key `gpus`, the key `node`, or both",
             ));
         }
     };

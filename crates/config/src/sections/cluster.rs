@@ -66,7 +66,7 @@ impl ClusterConfig {
             return Err(document.refuse(
                 given.span(),
                 "this is not a host name or an IP address",
-                "write it without a port; the port is set in listen",
+                "write it without a port; the key `listen` sets the port",
             ));
         }
         let bound =

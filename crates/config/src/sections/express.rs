@@ -20,7 +20,11 @@ pub(crate) struct ExpressConfig {
 impl ExpressConfig {
     pub fn rules(&self, is_slurm: bool, warnings: &mut Vec<String>) -> ExpressRules {
         if self.enabled && is_slurm {
-            warnings.push("the express lane does not work with Slurm, so [express] has no effect".into());
+            warnings.push(
+                "the express lane (pausing long jobs for short jobs) does not work with Slurm, so [express] \
+                 has no effect"
+                    .into(),
+            );
         }
         let usual = ExpressRules::default();
         let is_enabled = self.enabled && !is_slurm;

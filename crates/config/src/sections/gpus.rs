@@ -103,10 +103,10 @@ pub(crate) fn listed_gpus(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Gpu>, Failure> {
     if let Some(ignored) = config.ignore.first() {
-        let hint = "remove the GPU from gpus instead";
+        let hint = "remove the GPU from the list `gpus` instead";
         return Err(document.refuse(
             ignored.span(),
-            "ignore has no effect when the GPUs are listed in gpus",
+            "the key `ignore` has no effect when the GPUs are listed in the key `gpus`",
             hint,
         ));
     }

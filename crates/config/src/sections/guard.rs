@@ -89,7 +89,7 @@ impl GuardConfig {
 
     /// Returns each machine that `modes` names, with a description of its entry.
     pub fn named_machines(&self) -> impl Iterator<Item = (&Spanned<String>, String)> {
-        self.modes.iter().map(|(name, mode)| (name, format!("the guard's mode is {mode}")))
+        self.modes.iter().map(|(name, mode)| (name, format!("`modes` under [guard] sets it to {mode}")))
     }
 
     pub fn scope(&self, document: &Document) -> Result<GuardScope, Failure> {
@@ -99,7 +99,7 @@ impl GuardConfig {
             document.refuse(
                 given.span(),
                 problem,
-                "create the cgroup first, or remove this key to guard the whole machine",
+                "create the cgroup first, or remove this key to apply [guard] to the whole machine",
             )
         })
     }

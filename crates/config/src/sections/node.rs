@@ -140,9 +140,14 @@ pub(crate) fn node(
         all_gpus.push(Gpu { index: all_gpus.len() as u32, ..gpu.clone() });
     }
     if all_gpus.len() > Node::MAX_GPUS {
-        let message =
-            format!("this machine has {}, and the limit is {}", count(all_gpus.len(), "GPU"), Node::MAX_GPUS);
-        return Err(Failure::new(Kind::Input, message).hint("list the GPUs to use in gpus under [node]"));
+        let message = format!(
+            "this machine has {}, but Rota can use at most {} on one machine",
+            count(all_gpus.len(), "GPU"),
+            Node::MAX_GPUS
+        );
+        return Err(Failure::new(Kind::Input, message).hint(
+            "in the configuration file, choose which GPUs Rota uses with the key `gpus` under [node]",
+        ));
     }
     assign_shards(&mut all_gpus, config, document, warnings)?;
     for gpu in &all_gpus {
@@ -218,7 +223,10 @@ fn assign_shards(
 /// Returns the memory that jobs may use by default. A tenth of the total, but at most 4G, stays for the
 /// system and for logins.
 fn default_job_memory(found: &Discovery) -> Result<Memory, Failure> {
-    let unknown = || Failure::new(Kind::System, "cannot read /proc/meminfo").hint("set memory under [node]");
+    let unknown = || {
+        Failure::new(Kind::System, "cannot read /proc/meminfo")
+            .hint("set `memory` under [node] in the configuration")
+    };
     let total = machine::total_memory().ok_or_else(unknown)? - found.memory_counted_twice;
     let total = linux::cgroup::own_memory_limit().map_or(total, |ceiling| ceiling.min(total));
     Ok(total - Memory(total.0 / 10).min(Memory::gib(4)))

@@ -203,7 +203,7 @@ fn mail(given: &MailConfig, document: &Document) -> Result<MailSettings, Failure
         return Err(document.refuse(
             given.server.span(),
             "the value must be only a host name",
-            "set the port with the key port",
+            "set the port with the key `port`",
         ));
     }
     Ok(MailSettings {
@@ -232,7 +232,7 @@ fn login(given: &MailConfig, document: &Document) -> Result<Option<(String, Mail
             return Err(document.refuse(
                 user.span(),
                 "the password would be sent unencrypted",
-                "set security to starttls or tls",
+                "set `security` to starttls or tls",
             ));
         }
         (Some(user), Some(path), None) => {
@@ -242,9 +242,9 @@ fn login(given: &MailConfig, document: &Document) -> Result<Option<(String, Mail
         _ => {
             return Err(document.refuse(
                 given.server.span(),
-                "to log in to the mail server, Rota needs user, and either password_file or \
+                "to log in to the mail server, Rota needs the key `user`, and either `password_file` or \
                  [notices.mail.oauth]",
-                "set user and one of the other two, or remove all three",
+                "set `user` and one of the other two, or remove all three",
             ));
         }
     };

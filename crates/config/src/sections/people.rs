@@ -254,7 +254,8 @@ impl OpksshConfig {
         let refuse = |problem, hint| Err(document.refuse(self.client_id.span(), problem, hint));
         let Some(OidcSettings { issuer, .. }) = oidc else {
             return refuse(
-                "opkssh needs the portal's OpenID provider to identify people",
+                "opkssh (SSH login with single sign-on) needs the portal's OpenID provider to identify \
+                 people",
                 "add [portal.oidc] to the configuration",
             );
         };

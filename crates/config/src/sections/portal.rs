@@ -120,7 +120,7 @@ impl PortalConfig {
         if let Some(span) = self.key_that_needs_url(url.is_some(), is_secure) {
             return Err(document.refuse(
                 span,
-                "this key needs url, the address at which people open the portal",
+                "this key needs the key `url`, which is the address at which people open the portal",
                 "add url = \"https://NAME\"",
             ));
         }

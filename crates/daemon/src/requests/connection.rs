@@ -204,4 +204,8 @@ fn unreadable(error: &dyn std::error::Error) -> Failure {
         Kind::Input,
         format!("the Rota daemon cannot read the request: {}", excerpt(&error.to_string())),
     )
+    .hint(
+        "check that this command and the daemon are the same version of Rota; if they are, please report \
+        this bug",
+    )
 }

@@ -122,7 +122,7 @@ impl Service {
                      {PROTOCOL_VERSION}"
                 ),
             )
-            .hint("install the same release of Rota on the node and on the server"));
+            .hint("install the same version of Rota on the node and on the server"));
         }
         let description = serde_json::from_str::<NodeDescription>(description)
             .or_cannot(|| "read the node's description of its hardware")?
@@ -135,16 +135,25 @@ impl Service {
         };
         if let Some(duplicate) = [&site.node].into_iter().chain(&site.other_nodes).find(has_same_host) {
             let message = format!(
-                "this node has the same host name, {}, as the machine called {}",
+                "this machine has the same host name, {}, as the machine that Rota knows as {}",
                 node.host, duplicate.name
             );
             return Err(Failure::new(Kind::Input, message).hint(format!(
-                "if it is the same machine, invite it as {}; otherwise, change its host name",
+                "if it is the same machine, run `rota cluster invite {}` on the server, and join with that \
+                 token; otherwise, change this machine's host name",
                 duplicate.name
             )));
         }
         if !self.fleet.register_link(name, key, link, description) {
-            return Err(Failure::new(Kind::Denied, "this machine's key was revoked"));
+            return Err(Failure::new(
+                Kind::Denied,
+                "this machine's key was revoked, so the server no longer \
+                accepts this machine",
+            )
+            .hint(
+                "to join again, run `rota cluster invite NAME` on the server, \
+                    and then `rota node join` on this machine",
+            ));
         }
         self.settings_manager.update_inventory(|inventory| {
             inventory.retired.retain(|retired| retired != name);

@@ -241,11 +241,12 @@ impl EngineState {
                 self.remembered.iter().rfind(|environment| environment.submission == submission)
             else {
                 let message = format!(
-                    "job {} ended too long ago, so its environment variables are no longer stored",
+                    "job {} ended too long ago to be requeued: its environment variables are no longer \
+                     stored",
                     job.label()
                 );
                 return Ok(Err(Failure::new(Kind::CannotRequeue, message)
-                    .hint(format!("run `rota retry {}` to submit the job again", job.label()))));
+                    .hint(format!("run `rota retry {}` to submit it again as a new job", job.label()))));
             };
             self.store.save_inherited_context(submission, &remembered.process)?;
         }

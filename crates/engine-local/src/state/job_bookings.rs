@@ -103,8 +103,10 @@ impl EngineState {
                     count(job.resources.gpu_count(), "GPU"),
                     booking.describe_resources()
                 );
-                Err(Failure::new(Kind::Resources, message)
-                    .hint("leave out --reservation, so that the job can also use free GPUs"))
+                Err(Failure::new(Kind::Resources, message).hint(
+                    "leave out --reservation, which limits the job to that booking; the job can then use \
+                     both your booked GPUs and free GPUs",
+                ))
             }
         }
     }

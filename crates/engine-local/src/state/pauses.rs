@@ -141,7 +141,8 @@ impl EngineState {
             return Err(refusal(
                 job,
                 Kind::Busy,
-                "can't be swapped out: Rota has not seen it run exactly one process on one whole NVIDIA GPU",
+                "can't be swapped out (moved out of GPU memory): Rota has not seen it run exactly one \
+                 process on one whole NVIDIA GPU",
             ));
         };
         let period = Period { from: self.now, until: self.now + SWAP_TEST_TIME };

@@ -69,7 +69,8 @@ impl EngineState {
             "with a time limit of {}, the job can't finish before its deadline",
             job.resources.time_limit
         );
-        Err(Failure::new(Kind::TimeLimit, message).hint("use a shorter --time, or add --time-min"))
+        Err(Failure::new(Kind::TimeLimit, message)
+            .hint("use a shorter --time, or add --time-min with the shortest time limit that you accept"))
     }
 
     /// Checks a submission. Returns the job that it would become, and the notes for the submitter.

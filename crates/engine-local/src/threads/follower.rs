@@ -183,7 +183,7 @@ impl JobFollower {
     fn return_to_queue(&self, is_inherited: bool) {
         if !is_inherited {
             let failure =
-                Failure::new(Kind::System, "the job's supervisor process died before the job started");
+                Failure::new(Kind::System, "Rota's process that runs the job died before the job started");
             return self.deliver(&[not_started(ProblemScope::Machine, &failure)]);
         }
         self.folder().remove();

@@ -22,8 +22,8 @@ pub(crate) fn review(round: &Round, step: Option<ClockStep>) -> StoreResult<()> 
     for (name, since) in round.parts.fleet.take_losses(round.now() - REPORT_LOSS_AFTER) {
         let body = format!(
             "`rota node` on that machine has not contacted the server since {}.\n\
-             The machine's fence, which blocks logins from GPUs, still follows the bookings that it knew at \
-             that time.",
+             The machine still allows or blocks the use of GPUs from SSH sessions according to the bookings \
+             that it knew at that time.",
             round.clock.format_time(since)
         );
         notify(format!("{name} is unreachable"), &body, None)?;

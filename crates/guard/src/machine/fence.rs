@@ -100,10 +100,10 @@ impl FenceReconciler {
             failures.push(failure);
         }
         if let Err(failure) = self.raise_fence(&settings.site.node.gpus, runtime) {
-            failures.push(failure.at("the fence, which blocks logins from GPUs, is not active"));
+            failures.push(failure.at("the fence, which blocks SSH sessions from using GPUs, is not active"));
         }
         if let Err(failure) = self.apply_caps(runtime) {
-            failures.push(failure.at("the CPU and memory limits for logins are not active"));
+            failures.push(failure.at("the CPU and memory limits for SSH sessions are not active"));
         }
         if self.spec.has_slurm
             && let Err(failure) = linux::slurm::protect_shared_memory()
@@ -187,7 +187,10 @@ impl FenceReconciler {
             return Ok(());
         }
         if !linux::user::is_root() {
-            return Err(Failure::new(Kind::Denied, "the Rota daemon does not run as root"));
+            return Err(Failure::new(
+                Kind::Denied,
+                "the Rota daemon does not run as root, and only root can set these limits",
+            ));
         }
         let contains_jobs = scope.subtree().is_some_and(|dir| {
             runtime.is_some_and(|runtime| runtime.cgroups.is_under(dir))
@@ -196,9 +199,10 @@ impl FenceReconciler {
         if contains_jobs {
             return Err(Failure::new(
                 Kind::Unsupported,
-                "the cgroup that is set under [guard] also contains jobs",
+                "the cgroup that is set with the key `cgroup` under [guard] also contains jobs, so the \
+                 limits would apply to jobs too",
             )
-            .hint("run the Rota daemon outside that cgroup"));
+            .hint("run the Rota daemon (and slurmd, if you use Slurm) outside that cgroup"));
         }
         caps.apply(scope)?;
         self.applied_caps = Some(caps);
@@ -264,9 +268,11 @@ fn claim_at<'a>(claims: &[&'a GpuClaim], gpu: u32, at: Time) -> Option<&'a GpuCl
 /// fence.
 pub fn lift_fence(scope: &GuardScope, with_caps: bool) -> Result<bool, Failure> {
     if !linux::user::is_root() {
-        return Err(
-            Failure::new(Kind::Denied, "only root can remove the fence").hint("run the command with sudo")
-        );
+        return Err(Failure::new(
+            Kind::Denied,
+            "only root can remove the fence, which blocks SSH sessions from using GPUs",
+        )
+        .hint("run the command with sudo"));
     }
     let was_up = fence::detach(scope)?;
     if with_caps {

@@ -62,7 +62,8 @@ impl<'a> DriverProblem<'a> {
                 node,
                 description: format!("the GPU driver {why}, so Rota can't read the GPUs"),
                 consequence: "Jobs start only on GPUs that no other process has open, and Rota does not end \
-                    stray processes.\nIf nvidia-smi also fails, reboot the machine.",
+                    processes that use a GPU without permission.\n\
+                    If nvidia-smi also fails, reboot the machine.",
             }),
             (_, Some(why)) if node.queue != NodeQueue::Embedded => Some(Self {
                 node,

@@ -111,7 +111,7 @@ impl UserRegistry {
                     is_granted =
                         invitation.is_approved && transaction.may_still_grant(&invitation.by, &person);
                     if !is_granted && keys.is_empty() && !transaction.can_mail(&person) {
-                        let message = "this site does not send email, so you need an SSH key to log in";
+                        let message = "Rota does not send email here, so you need an SSH key to log in";
                         return Err(Failure::new(Kind::Input, message).hint("add your public SSH key"));
                     }
                     let person = UserRecord { keys, stage: AccessStage::Confirmed, ..*person };
@@ -147,7 +147,7 @@ impl UserRegistry {
         if let Some((_, user)) = transaction.unreachable_users.pop() {
             transaction.reply_lines.push(Ok(match self.first_sign_in_link(&user) {
                 Ok(link) => format!(
-                    "this site does not send email, so use this link to sign in now, and then add an SSH \
+                    "Rota does not send email here, so use this link to sign in now, and then add an SSH \
                      key: {link}"
                 ),
                 Err(failure) => {

@@ -201,8 +201,10 @@ impl Transaction<'_> {
                 "{sponsor}, the {}, has not confirmed the request yet",
                 person.affiliation.sponsor_title()
             );
-            return Err(Failure::new(Kind::Conflict, message)
-                .hint(format!("remind {sponsor}, or make yourself the sponsor with --sponsor")));
+            return Err(Failure::new(Kind::Conflict, message).hint(format!(
+                "ask {sponsor} to confirm the request, or add --sponsor with your own user name to take \
+                 responsibility for this person yourself"
+            )));
         }
         if person.uid.is_none() {
             // The name may have been taken since the person asked.

@@ -18,8 +18,11 @@ impl UserRegistry {
     /// invitation does, so it must never be made for a user who existed before.
     pub(super) fn first_sign_in_link(&self, user: &str) -> Result<String, Failure> {
         let owner = self.parts.context.settings().users.named(user);
-        let owner =
-            owner.ok_or_else(|| Failure::new(Kind::Busy, "the Unix user could not be created yet"))?;
+        let owner = owner.ok_or_else(|| {
+            Failure::new(Kind::Busy, "the Unix user could not be created yet").hint(
+                "an administrator can run `rota people provision` to create the user, or to see the cause",
+            )
+        })?;
         self.parts.credentials.make_link(&owner, &(self.parts.portal_url)()?, INVITATION_LIFETIME)
     }
 }
@@ -36,8 +39,11 @@ impl Transaction<'_> {
             _ => false,
         };
         if !is_approved && self.records.iter().filter(is_own_invitation).count() >= MAX_INVITATIONS {
-            let message = format!("you have {MAX_INVITATIONS} open invitations, which is the limit");
-            return Err(Failure::new(Kind::Limit, message));
+            let message = format!(
+                "you have {MAX_INVITATIONS} invitations that nobody has accepted yet, which is the limit"
+            );
+            return Err(Failure::new(Kind::Limit, message)
+                .hint("run `rota people` to list the invitations, and `rota people remove` to cancel one"));
         }
         let person = UserRecord { email: names::parse_email(&person.email)?, ..person };
         let (title, terms) = (person.display_name(), self.describe(&person));

@@ -17,8 +17,11 @@ pub(super) fn check_key_count(keys: usize) -> Result<(), Failure> {
     if keys <= MAX_KEYS {
         return Ok(());
     }
-    Err(Failure::new(Kind::Limit, format!("that would be {keys} SSH keys, and the limit is {MAX_KEYS}"))
-        .hint("remove some keys first"))
+    Err(Failure::new(
+        Kind::Limit,
+        format!("the user would have {keys} SSH keys, and the limit is {MAX_KEYS}"),
+    )
+    .hint("remove some keys first; run `rota keys` to list them"))
 }
 
 pub(super) fn fingerprints(keys: &[SshKey]) -> String {

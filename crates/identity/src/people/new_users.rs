@@ -22,8 +22,9 @@ impl Transaction<'_> {
         let settings = self.settings.clone();
         if settings.people.origin == UserSource::Directory {
             let message = format!("the user directory has no user called {}", excerpt(name));
-            return Err(Failure::new(Kind::NotFound, message)
-                .hint("at this site all users come from the user directory, so add the user there first"));
+            return Err(Failure::new(Kind::NotFound, message).hint(
+                "all users here come from the user directory (such as LDAP), so add the user there first",
+            ));
         }
         if settings.is_demo() {
             return Err(Failure::new(Kind::Unsupported, "the demo does not create Unix users"));
@@ -32,7 +33,8 @@ impl Transaction<'_> {
             return Err(Failure::new(
                 Kind::Unsupported,
                 "the Rota daemon can't create Unix users, because it does not run as root",
-            ));
+            )
+            .hint("ask an administrator to create the Unix user first, or to run the daemon as root"));
         }
         names::check_user(name)?;
         if is_administrators_choice {
@@ -121,7 +123,10 @@ impl Transaction<'_> {
             !in_use.contains(id) && users.name_of(Uid(*id)).is_none() && users.group_name(Gid(*id)).is_none()
         };
         (first..=LAST_UID).find(is_free).map(Uid).ok_or_else(|| {
-            Failure::new(Kind::Limit, format!("there is no free uid between {first} and {LAST_UID}"))
+            Failure::new(Kind::Limit, format!("there is no free uid between {first} and {LAST_UID}")).hint(
+                "new uids start at `first_uid` under [people], or above the highest uid that Rota has given \
+                 out; an administrator can create the Unix user by hand instead",
+            )
         })
     }
 }

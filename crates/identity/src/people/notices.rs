@@ -216,7 +216,7 @@ impl Transaction<'_> {
                 )
             }),
             portal.as_ref().map(|url| format!("How to get started: {url}/guide")),
-            people.guide.as_ref().map(|guide| format!("This site's own guide: {guide}")),
+            people.guide.as_ref().map(|guide| format!("This lab's own guide: {guide}")),
             Some(format!("For help, ask {}.", people.login_policy.contact)),
         ];
         self.post_to_person(

@@ -71,7 +71,10 @@ impl UserRegistry {
         if name.starts_with(ERASED_PREFIX) && settings.users.uid_named(name).is_none() {
             return Err(Failure::new(
                 Kind::Input,
-                format!("{name} is the name that Rota gave to a person who is already erased"),
+                format!(
+                    "{name} is the replacement name of a person whose data is already erased, so there is \
+                     nothing to erase"
+                ),
             ));
         }
         let records = settings.people.registry.iter().filter(|record| person.record_ids.contains(&record.id));

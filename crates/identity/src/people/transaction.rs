@@ -244,7 +244,11 @@ impl<'a> Transaction<'a> {
         } else if person.user == store::closed_uid_name(uid) {
             return Err(Failure::new(
                 Kind::Input,
-                format!("{} is not a user; the record only stops a uid from being used again", person.user),
+                format!(
+                    "{} is not a user, and can't be given access: this entry only keeps an erased person's \
+                     uid from being used again",
+                    person.user
+                ),
             ));
         }
         person.first_subordinate_id = person.first_subordinate_id.or_else(|| self.unused_subordinate_ids());

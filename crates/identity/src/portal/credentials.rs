@@ -64,11 +64,14 @@ impl Credentials {
             return Ok(());
         }
         let message = format!(
-            "{} can't use the portal, which is only for people who can log in (not root or system users)",
+            "{} can't use the portal, which is not for root, system users, or users who can't log in to this \
+             machine",
             person.name
         );
-        Err(Failure::new(Kind::Denied, message)
-            .hint("run the command as your own user, or, as root, choose a user with --user"))
+        Err(Failure::new(Kind::Denied, message).hint(
+            "run the command as your own user, without sudo; or keep sudo, and add --user with a person's \
+             user name",
+        ))
     }
 
     /// Fails if Rota's own rules keep the person out.
@@ -112,10 +115,14 @@ impl Credentials {
             let same_kind = Vec::from_iter(present.iter().filter(|other| other.credential.kind == kind));
             if same_kind.len() >= MAX_PER_KIND {
                 if !matches!(kind, CredentialKind::Link | CredentialKind::Session) {
-                    let message = format!(
-                        "you already have {MAX_PER_KIND} credentials of this kind, which is the limit"
-                    );
-                    return Ok(Err(Failure::new(Kind::Input, message).hint("revoke some of them first")));
+                    let what = match kind {
+                        CredentialKind::Feed => "calendar links",
+                        CredentialKind::Identity => "linked single sign-on identities",
+                        _ => "tokens",
+                    };
+                    let message = format!("you already have {MAX_PER_KIND} {what}, which is the limit");
+                    return Ok(Err(Failure::new(Kind::Input, message)
+                        .hint("revoke some of them on your Profile page in the portal")));
                 }
                 store.revoke_credential(owner.uid, same_kind[0].credential.id)?;
             }
@@ -231,7 +238,7 @@ impl Credentials {
         {
             return Err(Failure::new(
                 Kind::Denied,
-                format!("that identity is already linked to the user {}", other.name),
+                format!("this single sign-on identity is already linked to the user {}", other.name),
             )
             .hint("that user can unlink the identity on their Profile page"));
         }

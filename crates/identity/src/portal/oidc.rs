@@ -94,8 +94,11 @@ fn http(settings: &Settings) -> impl Fn(HttpRequest) -> Result<HttpResponse, ure
 /// Returns a client for the provider. The provider's keys are fetched each time, because they can change.
 fn client(settings: &Settings, redirect_url: &str) -> Result<Client, Failure> {
     let unset = || {
-        Failure::new(Kind::Unsupported, "this site has no OpenID provider")
-            .hint("run `rota portal` in a terminal to get a sign-in link")
+        Failure::new(
+            Kind::Unsupported,
+            "single sign-on is not set up here: the configuration has no OpenID provider",
+        )
+        .hint("run `rota portal` in a terminal to get a sign-in link")
     };
     let OidcSettings { issuer, client_id, secret, .. } = settings.portal.oidc.clone().ok_or_else(unset)?;
     let issuer = IssuerUrl::new(issuer).map_err(|error| failed("read the issuer's address", &error))?;
@@ -126,7 +129,10 @@ impl OidcFlows {
     ) -> Result<OidcRedirect, Failure> {
         if redirect_url.len() > MAX_REDIRECT_URL_BYTES {
             return Err(Failure::new(Kind::Input, "the portal's address is too long for single sign-on")
-                .hint("ask an administrator to set a shorter `url` under [portal]"));
+                .hint(
+                    "ask an administrator to give the portal a shorter host name, and to set it in `url` \
+                     under [portal]",
+                ));
         }
         let settings = context.settings();
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
@@ -187,9 +193,13 @@ impl OidcFlows {
             .set_pkce_verifier(verifier)
             .request(&http(&settings))
             .map_err(|error| failed(step, &error))?;
-        let token = tokens
-            .id_token()
-            .ok_or_else(|| Failure::new(Kind::System, "the OpenID provider did not say who signed in"))?;
+        let token = tokens.id_token().ok_or_else(|| {
+            Failure::new(
+                Kind::System,
+                "the single sign-on service (the OpenID provider) did not say who signed in",
+            )
+            .hint("ask an administrator to check [portal.oidc] in the configuration")
+        })?;
         let claims = token
             .claims(&client.id_token_verifier(), &nonce)
             .map_err(|error| failed("verify the OpenID provider's answer", &error))?;

@@ -161,5 +161,5 @@ fn bind(address: SocketAddr, may_move: bool) -> Result<Arc<TcpListener>, Failure
     bound
         .map(Arc::new)
         .or_cannot(|| format!("listen on {address}"))
-        .map_err(|failure| failure.hint("set listen under [portal] to another address or port"))
+        .map_err(|failure| failure.hint("set `listen` under [portal] to another address or port"))
 }

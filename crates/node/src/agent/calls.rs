@@ -88,7 +88,9 @@ impl AgentState {
             NodeCall::FolderOwners(folders) => wire.send(&provision::machine::owners_of_entries(&folders)),
             NodeCall::Retire => {
                 let outcome = self.retire();
-                tracing::info!("this machine was retired, and its fence was removed");
+                tracing::info!(
+                    "this machine was retired, so Rota no longer blocks SSH sessions from using its GPUs"
+                );
                 // The daemon closes the link once it has the answer, so this waits until the answer has
                 // arrived.
                 let _ = wire.send(&outcome).and_then(|()| wire.fill());

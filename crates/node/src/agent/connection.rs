@@ -59,7 +59,8 @@ impl AgentState {
             self.disconnect();
             if lock(&self.link_problem).replace(failure.clone()).as_ref() != Some(&failure) {
                 tracing::warn!(
-                    "{failure}; this node's fence and jobs still follow the last bookings that it received"
+                    "{failure}; jobs and GPU access on this node still follow the last bookings that it \
+                     received"
                 );
             }
             self.enforce(None);
@@ -142,7 +143,8 @@ impl AgentState {
                 // A new link would cut off the machine's shells and notebooks, so it is made only if needed.
                 let found = self.discover();
                 if (&found.node, &found.files) != (&described.node, &described.files) {
-                    let message = "the GPUs have changed, so this node connects again to report them";
+                    let message =
+                        "the GPUs have changed, so this node connects again by itself to report them";
                     return Err(Failure::new(Kind::Busy, message));
                 }
                 tracing::info!("detected the GPUs again, and found no change");

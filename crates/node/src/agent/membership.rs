@@ -33,7 +33,7 @@ pub(super) fn join(
     known: Option<Membership>,
     store: &Store,
 ) -> Result<Membership, Failure> {
-    let action = || format!("join the site at {}", token.address);
+    let action = || format!("join the Rota server at {}", token.address);
     let old_place = known.as_ref().map(|known| (known.token.server, known.name.clone()));
     let secret_key = match known {
         Some(known) if known.token.secret == token.secret => return Ok(known),
@@ -45,8 +45,8 @@ pub(super) fn join(
     let hint = if joined.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
         "run `rota cluster invite NAME` on the server to get a new token"
     } else {
-        "check that no firewall blocks the connection, and that address under [cluster] in the server's \
-         configuration is an address that this machine can reach"
+        "check that no firewall blocks the connection, and that this machine can reach the `address` that is \
+         set under [cluster] in the server's configuration"
     };
     let (_, name) = joined.or_cannot(action).map_err(|failure| failure.hint(hint))?;
     if old_place != Some((token.server, name.clone())) {

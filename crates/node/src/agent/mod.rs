@@ -88,7 +88,7 @@ impl Agent {
             (Some(token), known) => join(token, known, &store)?,
             (None, Some(known)) => known,
             (None, None) => {
-                return Err(Failure::new(Kind::Input, "this machine has not joined a site").hint(
+                return Err(Failure::new(Kind::Input, "this machine has not joined a Rota server").hint(
                     "run `rota cluster invite NAME` on the server to get a token, and then run `rota node \
                      join` here with that token",
                 ));
@@ -235,8 +235,14 @@ fn check_owner(owner: &UnixUser) -> Result<(), Failure> {
     } else {
         Err(Failure::new(
             Kind::Denied,
-            format!("that machine has no user {} with uid {} who can log in", owner.name, owner.uid),
+            format!(
+                "the job's machine has no user {} with uid {}, or that user is not allowed to log in there",
+                owner.name, owner.uid
+            ),
         )
-        .hint("all machines of a site need the same users, with the same uids"))
+        .hint(
+            "ask an administrator to create the user there: all machines need the same users, with the same \
+             uids",
+        ))
     }
 }

@@ -92,8 +92,9 @@ impl AgentState {
             _ => {
                 return Err(Failure::new(
                     Kind::System,
-                    "the job's supervisor process did not report how the job ended",
-                ));
+                    "Rota's process that ran the test job did not report how the job ended",
+                )
+                .hint("look for the cause in the log of `rota node` on this machine"));
             }
         }
         Ok(job)
@@ -105,7 +106,11 @@ impl AgentState {
         let node = &settings.site.node;
         let request = &submission.spec.request;
         if lock(&self.fence).spec.has_slurm {
-            return Err(Failure::new(Kind::Unsupported, "Slurm runs the jobs on this machine"));
+            return Err(Failure::new(
+                Kind::Unsupported,
+                "Rota can't run its test job here, because Slurm runs the jobs on this machine",
+            )
+            .hint("to test this machine, submit a job to it through Slurm"));
         }
         let count: u32 = request.gpus.iter().map(|gpus| gpus.count).sum();
         let unbooked = node.gpus.iter().filter(|gpu| !self.queue.is_booked(gpu));

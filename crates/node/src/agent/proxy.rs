@@ -87,8 +87,12 @@ impl AgentState {
         if connections.get(&origin).is_some_and(|count| *count >= MAX_CONNECTIONS_PER_ORIGIN)
             || connections.values().sum::<usize>() >= link::MAX_STREAMS / 2
         {
-            let message = "too many commands on this machine are connected to the Rota daemon";
-            return Err(Failure::new(Kind::Unreachable, message).hint("wait for some of the commands to end"));
+            let message =
+                "too many commands on this machine have a connection to the Rota daemon at the same time";
+            return Err(Failure::new(Kind::Unreachable, message).hint(
+                "wait for some of the commands to end, or stop those of your own rota commands that you no \
+                 longer need",
+            ));
         }
         let agent = self.clone();
         let on_close = move || {

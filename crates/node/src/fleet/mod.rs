@@ -96,8 +96,14 @@ impl Fleet {
         }
         let action = || format!("listen for nodes on {address}");
         if !linux::user::is_root() {
-            return Err(Failure::new(Kind::Denied, "the Rota daemon must run as root to have nodes")
-                .hint("run the daemon as root, or remove listen under [cluster]"));
+            return Err(Failure::new(
+                Kind::Denied,
+                "the Rota daemon must run as root before other machines (nodes) can join it",
+            )
+            .hint(
+                "run the daemon as root; or, to use only this machine, remove the key `listen` under \
+                 [cluster]",
+            ));
         }
         let new = Key::generate().or_cannot(action)?;
         let secret = self.change_registry(|registry| {
@@ -282,6 +288,7 @@ impl Fleet {
                 Kind::OutcomeUnknown,
                 format!("the connection to {node} was lost before it answered"),
             )
+            .hint("the request may have worked, so check its result before you repeat it")
         };
         MessageStream::new(self.open(node, call)?)
             .receive::<Result<T, Failure>>()
@@ -374,7 +381,8 @@ impl guard::RemoteMachines for Fleet {
             if state.clock_skew > MAX_CLOCK_SKEW {
                 let skew = state.clock_skew.roughly();
                 machine.guard.shortfalls.push(format!(
-                    "this machine's clock is wrong by {skew}, so its fence changes at the wrong times"
+                    "this machine's clock is wrong by {skew}, so it allows and blocks the use of booked GPUs \
+                     at the wrong times"
                 ));
             }
             if node.has_supervised_jobs()

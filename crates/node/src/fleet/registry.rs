@@ -43,7 +43,7 @@ impl NodeRegistry {
             self.members.insert(name, key);
         }
         self.name_of(key).ok_or(if secret.is_empty() {
-            "this machine's key was revoked"
+            "this machine's key was revoked, so the server no longer accepts this machine"
         } else {
             "the token has already been used, or has expired"
         })

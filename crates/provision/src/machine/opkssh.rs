@@ -39,10 +39,11 @@ pub(super) fn ensure(spec: &MachineSpec, is_wanted: bool, run: &mut Run) -> Resu
         Some(site_client) => {
             remove_parts(run)?;
             let message = format!(
-                "{PROVIDERS} already lists {issuer}, with the client {site_client}, and an issuer can be \
-                 listed only once"
+                "{PROVIDERS} already lists the OpenID provider {issuer}, with the client id {site_client}, \
+                 and opkssh allows only one line for each provider"
             );
-            let hint = "remove that line, or set client_id under [people.opkssh] to that client";
+            let hint = "remove that line from the file, or set `client_id` under [people.opkssh] to the \
+                client id in that line";
             return Err(Failure::new(Kind::Conflict, message).hint(hint));
         }
     }
@@ -58,7 +59,8 @@ pub(super) fn ensure(spec: &MachineSpec, is_wanted: bool, run: &mut Run) -> Resu
     ensure_part(IDENTITIES, Some(lines.collect()), run)?;
     let Some((member, _)) = unreadable.first() else { return Ok(()) };
     let message = format!(
-        "opkssh can't read {}'s id at the OpenID provider correctly, so this user can't log in with opkssh",
+        "opkssh can't read {}'s id at the OpenID provider, because the id or the user name contains a \
+         character such as a space, a quote or a comma; this user can't log in over SSH with single sign-on",
         member.name
     );
     Err(Failure::new(Kind::Unsupported, message).hint("the user can log in with an SSH key instead"))

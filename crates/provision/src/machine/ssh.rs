@@ -70,9 +70,12 @@ fn check_paths_are_trusted(Provisioner { rota, folder, .. }: &Provisioner) -> Re
     // In a dry run the folder may not have been made yet.
     let present = folder.ancestors().find(|path| path.exists());
     if !linux::files::is_plain_path(folder) || !present.is_some_and(trust::only_root_can_write_below) {
-        let message = format!("sshd would not trust the folder {}", folder.display());
-        let hint = "use a state folder (the folder with Rota's database) where only root can write, with no \
-            space in its path, such as /var/lib/rota";
+        let message = format!(
+            "sshd would not trust the folder {}, so Rota can't store SSH keys there",
+            folder.display()
+        );
+        let hint = "keep Rota's database in a folder where only root can write, with no space in its path, \
+            such as /var/lib/rota; the option --state chooses the folder";
         return Err(Failure::new(Kind::Unsupported, message).hint(hint));
     }
     if !trust::only_root_can_change(rota) {
@@ -120,7 +123,7 @@ fn check_understood(effective: &SshdSettings, has_opkssh: bool) -> Result<(), Fa
         if !effective.contains_key(&name.to_lowercase()) {
             return refuse(
                 format!("`sshd -T` does not show {name}"),
-                "this version of OpenSSH may need a newer release of Rota",
+                "this version of OpenSSH may need a newer version of Rota",
             );
         }
     }
@@ -155,9 +158,13 @@ fn check_change(before: &SshdSettings, after: &SshdSettings, keys: &str) -> Resu
     }
     Err(Failure::new(
         Kind::Unsupported,
-        "with Rota's configuration file, sshd would no longer read all the keys that it reads now",
+        "with the file that Rota adds to sshd's configuration, sshd would no longer read all the keys that \
+         it reads now, so some people could not log in",
     )
-    .hint("compare the output of `sshd -T` with the output of `rota people setup --dry-run`"))
+    .hint(
+        "compare AuthorizedKeysFile and AuthorizedKeysCommand in the output of `sshd -T` with the output of \
+         `rota people setup --dry-run`",
+    ))
 }
 
 fn keys_are_unread() -> Failure {
@@ -270,8 +277,8 @@ fn check_effect(keys: &str, has_opkssh: bool) -> Result<(), Failure> {
         return Err(keys_are_unread());
     } else if let Some(name) = ["AuthorizedKeysFile", "AuthorizedKeysCommand"].into_iter().find(is_hidden) {
         let hint = format!(
-            "Rota's file overrides {name} in sshd's configuration; run `rota people setup --undo`, and then \
-             `rota people setup`"
+            "the file that Rota added to sshd's configuration overrides your {name} setting; to include your \
+             setting, run `rota people setup --undo`, and then `rota people setup`"
         );
         ("sshd's configuration has changed since Rota was set up", hint)
     } else if has_opkssh && program::find("opkssh").is_none() {
@@ -279,7 +286,9 @@ fn check_effect(keys: &str, has_opkssh: bool) -> Result<(), Failure> {
     } else if has_opkssh && !has("authorizedkeyscommand", "opkssh") {
         (
             "sshd already has an AuthorizedKeysCommand that is not opkssh",
-            "sshd can have only one AuthorizedKeysCommand".into(),
+            "sshd can have only one AuthorizedKeysCommand, so remove either that command from sshd's \
+             configuration or [people.opkssh] from Rota's configuration"
+                .into(),
         )
     } else {
         return Ok(());

@@ -141,7 +141,10 @@ fn move_file(from: &Path, to: &Path) -> Result<(), Failure> {
     match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).map_err(io::Error::from) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             let message = format!("cannot rename {}, because {} also exists", from.display(), to.display());
-            Err(Failure::new(Kind::Conflict, message).hint("merge the two files, or remove one of them"))
+            Err(Failure::new(Kind::Conflict, message).hint(
+                "Rota renames the files that start a user's programs automatically (such as a crontab) while \
+                 the user has no access; merge the two files, or remove the one that is not needed",
+            ))
         }
         moved => moved
             .and_then(|()| linux::files::sync_folder_of(to))

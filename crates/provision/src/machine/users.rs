@@ -180,8 +180,8 @@ impl UserSpec {
                 // A directory's homes are often on a server that refuses root, or are made at the first
                 // login.
                 Err(failure) if !self.is_made => {
-                    let hint = "if something else creates the home folders at this site, set make_homes = \
-                        false under [people]";
+                    let hint = "if something else creates the home folders here, set make_homes = false \
+                        under [people]";
                     run.record_problem(Err(failure.hint(hint)));
                     Ok(())
                 }

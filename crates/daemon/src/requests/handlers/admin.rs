@@ -57,16 +57,19 @@ impl Connection<'_> {
     /// Adds the jobs of a period from the scheduler's own records to the history.
     pub fn import_history(&self, period: Period) -> Result<Reply, RequestError> {
         let Some(scheduler) = self.service.engines.queue.abilities().import_history else {
-            return Err(Failure::new(Kind::Unsupported, "a job history can be imported only from Slurm")
-                .hint("Rota runs the queue here, so it already has records of all jobs")
-                .into());
+            return Err(Failure::new(
+                Kind::Unsupported,
+                "a job history can be imported only from Slurm, and Slurm does not run the queue here",
+            )
+            .hint("there is nothing to import, because Rota runs the queue and records the jobs itself")
+            .into());
         };
         // A job whose record has been pruned would count twice.
         if self.service.pruner.records_since().is_some_and(|since| period.from < since) {
             return Err(Failure::new(
                 Kind::Conflict,
-                "Rota has already deleted its records of that period, so imported jobs could be counted \
-                 twice",
+                "Rota has already deleted its records of single jobs in that period and keeps only their \
+                 totals, so imported jobs could be counted twice",
             )
             .hint("import a period that starts later")
             .into());

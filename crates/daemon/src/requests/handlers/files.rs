@@ -21,7 +21,7 @@ impl Connection<'_> {
         let path = match file {
             JobFile::Log(stream) => slurm_compat::pattern::log_path(&job, stream == LogStream::Error),
             JobFile::Result => job.result_path().ok_or_else(|| {
-                Failure::new(Kind::NotFound, format!("job {id} has no result"))
+                Failure::new(Kind::NotFound, format!("job {id} has no result file"))
                     .hint("a result is the JSON that a job writes to the file $ROTA_RESULT")
             })?,
         };

@@ -44,8 +44,8 @@ impl Connection<'_> {
             "the data of the job's owner has been erased".into()
         } else if job.ending().is_some_and(|ending| ending.at < pruned_until) {
             match self.service.context.settings().retention.scripts {
-                Some(kept) => format!("this site keeps scripts and arguments for {kept} after a job ends"),
-                None => "this site has deleted the scripts and arguments of old jobs".into(),
+                Some(kept) => format!("Rota keeps scripts and arguments for {kept} after a job ends"),
+                None => "Rota has deleted the scripts and arguments of old jobs".into(),
             }
         } else {
             return Ok(());

@@ -45,7 +45,10 @@ impl Connection<'_> {
             {
                 return Err(Failure::new(
                     Kind::Input,
-                    format!("{name} is the server, where the Rota daemon runs"),
+                    format!(
+                        "{name} is the server, where the Rota daemon runs, so it can't be invited, revoked \
+                         or retired"
+                    ),
                 )
                 .hint("give the name of another machine")
                 .into());
@@ -131,10 +134,11 @@ impl Connection<'_> {
         })?;
         if settings.inventory.joined.iter().any(|joined| joined.name == *name) {
             lines.push(match service.fleet.call::<()>(name, &NodeCall::Retire) {
-                Ok(_) => format!("the fence on {name} is off, so Rota no longer blocks logins from its GPUs"),
+                Ok(_) => format!("Rota no longer blocks SSH sessions on {name} from using its GPUs"),
                 Err(_) => format!(
-                    "{name} could not be reached or could not clean up, so its fence may still block logins \
-                     from its GPUs: on that machine, stop `rota node` and run `rota admin lift-fence`"
+                    "{name} could not be reached or could not clean up, so SSH sessions there may still be \
+                     blocked from using its GPUs: on that machine, stop `rota node` and run `rota admin \
+                     lift-fence`"
                 ),
             });
         }

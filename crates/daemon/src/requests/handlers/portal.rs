@@ -78,8 +78,14 @@ impl Connection<'_> {
             }
             PortalRequest::Identify { user, subject } => {
                 let no_provider = || {
-                    Failure::new(Kind::Unsupported, "this site has no OpenID provider")
-                        .hint("add [portal.oidc] to the configuration")
+                    Failure::new(
+                        Kind::Unsupported,
+                        "single sign-on is not set up here: the configuration has no OpenID provider",
+                    )
+                    .hint(
+                        "add [portal.oidc] to the configuration; docs/administrators/portal.md \
+                         describes its keys",
+                    )
                 };
                 let owner = self.named_user(&user)?;
                 let issuer = settings.portal.oidc.as_ref().ok_or_else(no_provider)?.issuer.clone();
@@ -112,17 +118,23 @@ impl Connection<'_> {
     /// request is carried out, so that not even a crash lets the request be carried out twice.
     fn claim_request_key(&self, key: &str) -> Result<PortalReply, RequestError> {
         if key.len() > MAX_REQUEST_KEY_BYTES {
-            let message =
-                format!("the idempotency key is longer than the limit of {MAX_REQUEST_KEY_BYTES} bytes");
-            return Err(Failure::new(Kind::Input, message).into());
+            let message = format!(
+                "the idempotency key (the request's Idempotency-Key header) is longer than the limit of \
+                 {MAX_REQUEST_KEY_BYTES} bytes"
+            );
+            return Err(Failure::new(Kind::Input, message).hint("use a shorter key, such as a UUID").into());
         }
         let context = &self.service.context;
         if context.store().claim_request_key(self.caller.uid, key, context.now())? {
             return Ok(PortalReply::Done);
         }
-        let message = "Rota already received this request, and no longer has the answer to it";
+        let message = "Rota already received this request (one with the same Idempotency-Key header), and no \
+            longer has its response";
         Err(Failure::new(Kind::OutcomeUnknown, message)
-            .hint("check whether the request was carried out before you send it again")
+            .hint(
+                "before you send the request again with a new key, check whether it worked, for example \
+                 whether the job or the booking exists",
+            )
             .into())
     }
 
@@ -136,8 +148,8 @@ impl Connection<'_> {
             Failure::new(
                 Kind::Denied,
                 format!(
-                    "{name} can't use the portal, which is only for people who can log in (not root or \
-                     system users)"
+                    "{name} can't use the portal, which is not for root, system users, or users who can't \
+                     log in to this machine"
                 ),
             )
         })

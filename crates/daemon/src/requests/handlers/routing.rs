@@ -203,11 +203,10 @@ impl Connection<'_> {
         let Some(other) = awaited.iter().find(|job| job.booked_node() != own && self.caller.sees(job)) else {
             return Ok(());
         };
-        let place =
-            |node: Option<&str>| node.map_or("in the site's queue".into(), |name| format!("on {name}"));
+        let place = |node: Option<&str>| node.map_or("in the main queue".into(), |name| format!("on {name}"));
         let id = other.submission_id();
         let message =
-            format!("job {id} is {}, so a job {} can't wait for it", place(other.booked_node()), place(own));
+            format!("job {id} is {}, so a job {} can't depend on it", place(other.booked_node()), place(own));
         Err(Failure::new(Kind::Dependency, message).hint(format!(
             "run both jobs on the same machine with --node, or put `rota wait {id} &&` before your command"
         )))
@@ -262,8 +261,8 @@ impl Connection<'_> {
             }
         }
         Err(first_refusal.unwrap_or_else(|| {
-            Failure::new(Kind::Resources, "no machine could be booked for this job")
-                .hint("run `rota bookings` to see when the GPUs are free")
+            Failure::new(Kind::Resources, "this job needs a booking, and no machine could be booked for it")
+                .hint("run `rota bookings` to see when the GPUs are free, and `rota book` to book them")
         }))
     }
 }

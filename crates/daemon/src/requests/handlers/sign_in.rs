@@ -44,13 +44,15 @@ impl Connection<'_> {
         if !settings.people.takes_requests
             || (user.is_none() && settings.people.origin == UserSource::Directory)
         {
-            return Err(Failure::new(Kind::Denied, "this identity is not linked to any user here yet").hint(
-                format!(
-                    "sign in another way, and then link the identity on your Profile page\n\
-                     or give this id to an administrator: {}",
-                    excerpt(&identity.subject)
-                ),
-            ));
+            return Err(Failure::new(
+                Kind::Denied,
+                "your single sign-on identity is not linked to any user here yet",
+            )
+            .hint(format!(
+                "give this id to an administrator, who can link it to your user: {}\n\
+                 or, if you can sign in another way, do that and then link the identity on your Profile page",
+                excerpt(&identity.subject)
+            )));
         }
         let OidcSignIn {
             identity,

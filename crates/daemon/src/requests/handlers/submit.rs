@@ -83,9 +83,12 @@ impl Connection<'_> {
         if attaches && local.queue != model::NodeQueue::Embedded {
             return Err(Failure::new(
                 Kind::Unsupported,
-                "this kind of job needs Slurm's own srun or salloc here",
+                "Rota's srun and salloc can't start an interactive job here, because Slurm runs the queue",
             )
-            .hint("use those commands, or run `rota shell`"));
+            .hint(
+                "use the srun or salloc that is installed with Slurm (`which -a srun` lists every srun), or \
+                 run `rota shell`",
+            ));
         }
         if attaches && let Some(node) = settings.site.node_outside_queue(&spec.request.nodes) {
             let message = format!("srun and salloc can't start a job on {}", node.name);
@@ -93,8 +96,11 @@ impl Connection<'_> {
                 .hint("use `rota shell`, `rota run` or sbatch for that machine"));
         }
         if attaches && self.via_node.is_some() {
-            let message =
-                format!("the queue is on {}, and it accepts only batch jobs from other machines", local.name);
+            let message = format!(
+                "the queue is on {}, so srun and salloc work only there; from other machines, you can submit \
+                 only batch jobs",
+                local.name
+            );
             let hint = format!(
                 "run the command on that machine, or start the command with `rota --host {}`",
                 local.host

@@ -41,7 +41,7 @@ impl Connection<'_> {
         if self.caller.hidden().past
             && self.service.history.jobs(&[job])?.iter().any(|job| job.owner.uid != self.caller.uid)
         {
-            let message = format!("job {job} is not yours, and this site keeps people's usage private");
+            let message = format!("job {job} is not yours, and people's usage is private here");
             return Err(model::Failure::new(model::Kind::Denied, message).into());
         }
         let (wakeup_sender, mut wakeup_receiver) = UnixStream::pair()?;
