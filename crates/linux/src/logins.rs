@@ -53,8 +53,14 @@ impl<'a> Logins<'a> {
             return Ok(());
         }
         let left = count(self.pids().len(), "program");
-        Err(Failure::new(Kind::System, format!("{left} of {} did not end", self.member.name))
-            .hint("the programs may be waiting for a disk or a GPU; Rota will try again"))
+        Err(Failure::new(
+            Kind::System,
+            format!(
+                "{left} of {} did not end when Rota tried to stop this user's programs",
+                self.member.name
+            ),
+        )
+        .hint("the programs may be waiting for a disk or a GPU; Rota will try again"))
     }
 
     /// Returns whether all the processes ended within [`TIMEOUT`]. Calls `each_time` before each pause.

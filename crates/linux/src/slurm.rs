@@ -102,7 +102,7 @@ pub fn is_under(cgroup: &Path) -> bool {
 /// Attaches a program that allows every device, unless the cgroup has a program already. It overrides the
 /// fence, and Slurm's own programs below it override it in turn.
 fn exempt(dir: &Path) -> Result<(), Failure> {
-    let action = || format!("exempt Slurm's jobs in {} from the fence", dir.display());
+    let action = || format!("allow Slurm's jobs in {} to use GPUs", dir.display());
     if bpf::attached(dir).or_cannot(action)?.is_empty() {
         bpf::attach(dir, "rota_jobs", &bpf::verdict(true), AttachFlag::AllowOverride).or_cannot(action)
     } else {
@@ -119,11 +119,12 @@ pub fn exempt_from(scope: &GuardScope) -> Result<(), Failure> {
             Err(Failure::new(
                 Kind::Unsupported,
                 format!(
-                    "the fence would also block Slurm's jobs, because slurmd runs directly in the cgroup {}",
+                    "blocking GPUs for SSH sessions would also block Slurm's jobs, because slurmd runs \
+                     directly in the cgroup {}",
                     root.display()
                 ),
             )
-            .hint("start slurmd in its own cgroup, as systemd does"))
+            .hint("start slurmd in its own cgroup, for example with `sudo systemctl start slurmd`"))
         } else {
             exempt(root)
         }

@@ -19,15 +19,18 @@ const USER_LISTS: [&str; 4] = ["allowusers", "denyusers", "allowgroups", "denygr
 
 /// Runs `sshd -T` with these further arguments, and returns each setting's name in lower case with its value.
 pub fn settings(arguments: &[&str]) -> Result<Vec<(String, String)>, Failure> {
-    let sshd = program::find("sshd")
-        .ok_or_else(|| Failure::new(Kind::System, "sshd is not installed on this machine"))?;
+    let sshd = program::find("sshd").ok_or_else(|| {
+        Failure::new(Kind::System, "sshd is not installed on this machine")
+            .hint("install the package openssh-server")
+    })?;
     // Where sshd is socket-activated, this folder is missing between logins, and `sshd -T` refuses to run
     // without it.
     let _ = DirBuilder::new().mode(0o755).create("/run/sshd");
     let output = Program::new(&sshd, ["-T"].iter().chain(arguments)).output(None, b"", TIMEOUT)?;
     if output.status != Some(0) {
         let reason = excerpt(output.stderr.lines().next().unwrap_or("it did not finish").trim());
-        return Err(Failure::new(Kind::System, format!("`sshd -T` failed: {reason}")));
+        return Err(Failure::new(Kind::System, format!("`sshd -T` failed: {reason}"))
+            .hint("run `sudo sshd -t` to check sshd's configuration"));
     }
     // OpenSSH prints the names in lower case up to 10.3, and in mixed case from 10.4.
     let settings = output.stdout.lines().filter_map(|line| line.trim().split_once(' '));

@@ -27,7 +27,10 @@ pub(crate) fn at_most_once(
         context.portal.recent_requests.find_or_add(context.visitor()?.credential_id, key, fingerprint);
     if request.fingerprint != fingerprint {
         return Err(Failure::new(Kind::Input, "this idempotency key was already used for another request")
-            .hint("use a new key for each new request"));
+            .hint(
+                "send a new value in the header Idempotency-Key with each new request; repeat a value only \
+                 to send the same request again",
+            ));
     }
     let mut kept = lock(&request.answer);
     let answer = match &*kept {

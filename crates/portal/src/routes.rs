@@ -289,8 +289,12 @@ fn admin_routes() -> Vec<Route> {
         get("/api/v1/admin/log", Administrator, "List the entries of the audit log").handle(admin::audit_log),
         get("/api/v1/admin/outbox", Administrator, "List the latest deliveries of notices")
             .handle(admin::outbox),
-        get("/api/v1/admin/strays", Administrator, "List the stray processes of the last 30 days")
-            .handle(admin::strays),
+        get(
+            "/api/v1/admin/strays",
+            Administrator,
+            "List the GPU processes that ran without permission in the last 30 days",
+        )
+        .handle(admin::strays),
         post("/api/v1/admin/suspend", Administrator, "Take GPUs out of service").handle(admin::suspend),
         post(
             "/api/v1/admin/resume",

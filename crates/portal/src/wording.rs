@@ -40,8 +40,9 @@ const CONTROLS: [(&str, &str); 24] = [
 ];
 
 /// Each pattern, with the words that take its place. These are applied before [`CONTROLS`].
-const REPLACEMENTS: [(&str, &str); 13] = [
+const REPLACEMENTS: [(&str, &str); 14] = [
     // The page lists these things itself.
+    (r"run `rota people` to list the invitations, and .*", "cancel one of the invitations first"),
     (r"(; )?run `rota people` to [\w' ]*|run `rota bookings` to list the bookings", ""),
     (r"or `rota software create` to create", "or to create"),
     (r"with `rota workspace create`", "on the Software page"),
@@ -49,7 +50,7 @@ const REPLACEMENTS: [(&str, &str); 13] = [
     (r", or add --book to `rota run`", ""),
     (r"add --force to shorten the bookings.*", "to schedule the maintenance anyway, select --force"),
     (r", such as 22:00\.\.tomorrow 6:00", ""),
-    (r"make yourself the sponsor with --sponsor", "click “Change” and make yourself the sponsor"),
+    (r"add --sponsor with your own user name", "click “Change” and make yourself the sponsor"),
     (r"with --qos=spare", "with the QOS spare"),
     // A refused booking offers these choices itself.
     (r" \(--(gpu|from|node) [^)]*\)", ""),

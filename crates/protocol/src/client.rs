@@ -33,7 +33,8 @@ macro_rules! expect {
     ($reply:expr, $pattern:pat => $value:expr) => {
         match $reply? {
             $pattern => Ok($value),
-            _ => Err(Failure::new(Kind::System, "the Rota daemon sent an unexpected answer")),
+            _ => Err(Failure::new(Kind::System, "the Rota daemon sent an unexpected answer")
+                .hint("check that this command and the daemon are the same version; if so, this is a bug")),
         }
     };
 }

@@ -332,8 +332,14 @@ impl SupervisorClient {
         let mut attachment = Self { wire: MessageStream::accepting_descriptors(stream) };
         match attachment.receive()? {
             Message::Greeting { protocol: PROTOCOL_VERSION } => Ok(attachment),
-            _ => Err(Failure::new(Kind::Unsupported, "the job was started by a different release of Rota")
-                .hint("use the commands of the release that started the job")),
+            _ => Err(Failure::new(
+                Kind::Unsupported,
+                "the job was started by a different version of Rota, so this command can't connect to it",
+            )
+            .hint(
+                "Rota was probably upgraded while the job was running; start a new job, or use the earlier \
+                 version of the rota program",
+            )),
         }
     }
 
@@ -358,7 +364,7 @@ impl SupervisorClient {
 
     /// Returns the next message if all of it has been read. A refusal is returned as an error.
     pub fn take(&mut self) -> Result<Option<Message>, Failure> {
-        match self.wire.take().or_cannot(|| "read a message from the job's supervisor process")? {
+        match self.wire.take().or_cannot(|| "read a message from the Rota process that runs the job")? {
             Some(Message::Refused(failure)) => Err(failure),
             message => Ok(message),
         }
@@ -377,5 +383,6 @@ impl AsFd for SupervisorClient {
 }
 
 fn supervisor_gone(error: std::io::Error) -> Failure {
-    Failure::new(Kind::AlreadyEnded, format!("the supervisor process that ran the job has ended: {error}"))
+    Failure::new(Kind::AlreadyEnded, format!("the Rota process that ran the job has ended: {error}"))
+        .hint("run `rota why JOB` to see what happened to the job")
 }

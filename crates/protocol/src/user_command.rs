@@ -112,7 +112,8 @@ impl UserCommandHandle {
         let [output, errors] = read_both([self.output, self.errors], timeout)?;
         match self.client.reply()? {
             Reply::Portal(PortalReply::Exited(status)) => Ok(Ended { status, output, errors }),
-            _ => Err(Failure::new(Kind::System, "the Rota daemon sent an unexpected answer")),
+            _ => Err(Failure::new(Kind::System, "the Rota daemon sent an unexpected answer")
+                .hint("this is a bug in Rota; please tell an administrator")),
         }
     }
 }

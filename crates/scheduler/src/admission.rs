@@ -70,9 +70,11 @@ pub fn check_job<'a>(
 ) -> Result<(), Failure> {
     if job.is_pending() && Candidate::of(job, site, &Timeline::new(now, &site.node, [])).is_none() {
         let message = "the GPUs that this job needs belong to another partition, or are reserved for short \
-            interactive jobs";
-        return Err(Failure::new(Kind::Resources, message)
-            .hint("ask for fewer GPUs, or run `rota admin policy` to see who may use which GPUs"));
+            interactive jobs, so the job could never start";
+        return Err(Failure::new(Kind::Resources, message).hint(
+            "run `rota admin policy` to see which GPUs are reserved and for whom; then ask for fewer GPUs, \
+             or choose another partition with --partition",
+        ));
     }
     crate::limits::check_limits(site, now, job, queued)
 }
@@ -129,7 +131,8 @@ pub fn check_array(site: &Site, array: &ArrayRequest) -> Result<(), Failure> {
             ),
         )
         .hint(format!(
-            "the highest index allowed is {}; to need fewer tasks, let each task do more of the work",
+            "the highest index allowed is {}; use lower indices, or let each task do more of the work so \
+             that you need fewer tasks",
             size - 1
         ))),
     }
@@ -416,7 +419,8 @@ pub(crate) fn gpu_needs(
         _ => {
             return Err(Failure::new(
                 Kind::Resources,
-                "you asked for a share of a GPU together with other GPUs or shares",
+                "you asked for a share of a GPU (a part of one GPU) and also for other GPUs or shares, which \
+                 one job can't combine",
             )
             .hint("ask either for whole GPUs, or for one share of one GPU"));
         }
@@ -483,7 +487,8 @@ pub(crate) fn check_gpus(
             available if available.is_empty() => "GPU sharing is off here; ask for a whole GPU".into(),
             available => available,
         };
-        let message = format!("you asked for {share} of a GPU, but no suitable GPU offers such a share");
+        let message =
+            format!("you asked for {share} of a GPU, but no suitable GPU can be divided in that way");
         return Err(Failure::new(Kind::Resources, message).hint(hint));
     }
     let matching = |need: &GpuRequirement| offered().filter(|gpu| need.accepts(gpu)).count();
@@ -494,14 +499,17 @@ pub(crate) fn check_gpus(
             && whole < need.count as usize
         {
             let message = format!(
-                "you asked for {} of any type, but {} has {}; the rest are MIG slices, and one program can't \
-                 train on several slices",
+                "you asked for {} of any type, but {} has {}; its other GPUs are MIG slices (small parts of \
+                 a physical GPU), and one program can't train on several slices",
                 count(need.count, "GPU"),
                 node.name,
                 count(whole, "whole GPU")
             );
-            let hint =
-                format!("ask for one GPU, or ask for the slices by their type, such as {}", slice.kind);
+            let hint = format!(
+                "ask for one GPU; or, if you run a separate program on each slice, ask for the slices by \
+                 their type, such as {}",
+                slice.kind
+            );
             return Err(Failure::new(Kind::Resources, message).hint(hint));
         }
     }

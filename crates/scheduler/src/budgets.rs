@@ -263,7 +263,7 @@ pub(crate) fn closing_budget<'a>(policy: &'a Policy, account: &str, at: Time) ->
 }
 
 pub(crate) fn outside_dates(budget: &Limit) -> Failure {
-    Failure::new(Kind::Limit, format!("{budget}, and no GPU hours outside those dates"))
+    Failure::new(Kind::Limit, format!("{budget}, and no GPU hours can be used outside those dates"))
         .hint("choose another account with --account, or ask an administrator for a new budget")
 }
 

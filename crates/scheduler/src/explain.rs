@@ -274,7 +274,7 @@ impl Explainer<'_> {
             .iter()
             .find(|outside_process| outside_process.gpu == gpu.id)
         {
-            format!("{} is using it from a login, a shell or a notebook", outside_process.owner.name)
+            format!("{} is using it from an SSH session, a shell or a notebook", outside_process.owner.name)
         } else if let Some(booking) = booking.filter(|booking| matches!(booking.holder, Holder::Maintenance))
         {
             format!("maintenance is planned there for {}", clock.format_period(booking.period))

@@ -303,7 +303,7 @@ impl SlurmConfig<'_> {
         let lost = [
             (site.any_partition, "a script that names an unknown partition is refused"),
             (!site.policy.limits.is_empty() && !self.has_accounting, "without slurmdbd, no limits apply"),
-            (site.express.is_enabled, "there is no express lane"),
+            (site.express.is_enabled, "short jobs can't pause long jobs (there is no express lane)"),
             (site.only_in_bookings, "jobs can run outside bookings"),
             (self.has_accounting, "sacct shows people only their own jobs"),
             (!site.policy.interactive_gpus.is_empty(), "no GPU is reserved for interactive jobs"),

@@ -15,7 +15,7 @@ pub(crate) fn explain(text: &str, expected_start: Option<Time>) -> Reason {
         "Resources" => "it is next, and starts when enough resources are free".into(),
         "Licenses" => "the GPUs or licences that it could use are in use or booked".into(),
         "Reservation" => "its reservation has not started yet, or is full".into(),
-        "JobArrayTaskLimit" => "its array is already running the most tasks allowed".into(),
+        "JobArrayTaskLimit" => "its array is already running the maximum number of tasks".into(),
         "ReqNodeNotAvail" if text.contains("maintenance") => "it would overlap planned maintenance".into(),
         "ReqNodeNotAvail" | "Nodes" | "NodeDown" => {
             "the nodes that it needs are reserved, drained or down".into()

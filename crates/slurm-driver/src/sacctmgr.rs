@@ -185,7 +185,8 @@ impl Changes<'_> {
                     return Ok(());
                 };
                 let message = format!(
-                    "Slurm allows each user at most {}, even if the user's own limit is higher",
+                    "Slurm allows each user at most {}, even if the user's own limit is higher, so this \
+                     limit was not set",
                     count(max, "GPU")
                 );
                 return Err(unsupported(&message).hint("give this user a QOS of their own with sacctmgr"));
@@ -197,7 +198,8 @@ impl Changes<'_> {
         };
         if inherited && limit.max.is_none() {
             return Err(unsupported(
-                "in Slurm, a user without a limit gets the limit that is set for everyone",
+                "in Slurm, a user without a limit gets the limit that is set for everyone, so this limit was \
+                 not removed",
             )
             .hint("set a high limit instead"));
         }

@@ -64,7 +64,10 @@ fn check_destination(state: &Path, file: &Path) -> Result<(), Failure> {
     let is_in_state_folder =
         folder.zip(state.canonicalize().ok()).is_some_and(|(folder, state)| folder.starts_with(state));
     let (why, hint) = if is_in_state_folder {
-        ("the path is in the daemon's state folder", "give a path outside the daemon's state folder")
+        (
+            "the path is in the daemon's state folder, which contains Rota's database",
+            "give a path outside the daemon's state folder",
+        )
     } else if file.parent().is_some_and(|folder| matches!(folder.try_exists(), Ok(false))) {
         ("its folder does not exist", "create the folder first, for example with `mkdir -p`")
     } else if file.is_dir() {
@@ -133,8 +136,9 @@ pub(crate) fn check_may_replace(file: &Path, new: &StoreSummary) -> Result<(), F
         Ok(_) => return Ok(()),
     };
     Err(Failure::new(Kind::Conflict, format!("{} was not replaced, because {why}", file.display())).hint(
-        "move that file away, or give the path of a new file; if the database was lost, run `rota admin \
-         restore` to restore this backup",
+        "give the path of a new file, or move the existing file away\n\
+         if Rota's database was lost and the existing file is your backup, run `rota admin restore` to \
+         restore it instead",
     ))
 }
 

@@ -52,11 +52,8 @@ impl StoreError {
 
     /// Turns this error into a failure for a user, with advice. The failure keeps this error as its cause.
     pub fn failure(self) -> Failure {
-        let advice = if self.is_damage {
-            RECOVERY_ADVICE
-        } else {
-            "check the disk that contains the daemon's state folder"
-        };
+        let advice =
+            if self.is_damage { RECOVERY_ADVICE } else { "check the disk that contains Rota's database" };
         Failure::new(Kind::System, format!("Rota's database failed: {}", self.message))
             .hint(format!("nothing was changed; an administrator should {advice}"))
             .caused_by(self)

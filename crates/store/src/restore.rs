@@ -103,12 +103,14 @@ fn check_no_job_runs(state: &StateDir) -> Result<(), Failure> {
         0 => Ok(()),
         jobs => {
             let message = format!(
-                "cannot restore into {}, because Rota would lose track of {}",
+                "cannot restore into {}, because Rota would no longer know about {}",
                 state.root().display(),
                 model::text::count(jobs, "running job")
             );
-            Err(Failure::new(Kind::Busy, message)
-                .hint("wait for the jobs to end, or end them with `systemctl kill 'rota-supervisors-*'`"))
+            Err(Failure::new(Kind::Busy, message).hint(
+                "wait for the jobs to end, or run `systemctl kill 'rota-supervisors-*'` to end all users' \
+                 running jobs on this machine",
+            ))
         }
     }
 }

@@ -30,7 +30,7 @@ pub fn default_state() -> Result<PathBuf, Failure> {
     let base =
         if linux::user::is_root() { Some("/var/lib/rota".into()) } else { protocol::socket::user_state() };
     base.ok_or_else(|| {
-        Failure::new(Kind::System, "you have no home folder in which Rota can store its state")
+        Failure::new(Kind::System, "you have no home folder in which Rota can store its database")
             .hint("choose a folder with --state")
     })
 }

@@ -58,8 +58,9 @@ impl JobSandbox {
             tmp: tmp_root.join(format!("rota-{}-{suffix}", job.id)),
         };
         if !cleanup_record.cgroup.processes().is_empty() {
-            let message = format!("an earlier copy of job {} is still running", job.label());
-            return Err(Failure::new(Kind::Busy, message));
+            let message = format!("processes from an earlier run of job {} are still running", job.label());
+            return Err(Failure::new(Kind::Busy, message)
+                .hint("if they do not end, ask an administrator to check the machine"));
         }
         let remove_on_drop = RemoveOnDrop(Some(folder.clone()));
         let listener = folder.create(job.owner.uid, &cleanup_record)?;

@@ -275,7 +275,7 @@ fn moment(date: Date, seconds: u32, offset: Option<i32>, wall: &WallClock) -> Re
 /// that time.
 fn unambiguous_moment(civil: DateTime, wall: &WallClock) -> Result<Time, Failure> {
     let found = wall.zone.to_ambiguous_timestamp(civil);
-    let zone = wall.zone.iana_name().unwrap_or("the site's time zone");
+    let zone = wall.zone.iana_name().unwrap_or("the time zone that Rota uses");
     let description = format!("{} on {}", civil.strftime("%H:%M"), wall.format_day(civil.date()));
     match found.offset() {
         AmbiguousOffset::Unambiguous { .. } => Ok(wall.at(civil)),

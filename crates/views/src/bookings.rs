@@ -26,7 +26,7 @@ impl Enforced {
         match (self.jobs, self.logins) {
             (true, true) => "yes",
             (true, false) => "on jobs only",
-            (false, true) => "on logins only",
+            (false, true) => "on SSH sessions only",
             (false, false) => "no",
         }
     }
@@ -71,13 +71,13 @@ pub fn shortfall(cluster: &ClusterStatus, node: &str) -> String {
         }
         Some(NodeContact::None) => format!(
             "{lead} `rota node` is not running on {node}, so people can still use any GPU there from an SSH \
-             login"
+             session"
         ),
         _ if guard.fenced => {
             format!("{lead} the kernel can't fully enforce bookings here; run `rota status` for details")
         }
         _ if guard.mode == GuardMode::Watch => {
-            format!("{lead} other people can still use the GPU from an SSH login")
+            format!("{lead} other people can still use the GPU from an SSH session")
         }
         _ => format!("{lead} {}", join(&guard.shortfalls, "; ")),
     }

@@ -113,10 +113,14 @@ fn add_gpus(page: &mut Page, machines: &[ClusterStatus]) {
         let reading = machine.guard.reading(&gpu.id)?;
         reading.temperature.and(flag(reading.throttle.is_some()))
     });
-    per_gpu("gpu_strays", "Processes outside any job whose user may not use the GPU", &|machine, gpu| {
-        let processes = machine.guard.reading(&gpu.id)?.processes.as_ref()?;
-        Some(processes.iter().filter(|process| process.right == model::GpuRight::Stray).count() as f64)
-    });
+    per_gpu(
+        "gpu_strays",
+        "Processes outside any job whose user is not allowed to use the GPU",
+        &|machine, gpu| {
+            let processes = machine.guard.reading(&gpu.id)?.processes.as_ref()?;
+            Some(processes.iter().filter(|process| process.right == model::GpuRight::Stray).count() as f64)
+        },
+    );
 }
 
 fn add_machines(page: &mut Page, cluster: &ClusterStatus, load: &Load) {
@@ -167,7 +171,7 @@ fn add_fences(page: &mut Page, cluster: &ClusterStatus) {
     let is_wanted = values(|guard| (guard.mode >= GuardMode::Fence).into());
     page.gauge(
         "fence_wanted",
-        "Whether the configuration turns on the fence, which blocks logins from using GPUs",
+        "Whether the configuration turns on the fence, which blocks SSH sessions from using GPUs",
         is_wanted,
     );
     page.gauge("fence_up", "Whether the fence is active", values(|guard| guard.fenced.into()));

@@ -102,7 +102,8 @@ pub fn with_times(
         Some(until) => Ok(Limit { period: Some(BudgetPeriod::dates(Period { from, until }, wall)), ..limit }),
         None => Err(Failure::new(
             Kind::Input,
-            "a budget between two dates needs a last day that is not before its first",
+            "a budget between two dates needs an end date (--until) that is not before its start date \
+             (--from)",
         )
         .hint("write the dates like --from 2027-01-01 --until 2029-12-31")),
     }

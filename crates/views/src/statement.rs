@@ -43,8 +43,11 @@ pub fn month_before(time: Time, wall: &WallClock) -> Period {
 pub fn parse_month(text: Option<&str>, wall: &WallClock) -> Result<Period, Failure> {
     let Some(text) = text else { return Ok(month_before(wall.now, wall)) };
     let refuse = |why: &str| {
-        Failure::new(Kind::Input, format!("there is no statement for '{}': {why}", excerpt(text)))
-            .hint(format!("write a year and a month, such as {}", wall.strftime("%Y-%m", wall.now)))
+        Failure::new(
+            Kind::Input,
+            format!("there is no monthly usage statement for '{}': {why}", excerpt(text)),
+        )
+        .hint(format!("write a year and a month, such as {}", wall.strftime("%Y-%m", wall.now)))
     };
     let first_day = format!("{}-01", text.trim()).parse().map_err(|_| refuse("that is not a month"))?;
     let month = wall.cycle(Cycle::Month, wall.midnight(first_day, 0));

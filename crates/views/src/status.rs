@@ -44,8 +44,10 @@ pub fn describe_guard(machine: &ClusterStatus) -> String {
         return "`rota node` is not running (\"unwatched\"), so the GPUs are not monitored or protected."
             .into();
     }
-    let logins =
-        guard.scope.as_ref().map_or("Logins".into(), |scope| format!("Logins (those in the cgroup {scope})"));
+    let logins = guard
+        .scope
+        .as_ref()
+        .map_or("SSH sessions".into(), |scope| format!("SSH sessions (those in the cgroup {scope})"));
     let unbooked = if guard.open_unbooked { ", and GPUs that are free" } else { "" };
     let mut sentences = vec![if !guard.fenced {
         format!("{logins} are monitored, but can use any GPU.")
@@ -57,14 +59,14 @@ pub fn describe_guard(machine: &ClusterStatus) -> String {
     }];
     if guard.fenced && !guard.open_for_desktop.is_empty() {
         sentences.push(format!(
-            "Logins can still use {}, which the desktop needs.",
+            "SSH sessions can still use {}, which the desktop needs.",
             model::text::gpus(&guard.open_for_desktop)
         ));
     }
     if guard.mode == GuardMode::Evict {
         sentences.push(
-            "A stray process (a process outside any job, on a GPU that its user may not use) gets a warning, \
-             and is then ended."
+            "A stray process (a process outside any job, on a GPU that its user is not allowed to use) gets \
+             a warning, and is then ended."
                 .into(),
         );
     }

@@ -151,7 +151,7 @@ impl UsageQuery {
             if periods.len() == MAX_PERIODS {
                 return Err(Failure::new(
                     Kind::Input,
-                    format!("the report would have more than {MAX_PERIODS} periods"),
+                    format!("the report would have more than {MAX_PERIODS} periods (days, weeks or months)"),
                 )
                 .hint("group by a longer period, or choose a shorter time range"));
             }

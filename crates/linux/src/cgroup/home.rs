@@ -106,7 +106,7 @@ impl DaemonCgroups {
     pub fn exempt_from_fence(&self) -> Result<(), Failure> {
         let Some(CgroupFolder { dir, .. }) = self.jobs.unified() else { return Ok(()) };
         bpf::attach(dir, "rota_jobs", &bpf::verdict(true), AttachFlag::AllowOverride)
-            .or_cannot(|| format!("exempt {} from the fence", dir.display()))
+            .or_cannot(|| format!("allow the processes in {} to use GPUs", dir.display()))
     }
 
     /// Returns whether the jobs are in the v2 cgroup `dir` or below it.
@@ -182,7 +182,9 @@ fn create_in_v2(
         leaf.create().and_then(|()| leaf.write("cgroup.procs", anchor))?;
     } else if !residents.is_empty() {
         let message = format!("other processes are in the Rota daemon's cgroup, {}", base.dir.display());
-        problems.push(Failure::new(Kind::System, message).hint("start the daemon in its own cgroup"));
+        problems.push(Failure::new(Kind::System, message).hint(
+            "start the daemon in its own cgroup, for example as a service with `sudo systemctl start rota`",
+        ));
         return Ok(folder);
     }
     for controller in wanted {

@@ -70,6 +70,7 @@ fn ensure_unit(unit: &str, own_properties: &[&str]) -> Result<u32, Failure> {
     run(start.args(["sleep", "infinity"]))?;
     main_pid(unit)?.ok_or_else(|| {
         Failure::new(Kind::System, format!("the systemd unit {unit} stopped right after it started"))
+            .hint(format!("run `journalctl -u {unit}` to see why"))
     })
 }
 

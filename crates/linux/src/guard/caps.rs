@@ -34,10 +34,15 @@ impl Caps {
             Some(dir) => self.write(dir),
             None if crate::machine::has_systemd() => self.write_drop_ins(),
             None if self == Self::default() => Ok(()),
-            None => {
-                Err(Failure::new(Kind::Unsupported, "without systemd, logins don't have their own cgroups")
-                    .hint("set cgroup under [guard] to the cgroup that contains the logins"))
-            }
+            None => Err(Failure::new(
+                Kind::Unsupported,
+                "cannot limit the CPUs and memory of SSH sessions: without systemd, the sessions don't have \
+                 their own cgroups",
+            )
+            .hint(
+                "in the [guard] section of the configuration, set `cgroup` to the cgroup that contains the \
+                 SSH sessions; to find it, run `cat /proc/self/cgroup` in an SSH session",
+            )),
         }
     }
 
@@ -52,9 +57,14 @@ impl Caps {
                 fs::write(&path, value.as_deref().unwrap_or("max"))
                     .or_cannot(|| format!("write {}", path.display()))?;
             } else if value.is_some() {
-                let message = format!("the cgroup {} has no file {file}", dir.display());
-                return Err(Failure::new(Kind::Unsupported, message)
-                    .hint("use cgroup v2, and enable that controller in the parent cgroup"));
+                let message = format!(
+                    "the cgroup {} has no file {file}, so Rota can't set this limit for SSH sessions",
+                    dir.display()
+                );
+                return Err(Failure::new(Kind::Unsupported, message).hint(
+                    "use cgroup v2, and enable the cpu and memory controllers: write \"+cpu +memory\" to \
+                     cgroup.subtree_control in the parent cgroup",
+                ));
             }
         }
         Ok(())

@@ -56,18 +56,26 @@ impl Fence {
     /// process.
     pub fn attach(&self, scope: &GuardScope) -> Result<(), Failure> {
         if !user::is_root() {
-            return Err(Failure::new(Kind::Denied, "the Rota daemon does not run as root"));
+            return Err(Failure::new(Kind::Denied, "the Rota daemon does not run as root")
+                .hint("start the daemon as root, because only root can block SSH sessions from using GPUs"));
         }
         let dir = scope.dir()?;
-        let action = || format!("attach the fence to {}", dir.display());
+        let action = || format!("restrict GPU access in the cgroup {}", dir.display());
         if bpf::attached(&dir).or_cannot(action)?.iter().any(|program| program.name != NAME) {
-            let message =
-                format!("the cgroup {} already has device rules from another program", dir.display());
-            return Err(Failure::new(Kind::Busy, message)
-                .hint("set cgroup under [guard] to a cgroup inside that one, such as /user.slice"));
+            let message = format!(
+                "the cgroup {} already has device rules from another program, so Rota can't control access \
+                 to GPUs there",
+                dir.display()
+            );
+            return Err(Failure::new(Kind::Busy, message).hint(
+                "in the [guard] section of the configuration, set `cgroup` to a child cgroup that contains \
+                 the SSH sessions; with systemd, that is usually /user.slice",
+            ));
         }
         let attached = bpf::attach(&dir, NAME, &self.program(boot_clock_origin()), AttachFlag::AllowOverride);
-        attached.or_cannot(action).map_err(|failure| failure.hint("the fence needs Linux 5.8 or newer"))
+        attached
+            .or_cannot(action)
+            .map_err(|failure| failure.hint("blocking GPUs for SSH sessions needs Linux 5.8 or newer"))
     }
 
     /// Assembles the program. `origin` is the result of [`boot_clock_origin`].
@@ -137,7 +145,8 @@ pub fn detach(scope: &GuardScope) -> Result<bool, Failure> {
     if !dir.exists() {
         return Ok(false);
     }
-    bpf::detach(&dir, NAME).or_cannot(|| format!("remove the fence from {}", dir.display()))
+    bpf::detach(&dir, NAME)
+        .or_cannot(|| format!("remove the GPU restrictions from the cgroup {}", dir.display()))
 }
 
 /// Returns the uids that count as one user: their own, and those of their rootless containers.

@@ -64,7 +64,7 @@ impl Identity {
                 return Self::of(person);
             }
             let UnixUser { uid, name, .. } = person;
-            let hint = "ask an administrator to check the user directory";
+            let hint = "ask an administrator to check the user directory (such as LDAP or /etc/passwd)";
             match User::from_uid(uid.0.into()).or_cannot(|| format!("look up {name}, uid {uid}"))? {
                 Some(user) if user.name == *name => Self::with_entry(person, Some(user)),
                 Some(other) => {
@@ -109,7 +109,7 @@ fn entry(uid: Uid) -> Result<Option<User>, Failure> {
     match User::from_uid(uid.0.into()).or_cannot(|| format!("look up uid {uid}"))? {
         None if uid != protocol::socket::own_uid() => {
             Err(Failure::new(Kind::Denied, format!("this machine has no user with uid {uid}"))
-                .hint("ask an administrator to check the user directory"))
+                .hint("ask an administrator to check the user directory (such as LDAP or /etc/passwd)"))
         }
         user => Ok(user),
     }

@@ -202,7 +202,8 @@ impl TryFrom<String> for TaskSet {
             return Err(Failure::new(
                 Kind::Array,
                 format!("the array indices '{}' are not in ascending order", excerpt(&text)),
-            ));
+            )
+            .hint("write each index once, from the lowest to the highest, such as 1,3,5-9"));
         }
         // A short stride is written as a list, so collecting the indices restores it.
         if u64::from(tasks.len()) <= MAX_SPELLED_OUT { Ok(tasks.iter().collect()) } else { Ok(tasks) }

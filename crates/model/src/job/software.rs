@@ -176,7 +176,8 @@ impl UsedEnvironment {
     /// Returns the failure of a job that cannot start because this environment has been removed.
     pub fn removed_failure(&self) -> Failure {
         let message = format!(
-            "its environment {} has been removed; create the environment again, and then run `rota retry`",
+            "the job's environment {} has been removed; create the environment again, and then run `rota \
+             retry`",
             self.folder
         );
         Failure::new(Kind::NotFound, message)

@@ -14,6 +14,7 @@ pub(crate) const MAX_NOTICES: u32 = 20;
 
 fn unexpected_answer() -> Failure {
     Failure::new(Kind::System, "the Rota daemon sent an unexpected response")
+        .hint("this is a bug in Rota; please tell an administrator")
 }
 
 /// Sends the last step of signing in to the daemon. A known user gets a session, and a newcomer gets the

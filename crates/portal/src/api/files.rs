@@ -139,7 +139,8 @@ pub(crate) fn prepare_download(
         let message = format!(
             "the path or the job id is too long: it has {length} bytes, and the limit is {MAX_TICKET_FIELD}"
         );
-        return Err(Failure::new(Kind::Input, message));
+        return Err(Failure::new(Kind::Input, message)
+            .hint("to download a file with a very long path, first move it to a shorter path"));
     }
     let secret = context.portal.download_tickets.issue(context.credential()?, target)?;
     Ok(Json(DownloadLink { url: format!("/download/{secret}") }))

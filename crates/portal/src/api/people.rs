@@ -145,9 +145,11 @@ fn enrol_course(
     request: ImportCourse,
     dry_run: bool,
 ) -> Result<CourseImport, Failure> {
-    let file = STANDARD
-        .decode(require("file", request.file)?)
-        .map_err(|_| Failure::new(Kind::Input, "the file is not encoded in base64"))?;
+    let file = STANDARD.decode(require("file", request.file)?).map_err(|_| {
+        Failure::new(Kind::Input, "the file is not encoded in base64").hint(
+            "a program that calls the API must send the file's contents as base64 text in the field `file`",
+        )
+    })?;
     let course = user_input::course::parse(&file).map_err(|failure| failure.at("the course list"))?;
     let mut terms = parse_terms(context, request.terms)?;
     terms.affiliation.get_or_insert(Affiliation::Student);

@@ -43,7 +43,8 @@ pub(crate) fn preview_run(
         let RunAnswer::DryRun(DryRun { mut commands, tasks, summary, warnings, .. }) =
             context.run_task(RunCommand { dry_run: true, ..request }, TASK_TIMEOUT)?
         else {
-            return Err(Failure::new(model::Kind::System, "the dry run returned an unexpected response"));
+            return Err(Failure::new(model::Kind::System, "the dry run returned an unexpected response")
+                .hint("this is a bug in Rota; please tell an administrator"));
         };
         if commands.len() > 1 && tasks as usize > commands.len() {
             commands.push(format!("and {} more", tasks as usize - commands.len()));

@@ -102,7 +102,8 @@ impl BookingCalendar {
             && limit > job.resources.time_limit
         {
             let message = format!(
-                "job {} is paused to let job {} run, and must continue on time",
+                "job {} is paused to let job {} run, and must continue on time, so the running job can't get \
+                 more time",
                 lender.label(),
                 job.label()
             );

@@ -222,9 +222,8 @@ impl BookingCalendar {
         let period = checked_period(period, Some(old.period.from), snapshot)?;
         if under_way && (period.from != old.period.from || request != old.request) {
             let message = format!("booking {id} has started, so you can change only its end and its note");
-            return Err(
-                Failure::new(Kind::Input, message).hint("release the booking, and make a new booking")
-            );
+            return Err(Failure::new(Kind::Input, message)
+                .hint("to change anything else, end this booking and create a new booking"));
         }
         let mut booking = Booking { period, request, note, ..old.clone() };
         // Taking less is never refused, whatever has happened since the booking was made.
@@ -250,14 +249,14 @@ impl BookingCalendar {
         force: bool,
     ) -> Result<Booking, Failure> {
         let old = self.changeable(id, snapshot.now())?.clone();
-        if old.status == BookingStatus::Waiting || old.holder == Holder::Maintenance {
-            return Err(Failure::new(
-                Kind::Input,
-                format!(
-                    "booking {id} can't be given away, because it is maintenance or is still on the waiting \
-                     list"
-                ),
-            ));
+        if old.holder == Holder::Maintenance {
+            let message = format!("booking {id} can't be given away, because it is planned maintenance");
+            return Err(Failure::new(Kind::Input, message));
+        }
+        if old.status == BookingStatus::Waiting {
+            let message =
+                format!("booking {id} can't be given away, because it is still on the waiting list");
+            return Err(Failure::new(Kind::Input, message).hint("wait until the booking is confirmed"));
         }
         let mut request = old.request.clone();
         if !old.takes_whole_node(snapshot.site.node_named(&old.node)) {
@@ -291,7 +290,10 @@ impl BookingCalendar {
         if !booking.is_active(now) {
             return Err(Failure::new(
                 Kind::Input,
-                format!("booking {id} has not started, so there is nothing to take back"),
+                format!(
+                    "booking {id} has not started, so there is nothing to take back: no job has borrowed its \
+                     GPUs"
+                ),
             ));
         }
         Ok(self.put(Booking { claimed_at: now, used: true, ..booking.clone() }, CalendarChangeKind::Silent))
@@ -428,14 +430,23 @@ impl BookingCalendar {
             ));
         }
         let own = live().filter(|booking| booking.created_by.uid == draft.created_by.uid).count();
-        // The second limit keeps any one person from filling the calendar.
-        if live().count() >= MAX_BOOKINGS || (own >= MAX_BOOKINGS / 5 && !draft.force) {
+        if live().count() >= MAX_BOOKINGS {
             let message = format!(
-                "the calendar can contain at most {} that have not ended, and one person can make a fifth of \
-                 them",
+                "the calendar can contain at most {} that have not ended, and it is full",
                 count(MAX_BOOKINGS, "booking")
             );
-            return Err(Failure::new(Kind::Input, message).hint("release some bookings first"));
+            return Err(Failure::new(Kind::Input, message)
+                .hint("cancel some of your bookings, or ask an administrator"));
+        }
+        // This keeps any one person from filling the calendar.
+        if own >= MAX_BOOKINGS / 5 && !draft.force {
+            let message = format!(
+                "one person can create at most {} that have not ended, and you have reached this limit",
+                count(MAX_BOOKINGS / 5, "booking")
+            );
+            return Err(
+                Failure::new(Kind::Input, message).hint("to cancel a booking, run `rota bookings release`")
+            );
         }
         Ok(())
     }

@@ -44,7 +44,12 @@ impl BookingCalendar {
                 nearest = Some((refusal, trial));
             }
         }
-        let none = || Refusal::Size(Failure::new(Kind::Resources, "there is no machine that can be booked"));
+        let none = || {
+            Refusal::Size(
+                Failure::new(Kind::Resources, "there is no machine that can be booked")
+                    .hint("run `rota status` to see the machines, or ask an administrator"),
+            )
+        };
         let (refusal, trial) = nearest.ok_or_else(none)?;
         *booking = trial;
         Err(refusal)

@@ -112,7 +112,10 @@ fn a_total_between_two_dates_is_not_renewed_and_gives_nothing_outside_them() {
     let second = lab.submit("bob", gpu_request(1, &[], 3));
     assert_eq!(lab.pass().waits[&second].expected_start, None);
     let across_the_end = lab.book(draft(person("ada"), &[0], hours(20 * 24 - 1, 20 * 24 + 1))).unwrap_err();
-    assert!(across_the_end.message.ends_with("and no GPU hours outside those dates"), "{across_the_end}");
+    assert!(
+        across_the_end.message.ends_with("and no GPU hours can be used outside those dates"),
+        "{across_the_end}"
+    );
 
     lab.pass_at(MONDAY + Span::days(20));
     assert!(lab.waits[&second].reason.to_string().ends_with("and today is outside those dates"));

@@ -196,7 +196,7 @@ fn mig_slices_go_to_one_gpu_or_by_type() {
     only_slices.node.gpus.truncate(3);
     let refusal =
         admit(&only_slices, &Submitter::with_any_groups("ada"), &gpu_request(2, &[], 1)).unwrap_err();
-    assert!(refusal.message.contains("node1 has 0 whole GPUs; the rest are MIG slices"), "{refusal}");
+    assert!(refusal.message.contains("node1 has 0 whole GPUs; its other GPUs are MIG slices"), "{refusal}");
     assert!(refusal.hint.unwrap().ends_with("a100_2g.20gb"));
 }
 

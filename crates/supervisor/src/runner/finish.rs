@@ -156,7 +156,7 @@ impl Supervisor {
             Some(StopReason::TimeLimit) => (Outcome::TimedOut, None),
             Some(StopReason::Shutdown) => (
                 Outcome::NodeFailed,
-                Some("its supervisor process was told to stop, for example by a shutdown".into()),
+                Some("the Rota process that ran it was told to stop, for example by a shutdown".into()),
             ),
             None if self.usage.oom_kills > 0 => (Outcome::OutOfMemory, None),
             None if self.exit == Some(Exit::SUCCESS) => (Outcome::Completed, None),

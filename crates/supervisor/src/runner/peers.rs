@@ -104,8 +104,9 @@ impl Peers {
             } else if uid == owner {
                 let message =
                     format!("a job can have at most {MAX_PEERS} steps running or waiting at the same time");
-                let failure = Failure::new(Kind::Busy, message)
-                    .hint("start fewer steps at once, for example with `xargs -P`");
+                let failure = Failure::new(Kind::Busy, message).hint(
+                    "each srun command is one step; start fewer steps at once, for example with `xargs -P`",
+                );
                 // The socket is new, so one short message fits without waiting.
                 let _ = wire.send(&Message::Refused(failure));
             }

@@ -115,14 +115,19 @@ impl Supervisor {
                 let within = self.start_timeout();
                 Err(Failure::new(
                     Kind::System,
-                    format!("the scratch area {pattern} did not respond within {within}"),
-                ))
+                    format!(
+                        "the file system of the scratch folder {pattern} did not respond within {within}"
+                    ),
+                )
+                .hint("ask an administrator to check that file system"))
             }
             Stage::Prolog => match JobHooks::script_result(&mut subprocess) {
                 Ok(()) => self.begin(batch),
                 Err(message) => {
                     self.fault = Some(Fault::Prolog(self.description.job.id, message.clone()));
-                    self.fail_to_start(format!("the site's prolog script failed: {message}"));
+                    self.fail_to_start(format!(
+                        "the prolog script, which the administrators run before each job, failed: {message}"
+                    ));
                     Ok(())
                 }
             },

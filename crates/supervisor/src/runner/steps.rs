@@ -25,10 +25,14 @@ impl Supervisor {
             Err(Failure::new(kind, format!("the step asks for {asked}, but job {} has {held}", job.id)))
         };
         if self.is_ending() {
-            return Err(Failure::new(Kind::AlreadyEnded, "the job is ending"));
+            return Err(Failure::new(
+                Kind::AlreadyEnded,
+                "the job is ending, so no new command can start in it",
+            ));
         }
         if self.steps_granted >= MAX_STEPS {
-            return Err(Failure::new(Kind::Busy, format!("a job can have at most {MAX_STEPS} steps")));
+            return Err(Failure::new(Kind::Busy, format!("a job can have at most {MAX_STEPS} steps"))
+                .hint("each srun command is one step; split the work into several jobs"));
         }
         if !(1..=MAX_TASKS).contains(&request.tasks) {
             return Err(Failure::new(

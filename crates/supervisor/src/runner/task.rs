@@ -213,7 +213,10 @@ impl TaskLauncher<'_> {
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)
                 .or_cannot(|| "tie the task to its supervisor process")?;
             if std::os::unix::process::parent_id() != supervisor {
-                return Err(Failure::new(Kind::System, "the job's supervisor process died"));
+                return Err(Failure::new(
+                    Kind::System,
+                    "the Rota process that runs the job died before the job's program started",
+                ));
             }
             Ok(())
         };

@@ -115,13 +115,13 @@ fn cdi_devices(engine: &Path) -> Result<Option<Vec<PathBuf>>, Failure> {
         None => Ok(Some(devices)),
         Some(missing) => {
             let message = format!(
-                "cannot give the container its GPUs: {} names the device {}, which does not exist",
+                "cannot give the container its GPUs: {} lists the device file {}, which does not exist",
                 file.display(),
                 missing.display()
             );
             Err(Failure::new(Kind::System, message).hint(format!(
-                "the driver's program nvidia-modprobe is needed to create that device; if a GPU was removed, \
-                 {GENERATE_HINT}"
+                "ask an administrator to install nvidia-modprobe, which creates that file; if a GPU was \
+                 removed, {GENERATE_HINT}"
             )))
         }
     }

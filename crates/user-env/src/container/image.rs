@@ -47,13 +47,14 @@ impl PodmanImage {
             let failure = Failure::new(
                 Kind::Unsupported,
                 format!(
-                    "rootless Podman can't run from {}, which is on a network file system",
+                    "Podman can't run containers from the folder {}, which is on a network file system",
                     parent.display()
                 ),
             );
-            return Err(
-                failure.hint("ask an administrator to set local_disk under [software], or use a SIF file")
-            );
+            return Err(failure.hint(
+                "ask an administrator to set `local_disk` in the [software] section of the configuration, or \
+                 use an Apptainer image (a SIF file)",
+            ));
         }
         if let Some(id) = Self::local_id(image)? {
             return Ok(Self { image: image.into(), id, is_temporary: false });

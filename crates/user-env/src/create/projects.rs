@@ -29,7 +29,8 @@ impl EnvironmentBuilder<'_> {
                 uv.args(python.map(|version| format!("--python={version}")));
                 tools::run_with_progress(&mut uv, &self.install_action())
             }),
-            _ => Err(Failure::new(Kind::Unsupported, "this project does not use uv or pixi")),
+            _ => Err(Failure::new(Kind::Unsupported, "this project does not use uv or pixi")
+                .hint("this is a bug in Rota; please tell an administrator")),
         };
         let linked = made.and_then(|()| self.link_to_base(&path).or_cannot(|| self.install_action()));
         self.finish(EnvironmentKind::Venv, linked, Ok(path))

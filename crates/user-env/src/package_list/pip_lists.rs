@@ -116,12 +116,13 @@ pub(super) fn check_paths<'a>(
         0 => String::new(),
         others => format!("; the same is true of {}", count(others, "other line")),
     };
-    let message =
-        format!("this path is on the machine where the package was built, and does not exist here{others}");
+    let message = format!(
+        "this path does not exist here: it comes from the machine where the package was built{others}"
+    );
     let hint = "`pip freeze` writes a path instead of a version for packages that were installed by conda or \
         from a file\n\
-        in the original environment, create the list with `pip list --format=freeze` or `conda env export`, \
-        or keep only the package names on these lines";
+        in the original environment, create the list with `pip list --format=freeze` or `conda env export`\n\
+        or edit these lines, and keep only the package names";
     Err(file.locate_failure(at, Failure::new(Kind::Input, message).hint(hint)))
 }
 

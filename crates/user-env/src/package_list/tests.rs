@@ -79,7 +79,7 @@ fn a_list_that_can_only_fail_is_refused_with_the_cause() {
     for (text, expected) in [
         (
             "a==1\nsix @ file:///nonexistent/six_16/work\nb @ file:///C:/b/work",
-            ":2: this path is on the machine",
+            ":2: this path does not exist here",
         ),
         ("six @ file:///nonexistent/a\nb @ file:///C:/b/work", "the same is true of 1 other line"),
         ("-e /nonexistent/own", "pip list --format=freeze"),

@@ -107,7 +107,10 @@ impl History {
 fn own_path(typed: &Path) -> Result<PathBuf, Failure> {
     let action = || format!("find {}", typed.display());
     let whole = std::path::absolute(typed).or_cannot(action)?;
-    let denied = || Failure::new(Kind::Denied, format!("{} is not one of your files", typed.display()));
+    let denied = || {
+        Failure::new(Kind::Denied, format!("{} is not one of your files", typed.display()))
+            .hint("you can list and restore earlier versions only of your own files")
+    };
     let folder = whole.ancestors().find(|above| above.is_dir()).ok_or_else(denied)?;
     let rest = whole.strip_prefix(folder).unwrap_or(&whole);
     let path: PathBuf = folder.canonicalize().or_cannot(action)?.join(rest).components().collect();

@@ -137,8 +137,11 @@ fn describe_slice(slice: &Device, parent: &Gpu) -> Result<Gpu, Failure> {
     let instances = instance_ids(slice).or_cannot(|| "read a MIG slice's instance ids")?;
     let capabilities = parent.devices.first().and_then(|device| capabilities(device.minor, instances));
     let capabilities = capabilities.ok_or_else(|| {
-        Failure::new(Kind::System, "the driver lists no capability devices for the GPU's MIG slices")
-            .hint("check /proc/driver/nvidia-caps/mig-minors")
+        Failure::new(
+            Kind::System,
+            "the driver lists no capability devices (the files in /dev/nvidia-caps) for the GPU's MIG slices",
+        )
+        .hint("check that /proc/driver/nvidia-caps/mig-minors exists, and has lines for this GPU")
     })?;
     Ok(Gpu {
         id: GpuId(uuid.clone()),
