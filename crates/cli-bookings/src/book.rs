@@ -42,8 +42,8 @@ pub struct Book {
     /// Give the booking a name, which jobs can use with --reservation
     #[arg(long)]
     name: Option<String>,
-    /// Book for all members of this Unix group or account (a group that is charged for jobs), for example for
-    /// a course
+    /// Share the booking with all members of a group, such as a course. Give the name of a Unix group, or of
+    /// an account that jobs are charged to
     #[arg(long, conflicts_with = "user")]
     group: Option<String>,
     /// Book for this user (administrators only)
@@ -137,12 +137,13 @@ impl Adopt {
         };
         if resources.gpu_ids.is_empty() {
             let message = format!(
-                "{} no process on a GPU outside a job or a booking",
+                "{} no process on a GPU outside a job or a booking, so there is no GPU for this command to \
+                 book",
                 self.user.map_or("you have".into(), |user| user + " has")
             );
             return Err(Failure::new(Kind::Input, message).hint(
-                "a process that has just started needs a few seconds to appear in `rota status`; wait, and \
-                 try again",
+                "a process that has just started needs a few seconds to appear in `rota status`; wait and \
+                 try again, or run `rota book` to book any free GPU",
             ));
         }
         let holder_spec = self.user.map_or(HolderSpec::Caller, HolderSpec::Named);
@@ -178,8 +179,8 @@ pub struct Maintenance {
     /// Repeat every week, for N weeks in total (1 to 53)
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=53))]
     weekly: Option<u32>,
-    /// Stop starting new jobs now. The length given with --for counts from the time when the running jobs
-    /// will have ended
+    /// Start no new jobs from now on. The maintenance then lasts until the running jobs end, plus the length
+    /// given with --for
     #[arg(long, conflicts_with_all = ["weekly", "when", "from", "until"])]
     drain: bool,
     /// Shorten the bookings that overlap the maintenance. Running jobs keep running
@@ -448,7 +449,7 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
         ));
     } else if *queue == model::NodeQueue::Embedded && booking.holder.includes(protocol::socket::own_uid()) {
         let login = if booking.period.from <= wall.now + Span::seconds(5) {
-            format!("; to use it from an SSH login, {}", login_steps(&booking.node, &cluster.here))
+            format!("; to use it from an SSH session, {}", login_steps(&booking.node, &cluster.here))
         } else {
             String::new()
         };

@@ -23,11 +23,13 @@ pub struct Env {
     /// script such as ~/.profile
     #[arg(long)]
     login: bool,
-    /// Identify GPUs by UUID. A UUID stays correct when you gain or lose access to other GPUs
+    /// Identify GPUs by UUID. A GPU's UUID never changes, but its number in CUDA changes when other GPUs
+    /// become visible or hidden to your shell
     #[arg(long, conflicts_with = "numbers")]
     uuids: bool,
-    /// Identify GPUs by number (0, 1), which vLLM needs, and not by UUID. Numbers are the default, except
-    /// where logins may also use free GPUs, because the numbers then change when a job starts
+    /// Identify GPUs by number (0, 1), which vLLM needs. This is the default on most machines. On machines
+    /// where SSH sessions are also allowed to use free GPUs, the numbers change when a job starts, so UUIDs
+    /// are the default there
     #[arg(long)]
     numbers: bool,
 }

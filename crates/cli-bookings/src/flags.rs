@@ -21,8 +21,8 @@ pub struct PeriodFlags {
     /// The end time, such as 17:00 or fri. A day without a time means the end of that day
     #[arg(long, aliases = ["to", "end"], value_name = "TIME")]
     until: Option<String>,
-    /// The length, such as 90m, 4h or 2d [default: 4h, or until the end of the block if this lab books in
-    /// fixed blocks of time]
+    /// The length, such as 90m, 4h or 2d [default: 4h]. If this lab's calendar has fixed time slots, by
+    /// default the booking ends when the slot ends
     #[arg(long = "for", short = 't', alias = "time", value_name = "LENGTH", conflicts_with = "until")]
     length: Option<String>,
 }
@@ -88,7 +88,7 @@ impl PeriodFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Resources")]
 pub struct ResourceFlags {
-    /// Book exactly these GPUs, such as 0,1 or node1:0
+    /// Book the GPUs with these index numbers, such as 0,1 or node1:0. To give a count of GPUs, use --gpus
     #[arg(long, value_name = "[NODE:]N", value_delimiter = ',')]
     gpu: Vec<String>,
     /// The number of GPUs, with an optional type, such as "2" or "a100:1". "a100,h100:1" accepts either type
@@ -105,8 +105,8 @@ pub struct ResourceFlags {
     /// The amount of main memory (RAM), such as 64G [default: in proportion to the GPUs or CPUs]
     #[arg(long, alias = "memory", value_name = "SIZE")]
     mem: Option<Memory>,
-    /// Book on the machine with this name [default: the machine that you are logged in to if it has room, or
-    /// else any machine]
+    /// Book on the machine with this name. By default, Rota tries the machine that you are logged in to
+    /// first, and then the other machines
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
 }

@@ -26,8 +26,8 @@ pub struct Import {
     /// Import only events whose title or location contains this text, such as a machine's name
     #[arg(long = "match", value_name = "TEXT")]
     matching: Option<String>,
-    /// Say which user has an organiser's email address, such as ada.l@example.org=ada. Needed if the part
-    /// before the @ is not the user name
+    /// Map the email address of an event's organiser (the person who created the event) to a user name, such
+    /// as ada.l@example.org=ada. Needed if the part before the @ is not the user name
     #[arg(long, value_name = "ADDRESS=USER", value_parser = parse_pair)]
     map: Vec<(String, String)>,
     /// Book every event for this user instead of the event's organiser

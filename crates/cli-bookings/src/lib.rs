@@ -176,7 +176,7 @@ enum Verb {
     },
     /// Take back your booked GPU from the job that borrowed it
     Reclaim(BookingChoice),
-    /// Book the GPUs that your processes are already using
+    /// Book the GPUs that you are already using outside a job, for example from an SSH session
     Adopt(book::Adopt),
     /// Print the environment variables that let your shell use your booked GPUs. Run: eval "$(rota bookings
     /// env)"

@@ -17,8 +17,10 @@ pub fn open(job: &Job, file: JobFile) -> Result<LogFile, Failure> {
         }
         JobFile::Result => (job.result_path(), true),
     };
-    let path =
-        path.ok_or_else(|| Failure::new(Kind::NotFound, format!("job {} has no result", job.label())))?;
+    let path = path.ok_or_else(|| {
+        Failure::new(Kind::NotFound, format!("job {} has no result", job.label()))
+            .hint("a job has a result only if its program writes JSON to the file $ROTA_RESULT")
+    })?;
     if are_at_hand(job) {
         return Ok(protocol::open_log(&path)?.into());
     }

@@ -59,8 +59,10 @@ impl TypedJob {
 
 fn latest_job(client: &mut Client) -> Result<JobId, Failure> {
     let none = || {
-        Failure::new(Kind::NoSuchJob, "you have no jobs")
-            .hint("to choose another user's job, give its job id")
+        Failure::new(Kind::NoSuchJob, "you have no jobs").hint(
+            "without a job id, this command uses your latest job; give a job id, or run `rota run` to start \
+             a job",
+        )
     };
     client.latest_job()?.ok_or_else(none)
 }

@@ -45,15 +45,16 @@ pub struct Resources {
         help = "The account (group) to charge for the job [default: your first account]"
     )]
     pub account: Option<String>,
-    /// Use this named set of limits (QOS). With --qos spare, the job may borrow an idle booked GPU, and goes
-    /// back to the queue when the booking's owner takes the GPU back
+    /// Use this named set of limits (QOS). The QOS called "spare" allows the job to borrow a GPU that someone
+    /// has booked but is not using. The job goes back to the queue when that person takes the GPU back
     #[arg(long, short = 'q', value_name = "NAME")]
     pub qos: Option<String>,
-    /// Run on the machine with this name [default: any machine, or the machine that you have booked]
+    /// Run on the machine with this name. By default, Rota chooses the machine, and prefers one that you have
+    /// booked
     #[arg(long, short = 'w', value_name = "NAME")]
     pub node: Option<String>,
-    /// The number of machines, only on Slurm. Each machine gets the resources that you request. Use srun to
-    /// start your program on all the machines
+    /// The number of machines. Works only if your lab runs Rota on top of Slurm. Each machine gets the
+    /// resources that you request. Use srun to start your program on all the machines
     #[arg(long, short = 'N', value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub nodes: Option<u32>,
     /// Run only inside your booking with this name or id

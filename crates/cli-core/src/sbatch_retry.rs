@@ -51,7 +51,8 @@ pub fn recover(job: &Job, given_arguments: &[String]) -> Result<(JobSpec, Progra
     let recorded = operands.get(1..).unwrap_or_default();
     if given_arguments.is_empty() && recorded.len() > 1 {
         let message = format!(
-            "cannot tell where each argument of job {label} ends, because Slurm does not record quotes"
+            "cannot tell where each argument of job {label} ends, because Slurm does not record the quotes \
+             around arguments that contain spaces"
         );
         return Err(Failure::new(Kind::Input, message).hint(format!(
             "type the arguments again after --, with their quotes: rota retry {label} -- {}",

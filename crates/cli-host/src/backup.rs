@@ -15,15 +15,15 @@ use store::Rotation;
 pub enum Backup {
     /// Back up Rota's database to one file. The daemon keeps running
     Backup {
-        /// The backup file to write. An existing backup with this name is replaced, unless it contains data
-        /// that the database does not have
+        /// The backup file to write. An existing backup with this name is replaced. If that backup contains
+        /// data that is missing from the database, the command fails instead
         file: PathBuf,
         /// Treat FILE as a folder: add a backup with the date in its name, and keep only the newest N of
         /// these dated backups, such as 14
         #[arg(long, value_name = "N")]
         keep: Option<NonZeroUsize>,
-        /// The state folder, which contains Rota's database [default: the running daemon's folder, or else
-        /// /var/lib/rota for root and ~/.local/state/rota for other users]
+        /// The folder that contains Rota's database [default: the running daemon's folder]. If no daemon is
+        /// running, the default is /var/lib/rota for root, and ~/.local/state/rota for other users
         #[arg(long, value_name = "DIR")]
         state: Option<PathBuf>,
     },
@@ -36,8 +36,8 @@ pub enum Backup {
         /// is no backup
         #[arg(long, conflicts_with = "file")]
         empty: bool,
-        /// The state folder, which contains Rota's database [default: /var/lib/rota for root,
-        /// ~/.local/state/rota for other users]
+        /// The folder that contains Rota's database [default: /var/lib/rota for root, ~/.local/state/rota for
+        /// other users]
         #[arg(long, value_name = "DIR")]
         state: Option<PathBuf>,
     },

@@ -10,8 +10,10 @@ use model::{Failure, Kind};
 /// Removes the fence from `cgroup`, or else from the cgroup that the configuration names.
 pub fn lift_fence(config: Option<PathBuf>, cgroup: Option<PathBuf>) -> Status {
     let named = |path: PathBuf| {
-        GuardScope::of(&path)
-            .ok_or_else(|| Failure::new(Kind::Input, format!("{} is not a cgroup v2 folder", path.display())))
+        GuardScope::of(&path).ok_or_else(|| {
+            Failure::new(Kind::Input, format!("{} is not a cgroup v2 folder", path.display()))
+                .hint("give a folder under /sys/fs/cgroup, such as /sys/fs/cgroup/user.slice")
+        })
     };
     let (scope, has_caps) = match cgroup {
         Some(path) => (named(path)?, false),
@@ -22,12 +24,18 @@ pub fn lift_fence(config: Option<PathBuf>, cgroup: Option<PathBuf>) -> Status {
         output::message(
             PROGRAM_NAME,
             format_args!(
-                "removed the fence from {place}, so logins can open every GPU; a running daemon will turn \
-                 the fence on again, unless you set mode = \"watch\" under [guard]"
+                "removed the fence from {place}, so SSH sessions can open every GPU; a running daemon will \
+                 block the GPUs again, unless you set mode = \"watch\" under [guard] in the configuration"
             ),
         )
     } else {
-        output::message(PROGRAM_NAME, format_args!("there is no fence on {place}, so nothing was changed"))
+        output::message(
+            PROGRAM_NAME,
+            format_args!(
+                "there is no fence on {place} (SSH sessions are not blocked from GPUs), so nothing was \
+                 changed"
+            ),
+        )
     }
     Ok(0)
 }

@@ -11,12 +11,13 @@ use views::{chart, waste};
 /// The arguments of `rota usage`.
 #[derive(Args)]
 pub struct UsageArgs {
-    /// Group the report by one or more of: user, account, partition, node, gpu, type, job, and one of day,
-    /// week, month, quarter or year. For example: user,month
+    /// How to group the report, such as user,month. Choose any of: user, account, partition, node, gpu, type
+    /// (the GPU model), job. You can also add one period: day, week, month, quarter or year
     #[arg(long, alias = "per", default_value = "user", value_delimiter = ',', value_name = "WHAT")]
     by: Vec<GroupBy>,
-    /// The start of the report: a date such as 2027-01-01, or a time ago such as 90d [default: 30 days ago,
-    /// or about 12 periods ago if you group by a period such as month]
+    /// The start of the report: a date such as 2027-01-01, or a time ago such as 90d [default: 30 days ago].
+    /// If you group by a period, the report covers about 12 of them by default, such as 12 months with --by
+    /// month
     #[arg(long, alias = "from", value_name = "TIME")]
     since: Option<String>,
     /// The end of the report, such as 2027-01-31. A day without a time means the end of that day [default:

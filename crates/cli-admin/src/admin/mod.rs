@@ -29,12 +29,14 @@ pub enum Admin {
         #[arg(long)]
         reason: String,
     },
-    /// Put GPUs back into service. Without GPUs, end maintenance and any drain
+    /// Put GPUs back into service. If you name no GPU, end the current maintenance and let new jobs start
+    /// again
     Resume {
         /// The GPUs, such as 2 or node1:2
         #[arg(value_delimiter = ',', value_name = "GPU")]
         gpus: Vec<String>,
-        /// The GPUs were removed permanently, so forget them. The GPUs after them get lower numbers
+        /// Use this if you have removed the GPUs from the machine permanently. Rota forgets them, and
+        /// renumbers the GPUs that had higher numbers
         #[arg(long, requires = "gpus")]
         forget: bool,
     },
@@ -45,20 +47,23 @@ pub enum Admin {
     Backup(cli_host::backup::Backup),
     /// Import past jobs from Slurm's accounting. It is safe to run this again
     ImportHistory(crate::import_history::ImportHistory),
-    /// Link an identity at the OpenID provider to a user (root only)
+    /// Link a person's single sign-on (OpenID) identity to their Unix user (root only)
     Identity {
         /// The user name
         user: String,
-        /// The OpenID subject (`sub`). The portal shows it to a person whom it does not recognize
+        /// The person's id at the single sign-on provider (the OpenID claim `sub`). If an unknown person
+        /// tries to sign in, the portal shows them this id
         subject: String,
     },
-    /// List the processes on GPUs, and what the modes `fence` and `evict` would do to them
+    /// List the processes on GPUs, and preview stricter access control: the mode `fence` blocks SSH sessions
+    /// from GPUs, and the mode `evict` also ends processes
     #[command(alias = "preview")]
     Guard {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// List stray processes: those that ran outside a job, on a GPU that their user may not use
+    /// List stray processes: processes that ran outside a job, on a GPU that their user was not allowed to
+    /// use
     Strays {
         /// Show only this user's stray processes. Every user can see their own
         #[arg(long, short = 'u')]
@@ -69,13 +74,15 @@ pub enum Admin {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// Remove all GPU restrictions and resource limits from logins. Works without the daemon
+    /// Let SSH sessions use all GPUs again, and remove their resource limits. Works without the Rota daemon
     #[cfg(target_os = "linux")]
     LiftFence {
-        /// The configuration file, which says whose logins are blocked [default: /etc/rota/rota.toml]
+        /// The configuration file, which says which SSH sessions are restricted [default:
+        /// /etc/rota/rota.toml]
         #[arg(long, value_name = "FILE")]
         config: Option<std::path::PathBuf>,
-        /// The guard's cgroup, if the configuration file can't be read
+        /// The cgroup that contains the restricted SSH sessions, such as /sys/fs/cgroup/user.slice. Use this
+        /// if the configuration file can't be read
         #[arg(long, value_name = "PATH", conflicts_with = "config")]
         cgroup: Option<std::path::PathBuf>,
     },
@@ -107,9 +114,11 @@ impl Admin {
                 let request = PortalRequest::Identify { user: user.clone(), subject };
                 let message = match protocol::Client::connect()?.portal(request)? {
                     PortalReply::Unchanged => {
-                        format!("that identity already belongs to {user}, so nothing was changed")
+                        format!(
+                            "this single sign-on identity already belongs to {user}, so nothing was changed"
+                        )
                     }
-                    _ => format!("that identity now signs in as {user}"),
+                    _ => format!("this single sign-on identity now signs in as {user}"),
                 };
                 output::message(PROGRAM_NAME, message);
                 Ok(0)

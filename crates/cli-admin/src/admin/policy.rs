@@ -13,13 +13,13 @@ use protocol::Request;
 /// The commands of `rota admin` that show or change the policy.
 #[derive(Subcommand)]
 pub enum Policy {
-    /// Show the current accounts, shares and limits
+    /// Show the current accounts, fair-share weights and limits
     #[command(name = "policy")]
     Show {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// Create an account, or change its members or its shares
+    /// Create an account, or change its members or its fair-share weight
     Account {
         /// The name of the account (a group that is charged for jobs)
         name: String,
@@ -29,7 +29,8 @@ pub enum Policy {
         /// Remove these users from the account
         #[arg(long, value_delimiter = ',', value_name = "USERS")]
         remove: Vec<String>,
-        /// The account's fair share, relative to other accounts [default: 1]
+        /// The account's fair-share weight, relative to other accounts. A higher weight gives a higher
+        /// priority in the queue [default: 1]
         #[arg(long, value_name = "N")]
         shares: Option<u32>,
         /// Delete the account. Its jobs and its history are kept
@@ -38,11 +39,11 @@ pub enum Policy {
         #[command(flatten)]
         why: ReasonFlag,
     },
-    /// Set the fair share of a user or an account, permanently or for a time
+    /// Set the fair-share weight of a user or an account, permanently or for a time
     Shares {
         /// A user name, or @ and the name of an account (a group that is charged for jobs), such as @vision
         name: String,
-        /// The number of shares. More shares give a higher priority in the queue
+        /// The fair-share weight (the number of shares). A higher weight gives a higher priority in the queue
         shares: u32,
         #[command(flatten)]
         end: EndFlags,
@@ -52,7 +53,8 @@ pub enum Policy {
     /// Set limits, or make a temporary exception with --until or --for
     #[command(alias = "exception")]
     Limit(SetLimits),
-    /// Tell everyone by email and webhook, at login, in the portal and in `rota status`
+    /// Send an announcement to everyone by email and webhook, and show it at login, in the portal and in
+    /// `rota status`
     Announce {
         /// The text of the announcement
         text: String,
@@ -70,7 +72,7 @@ pub enum Policy {
     },
     /// Show what administrators did, and why
     Log {
-        /// How many of the latest entries to show. Changes that still apply are always shown
+        /// How many of the latest entries to show. Older changes are also shown if they are still in effect
         #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
         latest: u32,
         #[arg(long, help = "Print JSON")]
@@ -116,7 +118,7 @@ fn parse_limit(text: &str) -> Result<LimitValue, Failure> {
         _ => text
             .parse()
             .map(|count| LimitValue(Some(count)))
-            .map_err(|_| Failure::new(Kind::Input, "write a whole number, or unlimited")),
+            .map_err(|_| Failure::new(Kind::Input, "a limit must be a whole number, or the word unlimited")),
     }
 }
 
@@ -141,25 +143,28 @@ pub struct SetLimits {
     /// Apply the limits to each user, in this partition (queue) only
     #[arg(long, short = 'p', group = "whom")]
     partition: Option<String>,
-    /// Limit each user's jobs with this QOS (a named set of limits). A new QOS is created if needed
+    /// Apply the limits to each user's jobs that are submitted with this QOS (a named set of limits). The QOS
+    /// is created if it does not exist
     #[arg(long, short = 'q', group = "whom")]
     qos: Option<String>,
     /// Allow at most this many GPUs at the same time. Every limit also accepts `unlimited`
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     gpus: Option<LimitValue>,
-    /// The most jobs that run at the same time
+    /// The maximum number of jobs that run at the same time
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     running: Option<LimitValue>,
-    /// The most jobs in the queue, including running jobs
+    /// The maximum number of waiting and running jobs together
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     queued: Option<LimitValue>,
-    /// The most GPU hours in each budget period, which is a month by default
+    /// The maximum number of GPU hours in each budget period. The period is a month, unless the configuration
+    /// sets another period
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     gpu_hours: Option<LimitValue>,
     /// The longest time limit that a job may have
     #[arg(long, value_name = "LENGTH", value_parser = parse_time_limit)]
     time: Option<LimitValue>,
-    /// With --until, make an account's --gpu-hours a total between two dates, such as for a research grant
+    /// The first day of an account's budget, such as for a research grant. --gpu-hours is then the total for
+    /// the whole time from this day to --until
     #[arg(long, value_name = "DATE", requires_all = ["account", "gpu_hours"])]
     #[arg(conflicts_with_all = ["gpus", "running", "queued", "time", "length"])]
     from: Option<String>,

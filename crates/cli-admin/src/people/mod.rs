@@ -99,7 +99,7 @@ enum Verb {
     },
     /// Confirm a request for access, as the person's sponsor (supervisor)
     Confirm(Targets),
-    /// Approve a request for access, as requested or with other access settings
+    /// Approve a request for access. You can change the requested access settings with the options
     Approve {
         #[command(flatten)]
         targets: Targets,
@@ -131,7 +131,7 @@ enum Verb {
         #[command(flatten)]
         terms: TermFlags,
     },
-    /// Suspend a person: block SSH, the portal and new jobs, end their logins, stop their cron jobs and
+    /// Suspend a person: block SSH, the portal and new jobs, end their SSH sessions, stop their cron jobs and
     /// release their bookings. No files are deleted
     Suspend {
         #[command(flatten)]
@@ -149,8 +149,8 @@ enum Verb {
     CancelJobs(Targets),
     /// End a person's suspension, and start their cron jobs again
     Restore(Targets),
-    /// Remove the access of a person who has left, including their logins, cron jobs, SSH keys and tokens, or
-    /// cancel an invitation. No files are deleted
+    /// Remove the access of a person who has left, or cancel an invitation. This ends the person's SSH
+    /// sessions, stops their cron jobs, and removes their SSH keys and tokens. No files are deleted
     Remove {
         #[command(flatten)]
         targets: Targets,
@@ -166,8 +166,8 @@ enum Verb {
     },
     /// Print all data that Rota stores about a person, or about you, as JSON
     Export(personal_data::Export),
-    /// Erase all personal data that Rota stores about a person who has left. Their usage is kept under a
-    /// pseudonym
+    /// Erase all personal data that Rota stores about a person who has left. Their GPU usage is kept under an
+    /// anonymous name
     Erase(personal_data::Erase),
     /// Make a person the manager of an account, or an administrator
     Role {
@@ -184,11 +184,11 @@ enum Verb {
         #[arg(long)]
         remove: bool,
     },
-    /// Check the users, home folders, SSH key files and accounts on every machine, and create any that are
-    /// missing
+    /// Create any missing Unix users, home folders, SSH key files and accounts (groups that are charged for
+    /// jobs) on every machine
     Provision(ChangeFlags),
-    /// Set up sshd on every machine to use the SSH keys stored in Rota, refuse people without access, and
-    /// show `rota motd` at login (root only)
+    /// Configure the SSH server (sshd) on every machine (root only). sshd will then use the SSH keys stored
+    /// in Rota, refuse people who have no access, and show `rota motd` at login
     Setup {
         /// Undo the changes that this command made
         #[arg(long)]
@@ -288,9 +288,13 @@ impl Verb {
             Self::Renew { who, flags, .. } if who.is_empty() && flags.dry_run => {
                 return Err(Failure::new(
                     Kind::Input,
-                    "--dry-run is not supported when you ask to extend your own access",
+                    "--dry-run is not supported without a name, because the command then only sends a \
+                     request to renew your own access",
                 )
-                .hint("remove --dry-run, or name the person whose access you want to renew"));
+                .hint(
+                    "remove --dry-run to send the request; to preview renewing another person's access, add \
+                     their name",
+                ));
             }
             Self::Renew { who, flags, .. } if who.is_empty() => {
                 return execute(&mut client, PeopleRequest::AskForMoreTime, &flags);
@@ -348,7 +352,7 @@ fn warn_of_ending_logins(action: &str, flags: &ChangeFlags, yes: bool) -> Result
     }
     output::message(
         PROGRAM_NAME,
-        format_args!("{action} a user ends their open logins on every machine, and stops their cron jobs"),
+        format_args!("{action} a user ends their SSH sessions on every machine, and stops their cron jobs"),
     );
     output::confirm(yes || !std::io::stdin().is_terminal(), "Continue?")
 }

@@ -68,8 +68,8 @@ fn escape_controls(json: &str) -> String {
 pub struct Erase {
     /// The person's user name or email address
     who: String,
-    /// Replace the person's user name everywhere in notices, notes and reasons, even where it could be an
-    /// ordinary word
+    /// Replace every occurrence of the user name in notices, notes and reasons with the anonymous name. For a
+    /// user called max, this also replaces the ordinary word "max"
     #[arg(long)]
     every_mention: bool,
     #[arg(long, short = 'y', help = "Do not ask for confirmation")]

@@ -31,25 +31,26 @@ pub struct Simulate {
     /// the output of Slurm's `sacct -P`
     #[arg(required_unless_present = "history")]
     workload: Option<PathBuf>,
-    /// Replay this site's own recent jobs and bookings instead of a file. LENGTH is how far back to go, such
+    /// Replay this lab's own recent jobs and bookings instead of a file. LENGTH is how far back to go, such
     /// as 7d (30d if you give no length)
     #[arg(long, value_name = "LENGTH", num_args = 0..=1, default_missing_value = "30d")]
     #[arg(conflicts_with = "workload")]
     history: Option<Span>,
-    /// Simulate a machine with this many GPUs. If the jobs come from a file, the machine uses Rota's default
-    /// policy [default: this site's GPUs]
+    /// Simulate a machine with this many GPUs [default: this lab's GPUs]. If you also give a file of jobs,
+    /// the simulation uses Rota's default policy instead of this lab's policy
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=Node::MAX_GPUS as i64))]
     gpus: Option<u32>,
     /// Also simulate with this configuration file. Repeat this option to compare several files
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
-    /// Also simulate with the express lane, which pauses long jobs for short jobs. Assumes that a job with up
-    /// to N GPUs can be paused in 30 seconds
+    /// Add a simulation in which long jobs are paused to let short jobs run (the express lane). Only jobs
+    /// with at most N GPUs can be paused, and pausing takes 30 seconds
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=Node::MAX_GPUS as i64))]
     express: Option<u32>,
-    /// Write when each job started to this CSV file, for the last row of the results. The columns are job and
-    /// start_s (seconds on the workload's clock). With --express, each period in which a job ran has a row,
-    /// which also has end_s and cards (the GPUs' numbers)
+    /// Save the start time of each job in this CSV file. If several simulations run, the last one is saved.
+    /// The columns are job and start_s (the time in seconds, counted like submit_s). With --express, a job
+    /// has one row for each period in which it ran, with the extra columns end_s and cards (the numbers of
+    /// its GPUs)
     #[arg(long, value_name = "FILE")]
     schedule: Option<PathBuf>,
     /// Also show the results for each user
@@ -117,13 +118,13 @@ impl Simulate {
             let cluster = Client::connect()?.cluster()?;
             if cluster.abilities.keeps_own_policy {
                 let hint = format!(
-                    "to replay Slurm's jobs with Rota's own scheduler, run:\n{}\n\
-                     rota simulate jobs.txt --gpus N",
+                    "to replay Slurm's jobs with Rota's own scheduler instead, save the jobs in a file and \
+                     then simulate that file:\n{}\nrota simulate jobs.txt --gpus N",
                     sacct::RECIPE
                 );
                 return Err(Failure::new(
                     Kind::Unsupported,
-                    "Slurm runs this site's queue, and Rota can't simulate Slurm",
+                    "Slurm runs this lab's queue, and Rota can't simulate Slurm",
                 )
                 .hint(hint));
             }
@@ -235,7 +236,11 @@ use cli_host::serve::configured_site;
 fn configured_site(path: &Path) -> Result<Site, Failure> {
     Err(Failure::new(
         Kind::Unsupported,
-        format!("Rota needs Linux to read the configuration file {}", path.display()),
+        format!(
+            "Rota needs Linux to read the configuration file {}, because the version of Rota for other \
+             systems contains only the client",
+            path.display()
+        ),
     )
     .hint("run this command on the server"))
 }

@@ -77,7 +77,8 @@ impl AttachedJob {
                 }
                 Self::new(SupervisorClient::open(&socket)?, false)
             }
-            Some(_) => Err(Failure::new(Kind::NotRunning, format!("job {job} has not started"))),
+            Some(_) => Err(Failure::new(Kind::NotRunning, format!("job {job} has not started"))
+                .hint("run `rota why` with the job's id to see why it is waiting")),
             None => Err(Failure::new(Kind::Input, format!("Slurm job {job} has expired"))
                 .hint("to start a new job instead, run `unset SLURM_JOB_ID` and try again")),
         }

@@ -34,8 +34,11 @@ pub(super) fn step_spec(
     let options = request.options;
     let job = &description.job;
     if options.step.pmi && !description.supports_pmi {
-        let message =
-            format!("job {} was started by an older version of Rota, which does not support PMI", job.id);
+        let message = format!(
+            "job {} was started by an older version of Rota, which does not support PMI (the interface that \
+             srun uses to start MPI programs)",
+            job.id
+        );
         return Err(Failure::new(Kind::Unsupported, message).hint("use mpirun, or start a new job"));
     }
     let node = job.run().map_or("", |run| &run.allocation.node);

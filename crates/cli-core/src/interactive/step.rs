@@ -175,8 +175,11 @@ impl AttachedJob {
                 Event::Message(_) | Event::Signal(libc::SIGWINCH | libc::SIGUSR1 | libc::SIGUSR2) => {}
                 Event::Signal(signal) => return Ok(Err(signal)),
                 Event::Deadline => {
-                    return Err(Failure::new(Kind::Busy, "other steps are using the job's CPUs or GPUs")
-                        .hint("add --overlap to share the CPUs and GPUs with the other steps"));
+                    return Err(Failure::new(
+                        Kind::Busy,
+                        "other steps (srun commands in this job) are using the job's CPUs or GPUs",
+                    )
+                    .hint("add --overlap to share the CPUs and GPUs with the other steps"));
                 }
             }
         }

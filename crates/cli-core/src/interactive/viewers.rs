@@ -182,11 +182,11 @@ pub fn attach(job: &Job, step: &Step, options: ViewOptions) -> Result<u8, Failur
             }
             Err(_) => {
                 let message = format!(
-                    "stopped showing {name}: its srun process has ended, or the step prints output too fast"
+                    "stopped showing {name}: either its srun command has ended, or it prints output faster \
+                     than sattach can show it"
                 );
-                return Err(
-                    Failure::new(Kind::System, message).hint("run sattach again, or read the job's log")
-                );
+                return Err(Failure::new(Kind::System, message)
+                    .hint("the job was not stopped; run sattach again, or read the job's log"));
             }
         }
     }

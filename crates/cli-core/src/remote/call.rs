@@ -106,7 +106,10 @@ pub fn answer(word: &str, rest: &[OsString]) -> Result<u8, Failure> {
     let call = BASE64.decode(word).ok().and_then(|json| serde_json::from_slice(&json).ok());
     let RemoteCall { host, folders, task } = call.ok_or_else(|| {
         Failure::new(Kind::Unsupported, "the version of Rota on the host does not understand this command")
-            .hint("install the same version of Rota on your computer and on the host")
+            .hint(
+                "run `rota --version` on your computer and on the host (the server that you connect to), and \
+                 install the host's version on your computer",
+            )
     })?;
     let home = std::env::home_dir().ok_or_else(folders::no_home_failure)?;
     let first = home.join(folders.first().map(Bytes::as_os_str).unwrap_or_default());

@@ -158,7 +158,8 @@ pub fn copy(host: &Host, direction: Direction, paths: &[PathBuf], force: bool) -
         model::text::excerpt(&newer.join(", "))
     );
     Err(Failure::new(Kind::Input, message).hint(format!(
-        "run `rota {other}` to copy the newer files, or `rota {own} --force` to overwrite them"
+        "to keep the newer files, run `rota {other}`, which copies in the other direction; to replace the \
+         newer files with the older ones, run `rota {own} --force`"
     )))
 }
 

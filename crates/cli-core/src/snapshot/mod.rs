@@ -242,8 +242,13 @@ fn select_files(root: &Path, work_dir: &Path, snapshots_folder: &Path) -> Result
         }
     }
     if !kept.contains(work_dir) {
-        let message = format!("git ignores {}, so a snapshot would not copy it", work_dir.display());
-        return Err(Failure::new(Kind::Input, message).hint("submit the job from the project's top folder"));
+        let message = format!(
+            "git ignores {}, the job's working folder, so a snapshot would not copy it",
+            work_dir.display()
+        );
+        return Err(Failure::new(Kind::Input, message).hint(
+            "submit the job from a folder that git does not ignore, such as the project's top folder",
+        ));
     }
     Ok(kept)
 }

@@ -65,7 +65,8 @@ pub fn refuse_placeholder_in(flag: &str, value: Option<&str>, sweep: &Sweep) -> 
         return Ok(());
     }
     Err(Failure::new(Kind::Input, format!("placeholders are not allowed in {flag}")).hint(
-        "run `rota show` to list each task with its parameters; in --output, write %a for the task's index",
+        "remove the placeholder (a parameter's name in curly brackets) from the option; in --output, you can \
+         write %a for the task's index, and `rota show` then lists the parameters of each task",
     ))
 }
 
@@ -102,10 +103,14 @@ fn check_shell_text(sweep: &Sweep, command: &[Bytes]) -> Result<(), Failure> {
         if let Some(value) = sweep.column(position).find(|value| !is_plain(value)) {
             let name = sweep.names().nth(position).unwrap_or_default();
             let message = format!(
-                "the value '{}' of {name} contains characters that the shell would interpret",
+                "the value '{}' of {name} contains characters that the shell would interpret as part of the \
+                 command",
                 excerpt(value)
             );
-            let hint = format!("pass the value as an argument instead: bash -c '... \"$1\"' bash {{{name}}}");
+            let hint = format!(
+                "pass the value as an argument instead: write \"$1\" in place of {{{name}}}, and add `bash \
+                 {{{name}}}` at the end, as in: bash -c '... \"$1\"' bash {{{name}}}"
+            );
             return Err(Failure::new(Kind::Input, message).hint(hint));
         }
     }

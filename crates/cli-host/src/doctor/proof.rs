@@ -72,7 +72,7 @@ fn left_to_slurm() -> Finding {
     Finding::note(
         SUBJECT,
         words,
-        "if the site uses Slurm, run `rota cluster check` to start a test job on each machine",
+        "if this lab uses Slurm, run `rota cluster check` to start a test job on each machine",
     )
 }
 

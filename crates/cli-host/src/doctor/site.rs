@@ -126,8 +126,8 @@ fn desktops(ClusterStatus { guard, site, .. }: &ClusterStatus) -> impl Iterator<
             Finding::note(
                 "guard",
                 format!(
-                    "GPU {index} has a monitor, so the fence (which blocks logins from GPUs) leaves it open; \
-                     Rota only watches this GPU for processes that are not allowed"
+                    "GPU {index} has a monitor, so Rota does not block SSH sessions from it; Rota only \
+                     watches this GPU for processes that are not allowed"
                 ),
                 "if nobody needs a desktop on this GPU, set fence_displays = true under [guard]",
             )
@@ -154,13 +154,13 @@ fn guard(ClusterStatus { guard, site, .. }: &ClusterStatus) -> Vec<Finding> {
         [] if site.node.gpus.is_empty() => Vec::new(),
         [] if guard.mode == GuardMode::Watch => vec![Finding::note(
             "guard",
-            "users can open any GPU from an SSH login; Rota only watches these logins",
+            "users can open any GPU from an SSH session; Rota only watches these sessions",
             "to block this, run `rota admin guard` to see who would be affected, and then set mode = \
              \"fence\" under [guard]",
         )],
         [] => vec![Finding::ok(
             "guard",
-            "the fence is on: from an SSH login, users can open only the GPUs that they have booked",
+            "the fence is on: from an SSH session, users can open only the GPUs that they have booked",
         )],
     }
 }

@@ -37,10 +37,14 @@ impl Join {
         match protocol::node::status() {
             Ok(node) if node.server_key != token.server => {
                 let message = format!(
-                    "this machine is already the node {} of another site, whose server is at {}",
+                    "this machine is already the node {} of another Rota cluster, whose server is at {}",
                     node.name, node.server
                 );
-                let hint = format!("first run `rota cluster retire {}` on that site's server", node.name);
+                let hint = format!(
+                    "first run `rota cluster retire {}` on that server, to remove this machine from the \
+                     other cluster",
+                    node.name
+                );
                 return Err(Failure::new(Kind::Conflict, message).hint(hint));
             }
             Ok(NodeStatus { name, server, problem: None, .. }) => {

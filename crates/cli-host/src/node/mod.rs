@@ -19,12 +19,12 @@ pub(crate) const STATE: &str = "/var/lib/rota/node";
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Node {
-    /// Join a site (a Rota server and its machines) first, with a token from standard input. Unlike `rota
-    /// node join`, this command then keeps running as the node
+    /// Join a Rota server with a token from standard input, and then keep running as a node. (`rota node
+    /// join` exits after joining)
     #[arg(long)]
     join: bool,
-    /// The configuration file. Only [node] and the cgroup under [guard] are read from this file; all other
-    /// settings come from the server [default: /etc/rota/rota.toml, if it exists]
+    /// The configuration file. A node reads only the section [node], and the key `cgroup` in the section
+    /// [guard]. All other settings come from the server [default: /etc/rota/rota.toml, if it exists]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The folder where the node stores its key and its copy of the bookings
@@ -37,8 +37,8 @@ pub struct Node {
 /// The subcommands. Slurm runs the hidden ones.
 #[derive(Subcommand)]
 enum Verb {
-    /// Add this machine to a site, start the rota-node service, and exit. It is safe to run this command
-    /// again
+    /// Add this machine to a Rota cluster, start the rota-node service, and exit. It is safe to run this
+    /// command again
     Join(join::Join),
     #[command(hide = true)]
     Prolog { scratch: Option<String> },

@@ -25,8 +25,8 @@ pub struct Snapshots {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Remove snapshots, including the files that jobs wrote in them. A snapshot that a waiting or running
-    /// job uses is kept
+    /// Remove copies of your code that `rota run --snapshot` created, including the files that jobs wrote in
+    /// them. A copy that a waiting or running job uses is kept. Backups are not affected
     Remove {
         /// The names of the snapshots, as `rota storage snapshots` shows them
         #[arg(required_unless_present = "older_than")]

@@ -194,7 +194,10 @@ fn not_found(history: &History, places: &[UserArea]) -> Failure {
     if history.snapshots == 0 {
         return Failure::new(
             Kind::NotFound,
-            format!("the file system keeps no snapshots of {}", history.path.display()),
+            format!(
+                "the file system keeps no snapshots (automatic copies of old versions) of {}",
+                history.path.display()
+            ),
         )
         .hint("ask an administrator whether there is a backup");
     }

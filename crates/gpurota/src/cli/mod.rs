@@ -39,7 +39,8 @@ use self::status::top;
 #[derive(Parser)]
 #[command(name = "rota", bin_name = "rota", version, after_help = help::LEARN_MORE)]
 struct Cli {
-    /// Run the command on this host, through SSH [default: ROTA_HOST, or the host saved by `rota host`]
+    /// Run the command on this host (a remote machine), through SSH [default: ROTA_HOST if it is set,
+    /// otherwise the host saved by `rota host`]
     #[arg(long, global = true, value_name = "NAME", display_order = 100)]
     host: Option<String>,
     #[arg(long = remote::FOR_TUNNEL, hide = true)]
@@ -51,7 +52,7 @@ struct Cli {
 #[derive(Subcommand)]
 #[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Verb {
-    /// Run a command or a sweep as a job, and show its output
+    /// Run a command as a job, and show its output
     Run(run::Run),
     /// Start JupyterLab on a GPU, or reconnect to it
     Notebook(apps::Notebook),
@@ -67,7 +68,7 @@ enum Verb {
     Jobs(jobs::list::Jobs),
     /// Show a job's details and result, or the results of a sweep
     Show(show::Show),
-    /// Wait for jobs to end, and exit with the worst exit status
+    /// Wait for jobs to end, and exit with the highest of their exit statuses
     Wait(wait::Wait),
     /// Show a job's output
     Logs(logs::Logs),
@@ -87,7 +88,7 @@ enum Verb {
     Change(change::Change),
     /// Give a job more time, if that does not delay anyone
     Extend(extend::Extend),
-    /// Make a --resume job save its work and go to the end of the queue
+    /// Make a job save a checkpoint and wait again (needs `rota run --resume`)
     Yield(yield_job::Yield),
     /// Submit a job again after it has ended
     Retry(retry::Retry),
@@ -120,7 +121,7 @@ enum Verb {
     People(people::People),
     /// Print SSH settings that connect VS Code, PyCharm or rsync to a job
     SshConfig(ssh::SshConfig),
-    /// Show or save the host: the machine that your commands run on
+    /// Show or save the host: the server that rota connects to through SSH
     Host(remote::SetHost),
     /// Copy this project from your computer to the host
     Push(remote::Copy),
@@ -128,7 +129,7 @@ enum Verb {
     Pull(remote::Copy),
     /// Forward a local port to a port of the host
     Forward(remote::Forward),
-    /// Manage accounts, limits, maintenance, backups and stray processes
+    /// Manage accounts, limits, maintenance and backups
     #[command(subcommand)]
     Admin(admin::Admin),
     /// Replay past jobs to test another configuration
@@ -140,7 +141,7 @@ enum Verb {
     Machine(cli_host::MachineVerb),
     /// List, add and remove machines, or set up Slurm on them
     Cluster(cluster::Cluster),
-    /// Create sbatch, squeue, qsub and the other commands as links to rota
+    /// Create symbolic links, so that Slurm and PBS commands run rota
     Link(link::Link),
     /// Print the Tab completion script for your shell
     Completions(completion::Completions),

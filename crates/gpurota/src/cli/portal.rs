@@ -55,7 +55,10 @@ enum TokenVerb {
 }
 
 fn unexpected_answer() -> Failure {
-    Failure::new(Kind::System, "the Rota daemon sent an unexpected reply")
+    Failure::new(Kind::System, "the Rota daemon sent an unexpected reply").hint(
+        "run `rota doctor` to check that this command and the daemon have the same version; if they do, this \
+         is a bug in Rota",
+    )
 }
 
 impl Portal {

@@ -39,7 +39,8 @@ enum Verb {
     },
     /// Print the lines for ~/.ssh/config on your own computer
     Config,
-    /// Show how to get a short-lived SSH key with opkssh
+    /// Show how to use opkssh, a tool that gives you a temporary SSH key after you sign in with single
+    /// sign-on
     Opkssh,
 }
 
@@ -56,8 +57,11 @@ impl Keys {
             Some(Verb::Config) => output::data(&keyring.ssh_config),
             Some(Verb::Opkssh) => {
                 let opkssh = keyring.opkssh.ok_or_else(|| {
-                    Failure::new(Kind::Unsupported, "this lab doesn't use opkssh")
-                        .hint("run `rota keys add` to add an SSH key instead")
+                    Failure::new(
+                        Kind::Unsupported,
+                        "this lab doesn't use opkssh (a tool for SSH login with single sign-on)",
+                    )
+                    .hint("run `rota keys add` to add an SSH key instead")
                 })?;
                 output::message(
                     PROGRAM_NAME,

@@ -18,7 +18,8 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 /// The arguments of `rota motd`.
 #[derive(Args)]
 pub struct MotdArgs {
-    /// For login scripts: never fail, and show only the announcements in FILE if the daemon is slow
+    /// For login scripts: always exit with status 0. If the Rota daemon is slow, print FILE (the daemon's
+    /// saved copy of the announcements) instead
     #[arg(long, value_name = "FILE")]
     login: Option<PathBuf>,
     /// Print JSON

@@ -57,7 +57,10 @@ pub fn await_link(id: JobId) -> Result<AppLink, Failure> {
         Ok(address) => probed_link(id, &view.job.spec.name, &address),
         Err(WaitError::Failed(failure)) => Err(failure),
         Err(WaitError::Interrupted(_)) => {
-            Err(Failure::new(Kind::System, "interrupted while waiting for the app"))
+            Err(Failure::new(Kind::System, "interrupted while waiting for the app").hint(
+                "the app was not stopped; run `rota app open` to wait for it again, or `rota app stop` to \
+                 stop it",
+            ))
         }
     }
 }

@@ -16,7 +16,8 @@ use crate::cli::jobs::run;
 #[derive(Args)]
 #[group(skip)]
 pub struct Start {
-    /// Start a new app, even if you already have one
+    /// Start another copy of the program (such as JupyterLab), instead of reconnecting to the copy that is
+    /// running
     #[arg(long)]
     new: bool,
     #[command(flatten)]
@@ -93,11 +94,15 @@ fn queue(
     {
         let failure = Failure::new(
             Kind::Unsupported,
-            format!("{name} runs in a private network, so it cannot use --mount, or a container on Slurm"),
+            format!(
+                "{name} runs in a private network to keep other users out, so it cannot use --mount; on \
+                 Slurm, it also cannot use --container"
+            ),
         );
-        return Err(
-            failure.hint("remove that option; if it comes from the project's .rota.toml, add --no-defaults")
-        );
+        return Err(failure.hint(
+            "remove the option that is not supported; if the option comes from the project's .rota.toml, add \
+             --no-defaults",
+        ));
     }
     session::apply_defaults(&mut spec.request, definition.gpu, &cluster);
     spec.requeue = Some(false);

@@ -22,7 +22,7 @@ pub fn all() -> Status {
     let site = client.cluster()?.site;
     let nodes: Vec<&Node> = site.nodes().filter(|node| node.is_slurm_node()).collect();
     if nodes.is_empty() {
-        return Err(Failure::new(Kind::Unsupported, "no machine of this site runs Slurm")
+        return Err(Failure::new(Kind::Unsupported, "no machine of this cluster runs Slurm")
             .hint("run `rota cluster plan` to see what setting up Slurm would change"));
     }
     output::message(

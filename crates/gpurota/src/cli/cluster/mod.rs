@@ -37,12 +37,13 @@ enum Verb {
         #[arg(long = "for", value_name = "LENGTH", default_value = "1h")]
         lifetime: model::Span,
     },
-    /// Stop a machine from connecting. It stays on the calendar until it joins again or is retired
+    /// Stop a machine from connecting to the server. The booking calendar still lists the machine; to remove
+    /// it, run `rota cluster retire`
     Revoke {
         /// The machine's name
         name: String,
     },
-    /// Remove a machine from the site, and move its bookings
+    /// Remove a machine from the cluster, and move its bookings to other machines where possible
     Retire {
         /// The machine's name
         name: String,
@@ -68,7 +69,10 @@ fn request(request: MachinesRequest) -> Result<MachinesReply, Failure> {
 }
 
 fn unexpected_reply() -> Failure {
-    Failure::new(Kind::System, "the Rota daemon sent an unexpected reply")
+    Failure::new(Kind::System, "the Rota daemon sent an unexpected reply").hint(
+        "run `rota doctor` to check that this command and the daemon have the same version; if they do, this \
+         is a bug in Rota",
+    )
 }
 
 fn plan() -> Result<SetupPlan, Failure> {
@@ -116,7 +120,7 @@ impl Cluster {
             ),
             Some(Verb::Retire { name }) => change_machines(
                 MachinesRequest::Retire(name.clone()),
-                format!("{name} was removed from the site"),
+                format!("{name} was removed from the cluster"),
             ),
             Some(Verb::Plan { json }) => plan().map(|plan| show(&plan, json)),
             Some(Verb::Apply { yes }) => apply(yes),
@@ -215,7 +219,7 @@ fn apply(yes: bool) -> Status {
         if Instant::now() > deadline {
             return Err(Failure::new(
                 Kind::Unreachable,
-                "the Rota daemon has not restarted with Slurm as its engine",
+                "the Rota daemon has not restarted with the new configuration, which uses Slurm to run jobs",
             )
             .hint(
                 "run `journalctl -u rota` to read the daemon's log, and `sudo systemctl restart rota` to \

@@ -31,10 +31,12 @@ pub const PROXY_VERB: &str = "ssh-proxy";
 /// The arguments of `rota ssh-config`.
 #[derive(Args)]
 pub struct SshConfig {
-    /// The first part of the SSH host name. Use different names for entries with different resources
+    /// The first part of the name that you give to ssh, as in `ssh gpu.lab`. Use a different name for each
+    /// set of resources that you add to ~/.ssh/config
     #[arg(long, default_value = "gpu")]
     name: String,
-    /// The SSH destination by which your computer reaches this machine [default: the --host, or USER@HOST]
+    /// The address that you use to log in to the Rota machine with ssh, such as ada@gpu.example.org [default:
+    /// the value of --host; without --host, your user name and this machine's host name]
     #[arg(long, value_name = "DESTINATION")]
     via: Option<String>,
     #[command(flatten)]
@@ -49,7 +51,7 @@ impl SshConfig {
         if !self.name.starts_with(char::is_alphabetic) || self.name.contains('.') {
             return Err(Failure::new(
                 Kind::Input,
-                format!("{} is not a valid name for an SSH entry", excerpt(&self.name)),
+                format!("{} is not a valid name for a Host entry in ~/.ssh/config", excerpt(&self.name)),
             )
             .hint("start the name with a letter, and do not use a dot"));
         }

@@ -34,7 +34,8 @@ pub struct Change {
     /// Move the job to this partition (queue)
     #[arg(long, short = 'p', group = "change")]
     partition: Option<String>,
-    /// Use this named set of limits (QOS). With --qos spare, the job may borrow an idle booked GPU
+    /// Use this named set of limits (QOS). The QOS called "spare" allows the job to borrow a GPU that someone
+    /// has booked but is not using
     #[arg(long, short = 'q', group = "change", value_name = "NAME")]
     qos: Option<String>,
     /// Lower the job's priority by this many points. Give 0 for its normal priority

@@ -24,7 +24,7 @@ const MAX_NAMED: usize = 40;
 #[derive(Args)]
 pub struct Retry {
     /// The id of a job, or of a job array for all its tasks [default: your latest job]. The new job uses the
-    /// same script and folder, but your current environment variables
+    /// same script and folder, but gets your current environment variables
     job: Option<TypedJob>,
     #[command(flatten)]
     only: TaskChoice,
@@ -33,7 +33,8 @@ pub struct Retry {
     json: bool,
     #[command(flatten)]
     resources: Resources,
-    /// The script's arguments, for a job that came from Slurm's own sbatch. Slurm does not record quotes
+    /// The script's arguments, typed again with their quotes. Needed only if the job was submitted directly
+    /// to Slurm and not through Rota, because Slurm does not record quotes
     #[arg(last = true)]
     arguments: Vec<String>,
 }
@@ -112,7 +113,8 @@ pub fn resubmit(
         return Err(Failure::new(
             Kind::Denied,
             format!("job {target} belongs to {}, and a retry would run it as you", other.owner.name),
-        ));
+        )
+        .hint("you can retry only your own jobs; ask the job's owner to retry it"));
     }
     let jobs = only.apply(jobs, target)?;
     // The latest try has the resources that were chosen last.
@@ -125,7 +127,9 @@ pub fn resubmit(
     let (old_spec, mut program) = match client.program(first.id) {
         Err(failure) if failure.kind == Kind::Unsupported => sbatch_retry::recover(first, arguments)?,
         Ok(_) if !arguments.is_empty() => {
-            let message = format!("job {target} runs again with its own arguments, which can't be changed");
+            let message = format!(
+                "job {target} can be retried only with its original arguments, so nothing was submitted"
+            );
             return Err(Failure::new(Kind::Input, message).hint("remove -- and the arguments after it"));
         }
         program => (JobSpec::clone(&first.spec), program?),

@@ -25,8 +25,8 @@ pub struct Show {
     /// The id of a job or a task. A job's result is the JSON that the job writes to the file $ROTA_RESULT.
     /// For a job array or a sweep, a table of its tasks is shown [default: your latest job]
     job: Option<TypedJob>,
-    /// Sort the table by this column, such as loss. With a minus, such as -accuracy, the highest value is
-    /// first
+    /// Sort the table by this column, such as loss. To show the highest value first, put a minus before the
+    /// name, such as -accuracy
     #[arg(long, value_name = "COLUMN", allow_hyphen_values = true)]
     sort: Option<String>,
     /// Print the table as CSV

@@ -23,8 +23,8 @@ const MAX_NAMED: usize = 10;
 /// The arguments of `rota wait`.
 #[derive(Args)]
 pub struct Wait {
-    /// The jobs, job arrays or tasks to wait for, or @ for your latest job. If you have submitted one again
-    /// with `rota retry`, this waits for the new job
+    /// The jobs, job arrays or tasks to wait for, or @ for your latest job. If you have submitted a job again
+    /// with `rota retry`, this command waits for the new job
     #[arg(required = true, value_name = "JOB")]
     jobs: Vec<TypedJob>,
     /// Stop waiting after this long, such as 90s or 2h, and exit with status 124. The jobs keep running
@@ -65,8 +65,10 @@ impl Wait {
                 job.submission_id(),
                 self.timeout.unwrap_or_default()
             );
-            let failure = Failure::new(Kind::Busy, message)
-                .hint("the job is still in the queue; wait again, or run `rota cancel` to cancel it");
+            let failure = Failure::new(Kind::Busy, message).hint(
+                "the job is still waiting or running; run `rota wait` again, or run `rota cancel` to cancel \
+                 the job",
+            );
             output::failure(PROGRAM_NAME, &failure);
             if self.json {
                 output::json_failure(&failure);

@@ -56,10 +56,10 @@ enum Verb {
     Remove {
         /// The environment's name or folder
         name: String,
-        /// Do not ask for confirmation, unless jobs use the environment
+        /// Do not ask for confirmation. If jobs use the environment, you are still asked (see --force)
         #[arg(long, short = 'y')]
         yes: bool,
-        /// Do not ask even if jobs use the environment. Those jobs will fail
+        /// Remove the environment without asking, even if jobs use it. Those jobs will fail
         #[arg(long)]
         force: bool,
     },

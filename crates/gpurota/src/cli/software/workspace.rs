@@ -44,9 +44,10 @@ enum Verb {
     },
     /// List your workspaces, and the jobs that use them
     List,
-    /// Get a GPU for a workspace, and keep the GPU between shells until you stop the workspace
+    /// Get a GPU for a workspace. The GPU stays yours when you exit a shell, until you stop the workspace or
+    /// its time limit is reached
     Start(WorkspaceFlags),
-    /// Open a shell in a workspace, in its running job or else in a new job
+    /// Open a shell in a workspace. If the workspace has no running job, a new job is started
     Shell {
         #[command(flatten)]
         flags: WorkspaceFlags,
@@ -59,7 +60,8 @@ enum Verb {
         /// The workspace's name [default: your only workspace]
         name: Option<String>,
     },
-    /// Delete a workspace and the software installed in it. The folder ~/workspace is kept
+    /// Delete a workspace (the container) and the software installed in it. Your files in the folder
+    /// ~/workspace are not deleted
     Remove {
         /// The workspace's name
         name: String,
@@ -67,7 +69,7 @@ enum Verb {
         #[arg(long, short = 'y')]
         yes: bool,
     },
-    /// Print the Containerfile of Rota's own image
+    /// Print the Containerfile (Dockerfile) that Rota's own image is built from
     Recipe,
 }
 

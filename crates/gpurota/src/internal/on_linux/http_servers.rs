@@ -53,8 +53,14 @@ fn daemon_socket() -> Result<MessageStream, Failure> {
 fn give_up_root(server: &str, process_name: &std::ffi::CStr) -> Result<(), Failure> {
     if user::is_root() {
         let id = user::unused_id().ok_or_else(|| {
-            Failure::new(Kind::System, format!("cannot find an unused user id for {server}"))
-                .hint("if the user directory (such as LDAP) is down, Rota tries again until it is back")
+            Failure::new(
+                Kind::System,
+                format!("cannot find an unused user id for {server}, which must not run as root"),
+            )
+            .hint(
+                "check that the user directory (such as LDAP) answers, with `getent passwd`; Rota tries \
+                 again automatically",
+            )
         })?;
         let name = format!("the user for {server}");
         Identity {

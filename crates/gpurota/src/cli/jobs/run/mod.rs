@@ -52,27 +52,30 @@ pub struct Run {
     /// Run at most this many tasks of a sweep (see --param) or a job array at a time
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_running: Option<u32>,
-    /// Pass standard input to the job. This also happens if one of the job's arguments is -
+    /// Pass standard input to the job. This also happens if a single dash (-) is one of the job's arguments
     #[arg(long)]
     stdin: bool,
-    /// Run a web program, and print a private link to it. The program gets a port as $PORT and {port}. If the
-    /// program has a fixed port, give that PORT
+    /// Run a web program, and print a private link to it. Rota chooses a port, sets $PORT to it, and replaces
+    /// {port} in your command with it. If the program always uses the same port, give that port, as in
+    /// --serve=8080
     #[arg(long, value_name = "PORT", require_equals = true)]
     #[arg(conflicts_with_all = ["array", "param", "params", "commands", "resume"])]
     serve: Option<Option<NonZeroU16>>,
-    /// Signal the job before its time limit so that it can save a checkpoint, then requeue it, up to N times
+    /// Let the job continue after its time limit. Shortly before the limit, Rota sends a signal (see
+    /// --signal), and your program must save a checkpoint and exit. The job then goes back to the queue and
+    /// starts again, at most N times (10 if you give no number)
     #[arg(long, value_name = "N", require_equals = true)]
     resume: Option<Option<u32>>,
     /// The signal to send, and how many seconds before the time limit [default with --resume: USR1@120]
     #[arg(long, value_name = "SIG[@SECONDS]", value_parser = signal::parse_warning)]
     signal: Option<WarningSignal>,
-    /// Never pause this job to let a short job run (the express lane)
+    /// Never pause this job to let a short job use its GPUs
     #[arg(long)]
     no_pause: bool,
     /// Run from a copy of your code, so that later edits do not affect the job
     #[arg(long)]
     snapshot: bool,
-    /// If the job needs a booking and you do not have one, create the booking now
+    /// If the job can run only inside a booking and you do not have one, book GPUs for the job
     #[arg(long, conflicts_with = "dry_run")]
     book: bool,
     /// With --host, first copy the project to the host, as `rota push` does

@@ -212,9 +212,12 @@ fn choose_log(options: &mut JobOptions, cluster: &ClusterStatus) {
 /// Makes the job an app, or refuses software in which its ports could not be kept private.
 fn make_servable(spec: &mut JobSpec) -> Result<(), Failure> {
     if spec.software.needs_wrapper() {
-        let message = "--serve can't keep a port private in a container or a workspace, or with --mount";
-        return Err(Failure::new(Kind::Unsupported, message)
-            .hint("use --venv or --conda instead; add --no-defaults to ignore the project's .rota.toml"));
+        let message = "--serve can't keep a port private (hidden from other users) if the job uses \
+            --container, --workspace or --mount";
+        return Err(Failure::new(Kind::Unsupported, message).hint(
+            "remove that option, and use --venv or --conda for your software; if the option comes from the \
+             project's .rota.toml, add --no-defaults",
+        ));
     }
     spec.purpose = Some(Purpose::App { own_network: false });
     spec.requeue = Some(false);

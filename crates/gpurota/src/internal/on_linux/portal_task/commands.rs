@@ -113,7 +113,8 @@ pub fn create_environment(task: CreateEnvironment) -> Result<json::NewEnvironmen
     if task.python.is_some() && (task.conda.is_some() || task.venv.is_some()) {
         let message =
             "an environment with its own Python version can't be based on a conda environment or a venv";
-        return Err(Failure::new(Kind::Input, message));
+        return Err(Failure::new(Kind::Input, message)
+            .hint("choose either a Python version or an existing environment to build on, but not both"));
     }
     let create = software::Create {
         name: task.name,
