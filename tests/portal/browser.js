@@ -22,7 +22,7 @@ await step("an account at the provider that nobody has linked gets no session", 
   await stranger.page.goto("/");
   await button("Sign in with University", stranger.page).click();
   await atProvider(stranger.page, "ada");
-  await sees("This identity is not linked to any user here yet", stranger.page);
+  await sees("Your single sign-on identity is not linked to any user here yet", stranger.page);
   assert.deepEqual(await stranger.page.evaluate(() => localStorage.length), 0);
   await stranger.page.context().close();
 });

@@ -152,9 +152,9 @@ await step("a sweep shows its commands, and its page leads with counts", async (
     echo "{\\"loss\\": 0.$((9 - $1))}" >$ROTA_RESULT`;
   as("ada", "sh", "-c", 'printf "%s\\n" "$0" >task', program);
   await open(page, "/jobs/new?template=sweep");
-  await page.getByLabel("Command, with each parameter").fill("sh task {n} >log");
+  await page.getByLabel("Command, with {name}").fill("sh task {n} >log");
   await sees("This command does not run in a shell");
-  await page.getByLabel("Command, with each parameter").fill("SEED=1 sh ~/task {n}");
+  await page.getByLabel("Command, with {name}").fill("SEED=1 sh ~/task {n}");
   await page.getByLabel("Parameters, one on each line").fill("n=0..41");
   await field("Time limit").fill("soon");
   await sees("“Time limit” can't be 'soon'");
@@ -220,7 +220,7 @@ await step("a large array has pages, in its table and in a search for its number
     [0, 2, 4].map((task) => `${sweep}_${task}`),
   );
   await open(page, `/jobs?q=${array}&state=failed`);
-  await page.getByRole("link", { name: "Next tasks" }).click();
+  await page.getByRole("link", { name: "Next page of tasks" }).click();
   await page.waitForURL(/from=150/);
   await open(page, "/");
   assert.ok(await page.locator("#queue").evaluate((panel) => panel.scrollWidth <= panel.clientWidth));

@@ -32,7 +32,8 @@ with open("cards/0.compute", "a") as card:
 write(name + ".pid", str(os.getpid()))
 while not (os.path.exists(name + ".go") and step >= int(os.environ.get("STEPS", 0))):
     step, state = step + 1, hashlib.sha256(state.encode()).hexdigest()
-    print(step, state)
+    # One write, since a pause between two writes would put Rota's line in the middle of this one.
+    sys.stdout.write(f"{step} {state}\n")
     write(name + ".step", str(step))
     if asked:
         write(name + ".saved", f"{step} {state}")

@@ -74,6 +74,14 @@ impl EngineState {
             JobAction::Release => run("scontrol", &["release"]),
             JobAction::Requeue { hold } => run("scontrol", &[if *hold { "requeuehold" } else { "requeue" }]),
             JobAction::Edit(edits) => {
+                let has_filter =
+                    self.context.settings().slurm().is_some_and(|layout| layout.settings.has_filter());
+                if has_filter && owner.is_some() && edits.iter().any(|edit| matches!(edit, JobEdit::Gpus(_)))
+                {
+                    let message = "Slurm here does not let users change the GPUs of a job";
+                    return Err(Failure::new(Kind::Denied, message)
+                        .hint("cancel the job, and submit it again with the other GPUs"));
+                }
                 let mut arguments = vec!["update".into(), format!("JobId={target}")];
                 for edit in edits {
                     if let JobEdit::Dependencies(new) = edit {

@@ -18,7 +18,7 @@ fn commands(schemas: &mut SchemaGenerator) -> Vec<(&'static str, Schema)> {
         ("`status`", schemas.subschema_for::<json::Status>()),
         ("`cluster`", schemas.subschema_for::<Vec<json::Machine>>()),
         ("`cluster plan`", schemas.subschema_for::<json::SetupPlan>()),
-        ("`jobs`, `wait`, `cancel`, `extend`", schemas.subschema_for::<Vec<json::Job>>()),
+        ("`jobs`, `wait`, `cancel`, `change`, `extend`", schemas.subschema_for::<Vec<json::Job>>()),
         ("`why`", schemas.subschema_for::<json::JobExplanation>()),
         ("`report`", schemas.subschema_for::<json::JobReport>()),
         ("`usage`", schemas.subschema_for::<json::UsageReport>()),

@@ -46,4 +46,4 @@ rm -r venv
 scontrol requeue "$C"
 await eval "scontrol update JobId=$C StartTime=now; prints FAILED state $C"
 check "the requeued job fails, and does not run with another Python"
-as ada rota logs "$C" 2>&1 | grep -oE '^/usr|its environment .* has been removed' | sort -u | mask
+as ada rota logs "$C" 2>&1 | grep -oE "^/usr|job's environment .* has been removed" | sort -u | mask

@@ -4,9 +4,10 @@
 # shellcheck source=tests/cluster/lib.sh
 . "$TESTS/cluster/lib.sh"
 install -d -o 19200 -m 700 "$LAB/home/zelda"
-for machine in node1 node2 node3; do
-  on $machine useradd --uid 19200 --no-log-init --no-create-home --home-dir "$LAB/home/zelda" --shell /bin/bash zelda
-  at_exit "on $machine userdel zelda"
+# This script looks her up too, in the lab's own list of users.
+for there in env 'on node1' 'on node2' 'on node3'; do
+  $there useradd --uid 19200 --no-log-init --no-create-home --home-dir "$LAB/home/zelda" --shell /bin/bash zelda
+  at_exit "$there userdel --force zelda"
 done
 for machine in node2 node3; do
   held=$(book zelda --gpu $machine:0 --for 1h)

@@ -109,7 +109,7 @@ queue node3 E --gpus 1 -- "$SCRATCH/park" "$SCRATCH/e"
 queue node3 F --gpus 1 -- true
 parked e
 check "a job in the server's queue can't wait for one on a node"
-refuse "is on node3, so a job in the site's queue can't wait for it" as ada rota run --after "$E" -- true
+refuse "is on node3, so a job in the main queue can't depend on it" as ada rota run --after "$E" -- true
 check "a waiting job can't leave its machine"
 refuse "can't be moved to another machine" as ada scontrol update JobId="$F" ReqNodeList=node2
 check "a running job can't outlast the booking"

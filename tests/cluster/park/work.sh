@@ -40,4 +40,4 @@ echo "-- the queue takes batch jobs from any machine"
 check "a job from node3 runs on the server"
 quietly on bob@node3 rota run --gpus titanx:1 -- hostname
 check "srun from node3 is refused"
-refuse "accepts only batch jobs from other machines" on bob@node3 srun true
+refuse "from other machines, you can submit only batch jobs" on bob@node3 srun true

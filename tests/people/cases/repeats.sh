@@ -16,7 +16,7 @@ again() {
   footprint >before
   "$@" &>said
   echo "\$ $*"
-  sed -E '/ends their open logins/d; s/( on node1), .*/\1/; s/^/  /' said | dateless
+  sed -E '/ends their SSH sessions/d; s/( on node1), .*/\1/; s/^/  /' said | dateless
   footprint | diff before -
 }
 twice() {

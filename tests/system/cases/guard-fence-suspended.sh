@@ -11,7 +11,7 @@ check "neither the booked GPU nor the free one opens"
 await prints "ada 0:EPERM 1:EPERM 2:opens" opens ada
 opens ada bob
 check "booking it is refused"
-refuse "GPU 1 is out of service (a noisy fan)" as bob rota book --gpu 1 --for 1h
+refuse "GPU 1 is out of service (cyd: a noisy fan)" as bob rota book --gpu 1 --for 1h
 check "both open again when they are resumed"
 silently as cyd rota admin resume 0,1
 await prints "ada 0:opens 1:opens 2:opens" opens ada

@@ -11,7 +11,7 @@ caps() { login "$1" sh -c 'cd /sys/fs/cgroup/user.slice/user-$(id -u).slice && c
 cp "$LAB/rota.toml" before.toml
 printf '[guard]\nmode = "fence"\nlogin_cpus = 1\nlogin_memory = "200M"\n' >>"$LAB/rota.toml"
 scontrol reconfigure
-await eval 'rota status | grep "Logins are limited to"'
+await eval 'rota status | grep "SSH sessions are limited to"'
 silently as ada rota book --gpu 0 --cpus 1 --mem 100M --for 1h
 check "only ada and root open her card"
 for user in ada bob root; do echo "$user $(login $user ./probe)"; done

@@ -166,8 +166,8 @@ enum Verb {
     },
     /// Print all data that Rota stores about a person, or about you, as JSON
     Export(personal_data::Export),
-    /// Erase all personal data that Rota stores about a person who has left. Their GPU usage is kept under an
-    /// anonymous name
+    /// Erase all personal data that Rota stores about a person who has left. Their GPU usage is kept under a
+    /// made-up name, such as erased-1
     Erase(personal_data::Erase),
     /// Make a person the manager of an account, or an administrator
     Role {

@@ -68,7 +68,7 @@ fn escape_controls(json: &str) -> String {
 pub struct Erase {
     /// The person's user name or email address
     who: String,
-    /// Replace every occurrence of the user name in notices, notes and reasons with the anonymous name. For a
+    /// Replace every occurrence of the user name in notices, notes and reasons with the made-up name. For a
     /// user called max, this also replaces the ordinary word "max"
     #[arg(long)]
     every_mention: bool,

@@ -123,7 +123,8 @@ pub fn take(submission: &mut Submission, program_name: &str) -> Result<(), Failu
     let snapshots_folder = snapshots_folder()?;
     let kept = select_files(root, &work_dir, &snapshots_folder)?;
     refuse_strict_install(submission, root, &kept)?;
-    start_hook::install(submission, root)?;
+    let active_venv =
+        submission.process.environment.get("VIRTUAL_ENV").map(|venv| PathBuf::from(venv.as_os_str()));
     if kept.len() > MANY_FILES {
         output::message(
             program_name,
@@ -185,12 +186,13 @@ pub fn take(submission: &mut Submission, program_name: &str) -> Result<(), Failu
     spec.submit_dir = inside(Path::new(&spec.submit_dir))
         .map_or(spec.submit_dir.clone(), |path| pattern::absolute("/", &path.to_string_lossy()));
     spec.work_dir = copied_work_dir;
-    Ok(())
+    start_hook::install(submission, Places { project: root, copy: &copy }, active_venv.as_deref())
 }
 
 /// Returns the folders of the environments that the job is known to use, and that of `pip install --user`.
-fn environments_of(submission: &Submission) -> Vec<PathBuf> {
-    let used = submission.spec.environments.iter().map(|environment| PathBuf::from(&environment.folder));
+fn environments_of(Submission { spec, program, process, .. }: &Submission) -> Vec<PathBuf> {
+    let used = user_env::environments::used(spec, program, &process.environment);
+    let used = used.into_iter().map(|environment| PathBuf::from(environment.folder));
     used.chain(std::env::home_dir().map(|home| home.join(".local"))).collect()
 }
 

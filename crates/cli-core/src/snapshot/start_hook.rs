@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use model::{Failure, OrFail, Submission};
 use user_env::environments::site_packages;
 
-use super::venv;
+use super::{Places, venv};
 
 /// The variable that names the start-up code. `python -I` ignores only variables that begin with `PYTHON`.
 pub(super) const VARIABLE: &str = "ROTA_SNAPSHOT_START";
@@ -19,13 +19,19 @@ pub(super) const VARIABLE: &str = "ROTA_SNAPSHOT_START";
 const FILE_NAME: &str = "zz-rota-snapshot.pth";
 
 /// Adds the hook to those of the job's environments through which it could import or install the project.
-pub(super) fn install(submission: &Submission, project: &Path) -> Result<(), Failure> {
+/// `submission` already points at the copy. `active_venv` is the venv that the user had activated.
+pub(super) fn install(
+    submission: &Submission,
+    places: Places,
+    active_venv: Option<&Path>,
+) -> Result<(), Failure> {
     let content = format!(
         "# Rota added this, so that a job with --snapshot imports its own copy of the code.\n\
          import os; (lambda file: os.path.isfile(file) and exec(open(file).read(), {{}}))\
          (os.environ.get('{VARIABLE}', ''))\n"
     );
-    for folder in exposed_environments(submission, project).iter().flat_map(|prefix| site_packages(prefix)) {
+    let environments = exposed_environments(submission, places, active_venv);
+    for folder in environments.iter().flat_map(|prefix| site_packages(prefix)) {
         let file = folder.join(FILE_NAME);
         let is_users_own = folder.metadata().is_ok_and(|found| found.uid() == protocol::socket::own_uid().0);
         let is_writable = rustix::fs::access(&folder, rustix::fs::Access::WRITE_OK).is_ok();
@@ -36,10 +42,11 @@ pub(super) fn install(submission: &Submission, project: &Path) -> Result<(), Fai
     Ok(())
 }
 
-fn exposed_environments(submission: &Submission, project: &Path) -> Vec<PathBuf> {
-    let active_venv = submission.process.environment.get("VIRTUAL_ENV").map(|folder| folder.as_os_str());
+fn exposed_environments(submission: &Submission, places: Places, active_venv: Option<&Path>) -> Vec<PathBuf> {
+    let project = places.project;
     let has_layer = |prefix: &Path| {
-        active_venv.is_some_and(|active| prefix == active) && venv::could_be_repointed(prefix, project)
+        prefix.starts_with(places.copy)
+            || active_venv == Some(prefix) && venv::could_be_repointed(prefix, project)
     };
     let mut prefixes = super::environments_of(submission);
     prefixes.retain(|prefix| {

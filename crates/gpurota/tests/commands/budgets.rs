@@ -11,7 +11,10 @@ fn a_grant_counts_what_was_used_before_it_was_set_and_binds_bookings() {
     assert_eq!(lab.json("rota book --gpu 0 --for 9h --account grant --json")["account"], "grant");
     lab.refused("rota book --gpu 1 --for 1h --account nonsense", "is not in an account called nonsense");
     lab.ok("rota run --gpus titanx:1 --account grant --time 10 -- true");
-    lab.refused("rota admin limit --account grant --gpu-hours 10 --from 2020-01-01", "needs a last day");
+    lab.refused(
+        "rota admin limit --account grant --gpu-hours 10 --from 2020-01-01",
+        "needs an end date (--until)",
+    );
     lab.ok("rota admin limit --account grant --gpu-hours 10 --from 2020-01-01 --until 2090-12-31");
 
     let assert_balance = |lab: &Lab| {

@@ -14,11 +14,12 @@ fn follow_advice(lab: &Lab, job: u32) -> String {
 #[test]
 fn the_suggested_change_starts_the_job() {
     let lab = Lab::new();
-    lab.ok("rota run -d --mem 1G --gpus a100:1 -- park a; rota run -d --mem 1G --gpus a100:1 -- park b");
+    lab.ok("rota run -d -c 1 --mem 1G --gpus a100:1 -- park a; rota run -d -c 1 --mem 1G --gpus a100:1 -- \
+        park b");
     assert_eq!(follow_advice(&lab, 2), "rota change 2 --gpus=1");
     lab.until("test -e b.up");
 
-    lab.ok("rota run -d --mem 1G --after 1 -- park c; sbatch --hold --mem 1G --wrap './park d'");
+    lab.ok("rota run -d -c 1 --mem 1G --after 1 -- park c; sbatch --hold --mem 1G --wrap './park d'");
     assert_eq!(follow_advice(&lab, 4), "rota change 4 --release");
     lab.until("test -e d.up");
     lab.ok("rota cancel 1");

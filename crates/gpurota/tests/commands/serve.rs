@@ -53,7 +53,7 @@ fn a_change_that_is_not_in_use_fails_the_reload_and_the_doctor() {
     assert!(finding().contains(old) && finding().contains("unknown key `max_tiem`"), "{}", finding());
 
     lab.write("rota.toml", format!("engine = 'slurm'\n{CONFIG}"));
-    lab.refused("rota serve --reload", "engine can't be changed");
+    lab.refused("rota serve --reload", "`engine` in the configuration can't be changed");
     assert!(finding().contains("systemctl restart rota"), "{}", finding());
 
     lab.write("rota.toml", format!("{CONFIG}[[partitions]]\nname = 'long'\n"));
@@ -77,7 +77,7 @@ fn the_check_shows_what_is_turned_off_and_what_waits_for_a_machine() {
         "Queue turned off",
         "Bookings turned off",
         "Not joined nod3: only root may book the GPUs",
-        "Not joined nod3: the guard's mode is watch",
+        "Not joined nod3: `modes` under [guard] sets it to watch",
     ] {
         assert!(shown.contains(expected), "{shown}");
     }

@@ -1,6 +1,5 @@
 //! The life cycle of people, on a site whose machines, engines, users and clock are fakes.
 
-use std::os::unix::fs::{MetadataExt, symlink};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -15,9 +14,7 @@ use model::{
 use protocol::people::{AccessTerms, Application, ChangeOutcome, Decision, EnrolmentBatch, Newcomer, Role};
 use protocol::portal::{Credential, CredentialKind, PortalReply};
 use protocol::{BookingBatch, BookingSpec, HolderSpec};
-use provision::machine::{
-    LocalNames, MachineSpec, ProvisionMode, owners_of_entries, parents_of_user_folders,
-};
+use provision::machine::{LocalNames, MachineSpec, ProvisionMode};
 use testkit::{FakeUsers, TestSite};
 
 use super::{Actor, Machines, Progress, RegistryParts, Reports, SignupTicket, UserRegistry};
@@ -574,19 +571,6 @@ fn an_outage_of_the_user_directory_changes_nothing() {
 
     lab.site.users.set_down(false);
     assert_eq!(verify(), None);
-}
-
-#[test]
-fn the_owners_of_home_and_scratch_folders_are_found_without_following_links() {
-    let site = TestSite::new("");
-    let scratch = site.folder().join("user-folders");
-    std::fs::create_dir(&scratch).unwrap();
-    symlink("/", scratch.join("dora")).unwrap();
-    let link = scratch.join("dora").symlink_metadata().unwrap();
-
-    let pattern = format!("{}/{{user}}/work", scratch.display());
-    let folders = parents_of_user_folders("/nonexistent/homes".as_ref(), Some(&pattern));
-    assert_eq!(owners_of_entries(&folders), [link.uid(), link.gid()].into());
 }
 
 #[test]

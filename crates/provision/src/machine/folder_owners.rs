@@ -30,3 +30,22 @@ pub fn owners_of_entries(folders: &[PathBuf]) -> BTreeSet<u32> {
     };
     folders.iter().cloned().flat_map(owners).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{MetadataExt, symlink};
+
+    use super::{owners_of_entries, parents_of_user_folders};
+
+    #[test]
+    fn the_owners_of_home_and_scratch_folders_are_found_without_following_links() {
+        let scratch = tempfile::tempdir().unwrap();
+        let link = scratch.path().join("dora");
+        symlink("/", &link).unwrap();
+        let link = link.symlink_metadata().unwrap();
+
+        let pattern = format!("{}/{{user}}/work", scratch.path().display());
+        let folders = parents_of_user_folders("/nonexistent/homes".as_ref(), Some(&pattern));
+        assert_eq!(owners_of_entries(&folders), [link.uid(), link.gid()].into());
+    }
+}

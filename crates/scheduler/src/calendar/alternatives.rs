@@ -111,7 +111,7 @@ impl BookingCalendar {
                 ..booking.clone()
             };
             self.confirm_on_any_node(snapshot, &mut other, false).ok()?;
-            Some(other)
+            is_in_service(snapshot, &other).then_some(other)
         })
     }
 
@@ -159,7 +159,13 @@ impl BookingCalendar {
             } else {
                 self.confirm(snapshot, &mut other, false)
             };
-            found.is_ok().then_some(other.period)
+            (found.is_ok() && is_in_service(snapshot, &other)).then_some(other.period)
         })
     }
+}
+
+/// Returns whether all the booking's GPUs work now. Nobody knows when the others will, so they are not
+/// offered.
+fn is_in_service(snapshot: &Snapshot, booking: &Booking) -> bool {
+    !booking.gpus.iter().any(|gpu| snapshot.outages.iter().any(|outage| outage.affects(&gpu.id)))
 }

@@ -312,6 +312,7 @@ fn a_gpu_that_is_out_of_service_can_be_booked_only_for_later() {
     for gpus in [&[0][..], &[]] {
         let refusal = lab.refusal("ada", gpus, 0, 1);
         assert!(refusal.message.contains("GPU 0 is out of service (a fan)"), "{refusal}");
+        assert_eq!(refusal.hint.unwrap(), "add --wait to join the waiting list");
     }
     lab.hold("ada", &[0], 24, 25);
     let extended = lab.with_calendar(|calendar, snapshot| {

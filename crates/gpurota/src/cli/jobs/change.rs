@@ -60,10 +60,11 @@ impl Change {
         let mut client = Client::connect()?;
         let job = self.job.resolve(&mut client)?;
         let edits = self.edits();
+        let has_edits = !edits.is_empty();
         // The edit comes before the release, so that the job can't start as it was.
         let actions = [
             self.hold.then_some(JobAction::Hold { releasable: false }),
-            (!edits.is_empty()).then_some(JobAction::Edit(edits)),
+            has_edits.then_some(JobAction::Edit(edits)),
             self.release.then_some(JobAction::Release),
         ];
         for action in actions.into_iter().flatten() {
@@ -71,7 +72,7 @@ impl Change {
                 return Err(failure.at(format!("cannot change job {job}")));
             }
         }
-        report(&mut client, &job)?;
+        report(&mut client, &job, has_edits)?;
         if self.json {
             print_json(&mut client, vec![job])?;
         }
@@ -97,12 +98,15 @@ impl Change {
     }
 }
 
-/// Says what the job asks for after the change. For an array, it speaks of a task that is still waiting.
-fn report(client: &mut Client, job: &JobRef) -> Result<(), Failure> {
+/// Says what the job asks for after its edits, and how it stands. For an array, it speaks of a task that is
+/// still waiting.
+fn report(client: &mut Client, job: &JobRef, has_edits: bool) -> Result<(), Failure> {
     let views = records(client, job)?;
-    if let Some(view) = views.iter().max_by_key(|view| view.job.is_pending()) {
+    let Some(view) = views.iter().max_by_key(|view| view.job.is_pending()) else { return Ok(()) };
+    if has_edits {
         let resources = words::resources(&view.job);
         output::message(PROGRAM_NAME, format_args!("changed job {job}, which now asks for {resources}"));
     }
+    output::message(PROGRAM_NAME, words::sentence(view, &output::clock()));
     Ok(())
 }
