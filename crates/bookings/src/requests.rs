@@ -163,8 +163,8 @@ impl BookingService {
     /// Refuses a batch that is too long, or any batch at a site where nothing can be booked.
     fn check_batch(&self, batch: &BookingBatch, settings: &Settings) -> Result<(), Failure> {
         if batch.bookings.len() > BookingBatch::MAX_BOOKINGS {
-            let message = format!("you can make at most {} bookings at once", BookingBatch::MAX_BOOKINGS);
-            return Err(Failure::new(Kind::Input, message));
+            let message = format!("one request can create at most {} bookings", BookingBatch::MAX_BOOKINGS);
+            return Err(Failure::new(Kind::Input, message).hint("split the bookings into several requests"));
         }
         let mut obstacle = self.engines.capabilities().no_bookings;
         // A site that has switched bookings off can still enter maintenance.

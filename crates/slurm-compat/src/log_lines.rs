@@ -99,7 +99,7 @@ pub fn remedy(job: &Job, ceiling: ResourceCeiling) -> Option<String> {
     };
     Some(match larger_request {
         Some(larger_request) => {
-            format!("Rota can't tell how much the job needs. Try {larger_request}, or {alternative}.")
+            format!("Rota can't tell how much more the job needs. Try {larger_request}, or {alternative}.")
         }
         None => format!("The job cannot ask for more, so try {alternative}."),
     })

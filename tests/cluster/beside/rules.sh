@@ -66,6 +66,6 @@ says ada rota book --gpu node2:0 --from +119h --for 2h --dry-run | head -1
 submit bob C --gres=gpu:1 --time=1-0 --wrap true
 await eval "as bob rota why $C | grep 'With --time'"
 check "rota why names the maintenance, and a limit that Slurm has agreed to"
-says bob rota why "$C" | grep -e 'would overlap a reservation' -e 'With --time' | sed -E 's/=[0-9]*:?TIME/=SHORTER/g; s/ the job would .*\. To change/ the job would START SOONER. To change/'
-eval "as bob $(as bob rota why "$C" | sed -n 's/^With .*: //p')"
+says bob rota why "$C" | grep -e 'would overlap a reservation' -e 'With --time' | sed -E 's/--time=[^ ,]+/--time=SHORTER/g; s/ the job would .*\. To change/ the job would START SOONER. To change/'
+eval "silently as bob $(as bob rota why "$C" | sed -n 's/^With .*: //p')"
 await_job "$C" COMPLETED

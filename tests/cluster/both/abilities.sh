@@ -14,7 +14,7 @@ try() {
     'Jobs without a booking') as bob rota run --node "$machine" --dry-run -- true ;;
     *srun*) on "ada@$machine" srun --nodelist="$machine" --mem=100M true ;;
     'One job on several machines') as ada rota run --nodes 2 --dry-run -- true ;;
-    'Booked GPUs in a login') on "ada@$machine" rota bookings env | grep 'CUDA_VISIBLE_DEVICES=.\?[0-9]' ;;
+    'Booked GPUs in an SSH session') on "ada@$machine" rota bookings env | grep 'CUDA_VISIBLE_DEVICES=.\?[0-9]' ;;
     *yield*) as ada rota yield "$A" ;;
     'Taking one GPU out of service') rota admin suspend "$machine:2" --reason test && rota admin resume "$machine:2" ;;
     'Limits that end by themselves')

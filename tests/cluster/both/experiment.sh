@@ -43,7 +43,7 @@ echo "-- one setting fails"
 check "waiting for both gives the failure's status"
 try ada rota wait "$A" "$B" --timeout 3m 2>../wait.log
 check "and says what failed, and what can't start"
-grep -v 'waiting for' ../wait.log | cut -d';' -f1 | mask
+grep -v -e 'waiting for' -e 'is waiting' ../wait.log | cut -d';' -f1 | mask
 check "the table has the results, and the failed task's last line"
 ada rota show "$A" --csv | cut -d, -f2-4,6-
 

@@ -36,7 +36,9 @@ await is_clean node3
 check "a job that ran across the erasure is still reported, with its notice"
 touch a.go
 await_job "$A" COMPLETED
-told ada across-the-erasure | count_matches .
+told ada across-the-erasure
+state "$A"
 check "both nodes run new jobs"
-book ada --gpu node3:1 --for 1h >/dev/null
-for machine in node2 node3; do quietly as ada rota run --node $machine --time 5m -- hostname; done
+book bob --gpu node3:1 --for 1h >/dev/null
+quietly as ada rota run --node node2 --time 5m -- hostname
+quietly as bob rota run --node node3 --time 5m -- hostname

@@ -108,6 +108,8 @@ with_pip() {
   held_back --venv "$venv" <<<"pk; PYTHONPATH=/nowhere; $main"
   check "an activated venv has it"
   held_back <<<". $venv/bin/activate; pk"
+  check "activating it by its full path has added one file"
+  rm -v "$venv"/lib/*/site-packages/zz-rota-snapshot.pth | count_matches .
 }
 echo "-- pip and setuptools, with a src layout"
 project src-layout src/pk setuptools.build_meta </dev/null

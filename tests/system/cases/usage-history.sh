@@ -53,7 +53,7 @@ for user in bob ada; do
 done
 check "bob can't look at her ended job, or follow her waiting one"
 try as bob rota report "$A" | mask
-refuse 'keeps people' as bob rota wait "$C"
+refuse 'usage is private' as bob rota wait "$C"
 check "he still sees the queue"
 as bob squeue -h -o '%u %T'
 

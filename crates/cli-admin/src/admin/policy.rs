@@ -143,7 +143,7 @@ pub struct SetLimits {
     /// Apply the limits to each user, in this partition (queue) only
     #[arg(long, short = 'p', group = "whom")]
     partition: Option<String>,
-    /// Apply the limits to each user's jobs that are submitted with this QOS (a named set of limits). The QOS
+    /// Apply the limits to each user, counting only the jobs with this QOS (a named set of limits). The QOS
     /// is created if it does not exist
     #[arg(long, short = 'q', group = "whom")]
     qos: Option<String>,

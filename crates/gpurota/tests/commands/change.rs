@@ -14,12 +14,12 @@ fn follow_advice(lab: &Lab, job: u32) -> String {
 #[test]
 fn the_suggested_change_starts_the_job() {
     let lab = Lab::new();
-    lab.ok("rota run -d -c 1 --mem 1G --gpus a100:1 -- park a; rota run -d -c 1 --mem 1G --gpus a100:1 -- \
-        park b");
+    lab.ok("rota run -d -c 1 --mem 1G --gpus a100:1 -- park a");
+    lab.ok("rota run -d -c 1 --mem 1G --gpus a100:1 -- park b");
     assert_eq!(follow_advice(&lab, 2), "rota change 2 --gpus=1");
     lab.until("test -e b.up");
 
-    lab.ok("rota run -d -c 1 --mem 1G --after 1 -- park c; sbatch --hold --mem 1G --wrap './park d'");
+    lab.ok("rota run -d -c 1 --mem 1G --after 1 -- park c; sbatch --hold --mem 1G --wrap 'park d'");
     assert_eq!(follow_advice(&lab, 4), "rota change 4 --release");
     lab.until("test -e d.up");
     lab.ok("rota cancel 1");
@@ -36,7 +36,7 @@ fn a_change_says_what_the_job_asks_for_afterwards() {
     assert_eq!(
         ran.err,
         "rota: changed job 1, which now asks for 1 titanx GPU, 3 CPUs, 2G of memory and a time limit of \
-         1h30m\n"
+         1h30m\nrota: job 1 is waiting: its owner put it on hold\n"
     );
     assert_eq!(lab.ok("squeue -h -o %r"), "JobHeldUser");
 }

@@ -124,8 +124,8 @@ impl Transaction<'_> {
         };
         (first..=LAST_UID).find(is_free).map(Uid).ok_or_else(|| {
             Failure::new(Kind::Limit, format!("there is no free uid between {first} and {LAST_UID}")).hint(
-                "new uids start at `first_uid` under [people], or above the highest uid that Rota has given \
-                 out; an administrator can create the Unix user by hand instead",
+                "Rota never gives out a uid below `first_uid` under [people], or below one that it has \
+                 already given out; create the Unix user by hand instead",
             )
         })
     }

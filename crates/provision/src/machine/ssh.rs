@@ -158,8 +158,8 @@ fn check_change(before: &SshdSettings, after: &SshdSettings, keys: &str) -> Resu
     }
     Err(Failure::new(
         Kind::Unsupported,
-        "with the file that Rota adds to sshd's configuration, sshd would no longer read all the keys that \
-         it reads now, so some people could not log in",
+        "Rota's settings would make sshd ignore some of the keys that it reads now, so some people could not \
+         log in",
     )
     .hint(
         "compare AuthorizedKeysFile and AuthorizedKeysCommand in the output of `sshd -T` with the output of \
