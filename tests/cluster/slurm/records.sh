@@ -37,3 +37,9 @@ check "its name, user, exit status, node and cards are fetched"
 job "$C" '[.name, .user, .exit_status, .nodes, [.cards[].type]] | @json'
 check "jobs with an id of 100000000 or more"
 rota jobs --all -n 1000 --json | jq 'map(select(.id >= 100000000)) | length'
+
+check "Slurm's record of a shell's step does not have the command's words"
+remember S "$(quietly as ada rota shell --gpus 0 --cpus 1 --mem 100M -- sh -c 'echo $SLURM_JOB_ID' secret-word)"
+submit_lines() { on node1 /usr/bin/sacct --allusers -Pn -j "$S" -o SubmitLine; }
+await eval 'submit_lines | grep srun'
+submit_lines | count_matches secret-word
