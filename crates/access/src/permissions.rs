@@ -312,10 +312,11 @@ impl Caller {
             Channel::Portal(PortalLogin::ReadOnly) => {
                 Err(denied("a browser cookie alone allows only reading, not this request"))
             }
-            Channel::Node { is_person: false } => {
-                Err(denied("on this machine, only users who also exist on the server can do that")
-                    .hint(format!("do this on the server, {}", self.server)))
-            }
+            Channel::Node { is_person: false } => Err(denied(
+                "on a node, root and users who do not exist on the server can only look, and \
+                    can't change anything",
+            )
+            .hint(format!("do this on the server, {}", self.server))),
             Channel::Socket
             | Channel::Node { is_person: true }
             | Channel::Portal(PortalLogin::Session | PortalLogin::Token) => Ok(()),

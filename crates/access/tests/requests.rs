@@ -64,7 +64,7 @@ const REFUSALS: [(char, &str); 16] = [
     ('S', "your access to lab was suspended by admin"),
     ('T', "you can't use a token to link a single sign-on identity"),
     ('T', "you can't use a token to create a sign-in link"),
-    ('U', "on this machine, only users who also exist on the server can do that"),
+    ('U', "on a node, root and users who do not exist on the server can only look"),
     (
         'V',
         "administrators and managers can't do this from a node, because the server can't verify who they are",

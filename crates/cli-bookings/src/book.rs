@@ -163,6 +163,7 @@ impl Adopt {
 
 /// The arguments of `rota admin maintenance`.
 #[derive(Args)]
+#[command(mut_arg("length", flags::without_default))]
 pub struct Maintenance {
     /// Close only these GPUs, such as node1:0 [default: the whole machine]
     #[arg(long, value_name = "[NODE:]N", value_delimiter = ',')]
@@ -302,7 +303,9 @@ impl BookFlags {
         let made: Vec<Booking> =
             answers.and_then(|answers| answers.into_iter().collect()).map_err(|failure| {
                 match failure.kind {
-                    Kind::Conflict | Kind::HouseRule | Kind::Input => failure.at("cannot book"),
+                    Kind::Conflict | Kind::HouseRule | Kind::Input => {
+                        failure.at(if is_maintenance { "cannot plan the maintenance" } else { "cannot book" })
+                    }
                     _ => failure,
                 }
             })?;
@@ -310,6 +313,8 @@ impl BookFlags {
         for booking in &made {
             let verb = match (self.dry_run, booking.status) {
                 _ if !is_new(booking) => format!("already exists as booking {}:", booking.id),
+                (true, _) if is_maintenance => "would close".into(),
+                (false, _) if is_maintenance => format!("is planned, as booking {}:", booking.id),
                 (true, BookingStatus::Waiting) => "would be on the waiting list for".into(),
                 (true, _) => "would get".into(),
                 (false, BookingStatus::Waiting) => {
@@ -374,17 +379,24 @@ fn changes_to_bookings(
     let overlaps = |a: &Booking, b: &Booking| a.node == b.node && !a.period.within(b.period).is_empty();
     let mut changes = Vec::new();
     for old in earlier.iter().filter(|old| windows.iter().any(|window| overlaps(old, window))) {
-        let change = match current.iter().find(|booking| booking.id == old.id) {
-            Some(booking) if booking.period == old.period => continue,
-            Some(booking) => format!("was shortened, and is now {}", wall.format_period(booking.period)),
-            None => "was cancelled".into(),
-        };
         let later_parts: String = current
             .iter()
             .filter(|new| earlier.iter().chain(windows).all(|known| known.id != new.id))
             .filter(|new| new.holder == old.holder && new.gpus == old.gpus && overlaps(old, new))
-            .map(|new| format!("; it continues as booking {}, {}", new.id, wall.format_period(new.period)))
+            .map(|new| {
+                format!(
+                    "; after the maintenance it continues as booking {}, {}",
+                    new.id,
+                    wall.format_period(new.period)
+                )
+            })
             .collect();
+        let change = match current.iter().find(|booking| booking.id == old.id) {
+            Some(booking) if booking.period == old.period => continue,
+            Some(booking) => format!("was shortened, and is now {}", wall.format_period(booking.period)),
+            None if later_parts.is_empty() => "was cancelled".into(),
+            None => "has lost its first part".into(),
+        };
         changes.push(format!("booking {}, owned by {}, {change}{later_parts}", old.id, old.holder));
     }
     changes
@@ -440,15 +452,17 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
     if booking.gpus.is_empty() {
         return remarks;
     }
+    let has_started = booking.period.from <= wall.now + Span::seconds(5);
     let queue = &cluster.site.node_named(&booking.node).queue;
     if *queue == model::NodeQueue::None && booking.holder.includes(protocol::socket::own_uid()) {
+        let when = if has_started { "" } else { " when it starts" };
         remarks.push(format!(
-            "to use the booking, run `rota notebook`, `rota shell` or `rota run --node {node}`, or log in to \
-             {node} and run: eval \"$(rota bookings env)\"",
+            "to use the booking{when}, run `rota notebook`, `rota shell` or `rota run --node {node}`, or log \
+             in to {node} and run: eval \"$(rota bookings env)\"",
             node = booking.node
         ));
     } else if *queue == model::NodeQueue::Embedded && booking.holder.includes(protocol::socket::own_uid()) {
-        let login = if booking.period.from <= wall.now + Span::seconds(5) {
+        let login = if has_started {
             format!("; to use it from an SSH session, {}", login_steps(&booking.node, &cluster.here))
         } else {
             String::new()

@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use cli_core::context::CliContext;
 use cli_core::{PROGRAM_NAME, Status, output};
 use model::text::join;
-use model::{Kind, LoginGpus};
+use model::{Gpu, Kind, LoginGpus};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Shell {
@@ -96,15 +96,19 @@ impl Env {
             }
         };
         output::message(PROGRAM_NAME, message);
+        let is_mine = |gpu: &&Gpu| cluster.booking(gpu).is_some_and(|booking| booking.holder.includes(me));
+        output::warn(PROGRAM_NAME, gpus.iter().filter(is_mine).filter_map(|gpu| cluster.outage(gpu)));
         if !login.closed.is_empty() {
-            let open = login.open.len();
             let all = gpus.len();
+            let shown = match login.open.len() {
+                0 => format!("none of the {all} GPUs, because you do not have access to them"),
+                open => {
+                    format!("only {open} of the {all} GPUs, because you do not have access to the others")
+                }
+            };
             output::message(
                 PROGRAM_NAME,
-                format_args!(
-                    "nvidia-smi shows only {open} of the {all} GPUs, because you do not have access to the \
-                     others; run `rota status` to see all GPUs"
-                ),
+                format_args!("nvidia-smi shows {shown}; run `rota status` to see all GPUs"),
             );
         }
         Ok(0)

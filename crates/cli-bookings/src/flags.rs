@@ -1,10 +1,10 @@
 //! Defines the flags that say when a booking is, and what it is for.
 
-use clap::Args;
+use clap::{Arg, Args};
 use cli_core::resources::{self, Gpus};
 use model::text::excerpt;
 use model::{
-    BookingRequest, Failure, GpuId, GpuRequirement, Kind, Memory, Period, Site, Span, Time, WallClock,
+    BookingRequest, Cycle, Failure, GpuId, GpuRequirement, Kind, Memory, Period, Site, Span, Time, WallClock,
 };
 
 /// The flags that give a booking's start and end.
@@ -25,6 +25,14 @@ pub struct PeriodFlags {
     /// default the booking ends when the slot ends
     #[arg(long = "for", short = 't', alias = "time", value_name = "LENGTH", conflicts_with = "until")]
     length: Option<String>,
+}
+
+/// Cuts an option's help off where it begins to speak of the default, for a command that has no such default.
+pub fn without_default(option: Arg) -> Arg {
+    let help = option.get_help().map(ToString::to_string).unwrap_or_default();
+    let end =
+        [" [default", ". If you give this", ". By default"].iter().filter_map(|start| help.find(start)).min();
+    option.help(help[..end.unwrap_or(help.len())].to_owned())
 }
 
 /// Refuses the words of a time if they begin with a verb such as "cancel", and names the right command.
@@ -71,9 +79,13 @@ impl PeriodFlags {
     }
 
     /// Returns a booking's period after these flags have changed it. A new start alone moves the whole
-    /// period.
+    /// period, and a time without a day is on the day on which the booking starts.
     pub fn changed(&self, old: Period, wall: &WallClock) -> Result<Period, Failure> {
-        let period = self.period(wall, old.from, |from| from + old.length())?;
+        let start = self.from.clone().unwrap_or(self.when.join(" "));
+        let on_its_day =
+            WallClock { now: wall.now.max(wall.cycle(Cycle::Day, old.from).from), zone: wall.zone.clone() };
+        let clock = if timespec::starts_with_a_time_alone(&start) { &on_its_day } else { wall };
+        let period = self.period(clock, old.from, |from| from + old.length())?;
         let is_now = period.from == wall.now.floor(Span::SECOND) && old.contains(wall.now);
         Ok(if is_now { Period { from: old.from, ..period } } else { period })
     }

@@ -130,20 +130,21 @@ struct BookingChoice {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Change a booking's times, GPUs or note
+    /// Change a booking's times, GPUs or note. Whatever you do not give stays as it is
+    #[command(mut_args(crate::flags::without_default))]
     Change {
         /// The booking's id or name
         booking: String,
-        #[command(flatten)]
-        when: PeriodFlags,
-        #[command(flatten)]
-        cards: ResourceFlags,
         #[arg(long, help = "A new note that says what the booking is for. Everyone can see the note")]
         note: Option<String>,
         #[arg(long, help = "Ignore the booking rules (administrators only)")]
         force: bool,
         #[arg(long, help = "Print the booking as JSON")]
         json: bool,
+        #[command(flatten)]
+        when: PeriodFlags,
+        #[command(flatten)]
+        cards: ResourceFlags,
     },
     /// Extend a booking, so that it ends later
     #[command(allow_missing_positional = true)]

@@ -85,7 +85,8 @@ fn restore(state: &Path, file: Option<&Path>) -> Status {
     if let Some(file) = file {
         output::message(PROGRAM_NAME, format_args!("checking {}", file.display()));
     }
-    let store::RestoreOutcome { held, ended, old, is_past_unknown, warning } = store::restore(state, file)?;
+    let store::RestoreOutcome { held, ended, old, is_past_unknown, has_kept_outages, warning } =
+        store::restore(state, file)?;
     match file {
         Some(_) => output::message(
             PROGRAM_NAME,
@@ -98,6 +99,15 @@ fn restore(state: &Path, file: Option<&Path>) -> Status {
     }
     if let Some(old) = old {
         output::message(PROGRAM_NAME, format_args!("the old database is kept as {}", old.display()));
+    }
+    if file.is_some() {
+        let message =
+            "bookings, job history, accounts and limits are as they were when the backup was created";
+        output::message(PROGRAM_NAME, message);
+    }
+    if !has_kept_outages {
+        let warning = "if you took a GPU out of service after the backup, run `rota admin suspend` again";
+        output::warn(PROGRAM_NAME, [warning]);
     }
     if ended > 0 {
         output::message(

@@ -27,6 +27,9 @@ pub struct UsageArgs {
     /// Include only these users, separated by commas
     #[arg(long, short = 'u', value_delimiter = ',', value_name = "NAMES")]
     user: Vec<String>,
+    /// Include only your own usage
+    #[arg(long, conflicts_with = "user")]
+    me: bool,
     /// Include only these accounts (groups that are charged for jobs), separated by commas
     #[arg(long, short = 'A', value_delimiter = ',', value_name = "NAMES")]
     account: Vec<String>,
@@ -63,6 +66,7 @@ impl UsageArgs {
         }
         let CliContext { mut client, cluster, wall } = CliContext::open_outline()?;
         let Self { by, since, until, user: users, account: accounts, partition: partitions, .. } = self;
+        let users = if self.me { vec![cli_core::users::own_name()] } else { users };
         let query = UsageQuery { by, since, until, users, accounts, partitions };
         if cluster.abilities.only_own_usage {
             output::message(PROGRAM_NAME, "usage is private here, so other people's usage may be missing");
@@ -82,12 +86,12 @@ impl UsageArgs {
             (.., true) => output::data(chart::svg(&usage, &wall)),
             _ if usage.rows.is_empty() => output::message(
                 PROGRAM_NAME,
-                format_args!("no usage was recorded in {}", wall.format_period(usage.period)),
+                format_args!("no usage was recorded in {}", describe_period(usage.period, &wall)),
             ),
             _ => {
                 let mut rows = usage.table();
                 let table = crate::table(&rows.remove(0), rows);
-                output::data(format!("GPU hours, {}\n\n{table}", wall.format_period(usage.period)));
+                output::data(format!("GPU hours, {}\n\n{table}", describe_period(usage.period, &wall)));
             }
         }
         Ok(0)
@@ -95,7 +99,7 @@ impl UsageArgs {
 }
 
 fn show_waste(period: Period, report: &[Waste], json: bool, wall: &WallClock) {
-    let when = wall.format_period(period);
+    let when = describe_period(period, wall);
     if json {
         output::json(&views::json::WasteReport::new(period, report));
     } else if report.is_empty() {
@@ -111,4 +115,9 @@ fn show_waste(period: Period, report: &[Waste], json: bool, wall: &WallClock) {
             crate::table(&waste::EVIDENCE_HEADINGS, waste::evidence(report, wall))
         ));
     }
+}
+
+/// Formats a report's period. A report up to the present reaches a few seconds ahead, which is not shown.
+fn describe_period(period: Period, wall: &WallClock) -> String {
+    wall.format_period(Period { until: period.until.min(wall.now).max(period.from), ..period })
 }

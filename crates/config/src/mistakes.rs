@@ -117,7 +117,13 @@ fn misplaced_key<T: DeserializeOwned>(problem: &str, expected: &str) -> Option<(
     // The outermost sections are the likeliest: `administrators` is also a key of `[notices.mail]`.
     let depth = |section: &Section| section.path.split_terminator('.').count();
     let outermost = depth(places.clone().next()?);
-    let likely = places.filter(|&section| depth(section) == outermost).take(MAX_PLACES);
+    // But a table inside the present section comes first, such as `each_user` for `gpus` under `[limits]`.
+    let present = sections.iter().find(|section| section.keys.iter().eq(quoted(expected)));
+    let inside = present.map(|present| format!("{}.", present.path)).unwrap_or_default();
+    let nested =
+        places.clone().find(|section| depth(section) > outermost && section.path.starts_with(&inside));
+    let likely =
+        nested.into_iter().chain(places.filter(|&section| depth(section) == outermost)).take(MAX_PLACES);
     let advice = likely.map(|section| match section.path.as_str() {
         "" => "move it above the first [section]".to_string(),
         _ => format!("put it under {}", section.heading),

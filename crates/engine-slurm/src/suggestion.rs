@@ -46,14 +46,15 @@ impl EngineState {
             submit::parse_forecast(&self.commands().run(Some(&job.owner), "sbatch", &options).ok()?.stderr).0
         };
         // If a job just like it could start now, then its size is not what holds it back.
-        let unchanged = forecast(None).filter(|start| *start > soon)?;
+        // Slurm gives no forecast at all for a job that would overlap a reservation on every node.
+        let unchanged = forecast(None);
+        if unchanged.is_some_and(|start| start <= soon) {
+            return None;
+        }
         let try_edit = |edit: JobEdit| {
             let start = forecast(Some(&edit))?;
-            (start <= soon || start + MIN_GAIN <= unchanged).then_some(Suggestion {
-                edit,
-                start,
-                is_now: start <= soon,
-            })
+            let is_sooner = unchanged.is_some_and(|unchanged| start + MIN_GAIN <= unchanged);
+            (start <= soon || is_sooner).then_some(Suggestion { edit, start, is_now: start <= soon })
         };
 
         // The shorter a job is, the sooner it starts, so the longest limit that helps is found by bisection.

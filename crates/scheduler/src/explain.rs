@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use model::text::count;
-use model::{Explanation, Gpu, GpuRef, Holder, Job, JobId, Memory, Period, Reason, Shortage, Span};
+use model::{Booking, Explanation, Gpu, GpuRef, Holder, Job, JobId, Memory, Period, Reason, Shortage, Span};
 
 use crate::candidate::Candidate;
 use crate::request_part::{PassedOver, refuses_slice};
@@ -222,6 +222,11 @@ impl Explainer<'_> {
         let booking = bookings
             .filter(|booking| !booking.holder.includes(job.owner.uid))
             .min_by_key(|booking| booking.period.from);
+        let is_owners_booking = |booking: &Booking| {
+            booking.is_active(snapshot.now())
+                && booking.has_gpu(&gpu.id)
+                && booking.holder.includes(job.owner.uid)
+        };
         let promised = snapshot.queue.iter().filter_map(|other| {
             let wait = self
                 .waits
@@ -285,6 +290,8 @@ impl Explainer<'_> {
                 booking.id,
                 clock.format_period(booking.period)
             )
+        } else if site.only_in_bookings && !self.calendar.confirmed().any(is_owners_booking) {
+            "a job here runs only on GPUs that its owner has booked".into()
         } else if let Some(owners) =
             site.owning_partition(gpu).filter(|owners| owners.name != resources.partition && !job.can_yield())
         {

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use model::{Allocation, Holder, Job, JobId, Limit, LimitMetric, Period, Reason, Shortage, Span, Time};
+use model::{Allocation, Gpu, Holder, Job, JobId, Limit, LimitMetric, Period, Reason, Shortage, Span, Time};
 
 use crate::budgets::Budgets;
 use crate::candidate::{Candidate, Fit};
@@ -496,13 +496,18 @@ impl<'a> Pass<'a> {
         }
         let out_of_service = snapshot.out_of_service();
         let all = Resources::all(&snapshot.site.node);
+        let is_within_reach = |gpu: &Gpu| {
+            !is_only_in_bookings
+                || candidate.bookings_at(now, &self.timeline).any(|(_, gpus)| gpus.contains(gpu.index))
+        };
+        let within_reach = GpuSet::of(&snapshot.site.node, is_within_reach);
         if let Some(gpu) = snapshot
             .site
             .node
             .gpus
             .iter()
-            .find(|gpu| (out_of_service & candidate.need.eligible()).contains(gpu.index))
-            && !candidate.need.fits(all.only(GpuSet::EVERY - out_of_service))
+            .find(|gpu| (out_of_service & within_reach & candidate.need.eligible()).contains(gpu.index))
+            && !candidate.need.fits(all.only(within_reach - out_of_service))
         {
             return Some(Reason::OutOfService(gpu.index));
         }

@@ -1,7 +1,8 @@
 //! Replaces the store with a backup.
 //!
 //! Jobs, bookings and usage go back to the time of the backup. The ids that have been used, and who has
-//! access, do not go back. They are taken from the recovery record, or from the store that is replaced.
+//! access, do not go back. They are taken from the recovery record, or from the store that is replaced. The
+//! GPUs that are out of service are taken from that store too.
 
 use std::fs::{self, File};
 use std::io;
@@ -9,13 +10,13 @@ use std::path::{Path, PathBuf};
 
 use linux::files::with_suffix;
 use linux::machine;
-use model::{Ending, Event, Failure, Hold, Kind, OrFail, Outcome};
+use model::{AuditRecord, Ending, Event, Failure, Hold, Kind, OrFail, Outcome};
 
 use crate::backup::create_private_file;
 use crate::connection::Store;
 use crate::error::StoreResult;
 use crate::ids::{JobIdRange, LastIds};
-use crate::recovery::{self, RecoveryRecord};
+use crate::recovery;
 use crate::state_folder::{StateDir, remove_database, rename_durably};
 
 /// How many ids are skipped if nothing says which have been used. Job logs are named by job ids, so a
@@ -33,6 +34,8 @@ pub struct RestoreOutcome {
     pub old: Option<PathBuf>,
     /// Whether nothing was left that tells what happened after the backup was made.
     pub is_past_unknown: bool,
+    /// Whether the replaced store could still say which GPUs are out of service.
+    pub has_kept_outages: bool,
     pub warning: Option<Failure>,
 }
 
@@ -115,17 +118,23 @@ fn check_no_job_runs(state: &StateDir) -> Result<(), Failure> {
     }
 }
 
-/// Returns what the recovery record and the old store know, as far as they can be read.
-fn surviving_records(state: &StateDir) -> Vec<RecoveryRecord> {
-    let of_store = Store::open_to_read(&state.store())
-        .and_then(|old| old.check_integrity().and_then(|()| old.recovery()));
-    recovery::read_record(&state.recovery_record()).into_iter().chain(of_store.ok()).collect()
+/// Opens the store that is to be replaced, unless it is missing or damaged.
+fn readable_old_store(state: &StateDir) -> Option<Store> {
+    Store::open_to_read(&state.store()).ok().filter(|old| old.check_integrity().is_ok())
 }
 
 /// Makes `new` fit to replace the store, and closes it.
 fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> StoreResult<RestoreOutcome> {
     let own = new.recovery()?;
-    let surviving_records = surviving_records(state);
+    let old = readable_old_store(state);
+    let of_old_store = old.as_ref().and_then(|old| old.recovery().ok());
+    let is_same_site = of_old_store.as_ref().is_some_and(|other| backup.is_none() || other.follows(&own));
+    let surviving_records =
+        Vec::from_iter(recovery::read_record(&state.recovery_record()).into_iter().chain(of_old_store));
+    let old = old.filter(|_| is_same_site);
+    // A GPU that has broken since the backup must not get jobs again.
+    let outages = old.as_ref().and_then(|old| old.outages().ok());
+    let last_old_entry = old.and_then(|old| old.last_audit_id().ok()).unwrap_or_default();
     let mut last_ids =
         surviving_records.iter().fold(own.last_ids, |last_ids, other| last_ids.max(other.last_ids));
     // After a new installation, the folder holds another site's store, which knows nothing about this site's
@@ -134,7 +143,11 @@ fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> S
         .iter()
         .filter(|other| backup.is_none() || other.follows(&own))
         .max_by_key(|other| other.access_changed);
-    let mut restored = RestoreOutcome { is_past_unknown: latest.is_none(), ..RestoreOutcome::default() };
+    let mut restored = RestoreOutcome {
+        is_past_unknown: latest.is_none(),
+        has_kept_outages: outages.is_some(),
+        ..RestoreOutcome::default()
+    };
     if restored.is_past_unknown {
         (last_ids, restored.warning) = add_safety_margin(last_ids, backup);
     }
@@ -145,10 +158,30 @@ fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> S
             // Any credential in the backup may have been revoked since.
             None => new.revoke_all_secrets()?,
         }
+        if let Some(outages) = &outages {
+            new.save_outages(outages)?;
+        }
+        note_in_audit_log(new, last_old_entry)?;
         stop_jobs(new, &mut restored)
     })?;
     new.close()?;
     Ok(restored)
+}
+
+/// Records the restore. Its number follows those of the replaced store, which `rota admin undo` may still be
+/// given.
+fn note_in_audit_log(store: &Store, last_old_entry: u32) -> StoreResult<()> {
+    let entry = AuditRecord {
+        id: store.last_audit_id()?.max(last_old_entry) + 1,
+        at: machine::now(),
+        by: "Rota".into(),
+        action:
+            "the database was replaced by `rota admin restore`; later entries of the old database are gone"
+                .into(),
+        reason: String::new(),
+        policy_override: None,
+    };
+    store.save_audit_entry(entry).map(drop)
 }
 
 /// Returns ids that are safely above `known`, and a warning if it could not note them beside the backup. They

@@ -64,6 +64,14 @@ pub fn parse_report_range(text: &str, wall: &WallClock) -> Result<TimeRange, Fai
     })
 }
 
+/// Returns whether a start, or the start of a range, is a time of day without a day, such as `14:00`.
+pub fn starts_with_a_time_alone(text: &str) -> bool {
+    let Ok(text) = normalize(text) else { return false };
+    let start = words::split_range(&text).map_or(text.as_str(), |(first, _)| first);
+    words::parse(start)
+        .is_ok_and(|words| words.time.is_some() && words.day.is_none() && words.weekday.is_none())
+}
+
 /// Parses "this" or "last", followed by "week", "month" or "year". A week begins on Monday.
 fn calendar_period(text: &str, wall: &WallClock) -> Option<TimeRange> {
     let text = text.trim().to_lowercase();

@@ -229,9 +229,12 @@ pub fn sentence(view: &JobView, clock: &WallClock) -> String {
     format!("job {} {verb}{}{separator}{detail}", label_with_parameters(view), state(job))
 }
 
-/// Tells the owner of a waiting job how to find out what would start it sooner.
-pub fn advice_on_waiting(job: &Job) -> String {
-    format!("run `rota why {}` to see what would start the job sooner", job.submission_id())
+/// Tells the owner of a waiting job how to find out what would start it sooner. A job that Slurm has not
+/// looked at yet gets no advice, since it may start at once.
+pub fn advice_on_waiting(JobView { job, reason, .. }: &JobView) -> Option<String> {
+    let is_unseen = matches!(reason, Some(Reason::Slurm(word, _)) if word.is_empty() || word == "None");
+    (!is_unseen)
+        .then(|| format!("run `rota why {}` to see what would start the job sooner", job.submission_id()))
 }
 
 /// Gives a message a capital first letter. Rota's messages begin in lower case, to follow a command's name.

@@ -69,3 +69,14 @@ check "rota why names the maintenance, and a limit that Slurm has agreed to"
 says bob rota why "$C" | grep -e 'would overlap a reservation' -e 'With --time' | sed -E 's/--time=[^ ,]+/--time=SHORTER/g; s/ the job would .*\. To change/ the job would START SOONER. To change/'
 eval "silently as bob $(as bob rota why "$C" | sed -n 's/^With .*: //p')"
 await_job "$C" COMPLETED
+
+echo "-- every node that bob can use is booked soon"
+clear_bookings
+book ada --node node1 --for 2h >/dev/null
+book cyd --node node2 --from +40m --for 2h >/dev/null
+submit bob D --gres=gpu:1 --time=3:00:00 --wrap true
+await eval "as bob rota why $D | grep 'With --time'"
+check "rota why finds a limit that fits before the booking"
+as bob rota why "$D" | grep 'With --time' | mask
+check "the test of the cluster leaves out the booked node"
+as root rota cluster check 2>/dev/null | grep node1

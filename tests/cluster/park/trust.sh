@@ -9,7 +9,7 @@ refuse "administrators and managers can't do this from a node" on cyd@node2 rota
 check "she can't sign in through a node"
 refuse "administrators and managers can't do this from a node" on cyd@node2 rota portal
 check "a node's root can't book"
-refuse "only users who also exist on the server" on node2 rota book --for 1h
+refuse "root and users who do not exist on the server" on node2 rota book --for 1h
 check "only root can invite a machine"
 refuse "only root can add a machine" as cyd rota cluster invite node9
 check "a node can read the site's status"

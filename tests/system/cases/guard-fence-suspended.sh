@@ -10,6 +10,8 @@ silently as cyd rota admin suspend 0,1 --reason "a noisy fan"
 check "neither the booked GPU nor the free one opens"
 await prints "ada 0:EPERM 1:EPERM 2:opens" opens ada
 opens ada bob
+check "her shell is given no GPU, and she is told why"
+as ada rota bookings env 2>&1 | grep -e CUDA_VISIBLE -e warning -e nvidia-smi
 check "booking it is refused"
 refuse "GPU 1 is out of service (cyd: a noisy fan)" as bob rota book --gpu 1 --for 1h
 check "both open again when they are resumed"

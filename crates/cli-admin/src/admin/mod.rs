@@ -29,12 +29,15 @@ pub enum Admin {
         #[arg(long)]
         reason: String,
     },
-    /// Put GPUs back into service. If you name no GPU, end the current maintenance and let new jobs start
-    /// again
+    /// Put GPUs back into service, or end maintenance. With no GPU and no --node, this ends the current
+    /// maintenance on every machine
     Resume {
         /// The GPUs, such as 2 or node1:2
         #[arg(value_delimiter = ',', value_name = "GPU")]
         gpus: Vec<String>,
+        /// End the current maintenance only on these machines, such as node1,node2
+        #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with = "gpus")]
+        node: Vec<String>,
         /// Use this if you have removed the GPUs from the machine permanently. Rota forgets them, and
         /// renumbers the GPUs that had higher numbers
         #[arg(long, requires = "gpus")]
@@ -103,7 +106,8 @@ impl Admin {
             Self::Suspend { gpus, reason } => {
                 change_service(&gpus, "suspend", |gpu_ids| Request::SuspendGpus(gpu_ids, reason))
             }
-            Self::Resume { gpus, forget } => {
+            Self::Resume { node, .. } if !node.is_empty() => service::end_maintenance_on(&node),
+            Self::Resume { gpus, forget, .. } => {
                 change_service(&gpus, "restore", |gpu_ids| Request::Resume { gpus: gpu_ids, forget })
             }
             Self::Policy(policy) => policy.run(),

@@ -315,7 +315,7 @@ fn log(CliContext { client, wall, .. }: &mut CliContext, latest: u32, json: bool
     let entries = client.audit_entries(Request::AuditLog(latest))?;
     let in_effect = |entry: &AuditRecord| match entry.is_in_force(wall.now) {
         true => "yes",
-        false if entry.was_made_in_slurm() => "in Slurm",
+        false if entry.was_made_in_slurm() => "ask Slurm",
         false => "-",
     };
     let record = |entry| views::json::AuditEntry::new(entry, wall.now);

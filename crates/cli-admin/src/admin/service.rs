@@ -4,8 +4,8 @@ use cli_bookings::find_gpus;
 use cli_core::context::CliContext;
 use cli_core::{PROGRAM_NAME, Status, output, users};
 use model::text::count;
-use model::{GpuId, Outage};
-use protocol::Request;
+use model::{Booking, ClusterStatus, GpuId, Holder, Node, Outage};
+use protocol::{BookingChange, Request};
 
 /// Sends the request that takes GPUs out of service or puts them back, and reports what is out of service
 /// afterwards. The exit status is 1 if a GPU that was to resume did not. `verb` is the command of
@@ -16,6 +16,8 @@ pub fn change_service(gpus: &[String], verb: &str, request: impl FnOnce(Vec<GpuI
         [name] if users::is_user_name(name) => {
             failure.hint(format!("for the user {name}, run `rota people {verb} {name}`"))
         }
+        [name] if verb == "restore" && cluster.site.find_node(name).is_ok() => failure
+            .hint(format!("to end the maintenance of that machine, run `rota admin resume --node {name}`")),
         _ => failure,
     })?;
     let request = request(gpu_ids.clone());
@@ -23,7 +25,11 @@ pub fn change_service(gpus: &[String], verb: &str, request: impl FnOnce(Vec<GpuI
     if !client.change(request)? {
         output::message(PROGRAM_NAME, "nothing was changed");
     }
+    let earlier = cluster;
     let cluster = client.cluster()?;
+    for window in maintenance(&earlier).filter(|old| maintenance(&cluster).all(|left| left.id != old.id)) {
+        report_end(window);
+    }
     let problems = cluster.problems(|at| wall.format_time(at));
     for (problem, _) in problems.iter() {
         output::message(PROGRAM_NAME, problem);
@@ -42,4 +48,38 @@ pub fn change_service(gpus: &[String], verb: &str, request: impl FnOnce(Vec<GpuI
         (gpu_ids.is_empty() && outage.gpu.is_none()) || gpu_ids.iter().any(|gpu_id| outage.affects(gpu_id))
     };
     Ok((resumes && cluster.outages.iter().any(is_targeted)).into())
+}
+
+/// Ends the maintenance that is under way on these machines.
+pub fn end_maintenance_on(names: &[String]) -> Status {
+    let CliContext { mut client, cluster, .. } = CliContext::open()?;
+    let nodes: Vec<&Node> =
+        names.iter().map(|name| cluster.site.find_node(name)).collect::<Result<_, _>>()?;
+    for Node { name, .. } in nodes {
+        let windows = Vec::from_iter(maintenance(&cluster).filter(|window| window.node == *name));
+        if windows.is_empty() {
+            let message = format!(
+                "{name} is not under maintenance now, so nothing was changed; to cancel planned maintenance, \
+                 run `rota bookings release ID`"
+            );
+            output::message(PROGRAM_NAME, message);
+        }
+        for window in windows {
+            client.change_booking(window.id, BookingChange::Release { with_later_repeats: false })?;
+            report_end(window);
+        }
+    }
+    Ok(0)
+}
+
+/// Returns the maintenance that is under way.
+fn maintenance(cluster: &ClusterStatus) -> impl Iterator<Item = &Booking> {
+    cluster.bookings.iter().filter(|booking| booking.holder == Holder::Maintenance)
+}
+
+fn report_end(window: &Booking) {
+    output::message(
+        PROGRAM_NAME,
+        format_args!("ended the maintenance on {} (booking {})", window.node, window.id),
+    );
 }

@@ -213,8 +213,10 @@ impl Tail {
             job.is_pending() && job.array.as_ref().is_none_or(|array| job.count() == array.shape.count);
         if before != Some(standing) && (waits || has_waited || went_wrong) {
             self.say(words::sentence(view, &output::clock()));
-            if waits && !std::mem::replace(&mut self.has_advised_on_waiting, true) {
-                self.say(words::advice_on_waiting(job));
+            if let Some(advice) = words::advice_on_waiting(view).filter(|_| waits)
+                && !std::mem::replace(&mut self.has_advised_on_waiting, true)
+            {
+                self.say(advice);
             }
         }
     }

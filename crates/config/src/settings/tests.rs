@@ -56,6 +56,7 @@ fn a_mistake_is_refused_with_its_line_and_a_suggestion() {
             "mode = 'fence'",
             "the key `mode` is in the wrong section\n  mode = 'fence' (put it under [guard]; or use",
         ),
+        ("[limits]\ngpus = 2", "(put it under [limits.each_user], or"),
         ("[notices]\nport = 25", "(put it under [notices.mail]; or use"),
         ("[mail]\nport = 25", "(write [notices.mail])"),
         ("[partitions]\nname = 'a'", "(write [[partitions]])"),

@@ -158,3 +158,27 @@ fn a_calendar_is_imported_with_its_clashes_listed_and_what_is_exported_reads_bac
     assert_eq!(results("own.ics"), (0, "booked".into()));
     assert_eq!(["/from", "/until", "/cards"].map(|field| listed(&lab, field)), before);
 }
+
+#[test]
+fn a_new_time_without_a_day_stays_on_the_bookings_day() {
+    let lab = Lab::new();
+    let day = lab.ok("date -u -d '+3 days' +%F");
+    lab.ok(&format!("rota book {day} 9:00..17:00"));
+    for (typed, from, until) in [("--from 14:00", "14", "22"), ("6:00..8:00", "06", "08")] {
+        let booking = &lab.json(&format!("rota bookings change 1 {typed} --json"))[0];
+        assert_eq!(booking["from"], format!("{day}T{from}:00:00Z"), "{typed}");
+        assert_eq!(booking["until"], format!("{day}T{until}:00:00Z"), "{typed}");
+    }
+    assert_eq!(lab.ok("rota bookings change --help | grep -v -e --host | grep -i default || true"), "");
+}
+
+#[test]
+fn resuming_says_which_maintenance_has_ended() {
+    let lab = Lab::new();
+    for (id, options) in [(1, ""), (2, "--node node1")] {
+        lab.ok("rota admin maintenance --for 1h");
+        let said = lab.ok(&format!("rota admin resume {options} 2>&1"));
+        assert!(said.contains(&format!("ended the maintenance on node1 (booking {id})")), "{said}");
+    }
+    lab.refused("rota admin resume node1", "rota admin resume --node node1");
+}

@@ -132,3 +132,8 @@ fn a_script_that_activates_a_missing_venv_gets_a_warning() {
     let ran = lab.run("sbatch --hold job.sh");
     assert!(ran.status == 0 && ran.err.contains("envs/papr, which does not exist"), "{ran:?}");
 }
+
+#[test]
+fn stopping_a_notebook_names_the_right_command() {
+    Lab::stopped().refused("rota notebook stop", "try 'rota app stop'");
+}

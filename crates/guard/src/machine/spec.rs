@@ -5,7 +5,7 @@
 use bookings::Occupancy;
 use config::Settings;
 use linux::guard::caps::Caps;
-use model::{Fault, Gpu, GpuId, GuardMode, Holder, Node, Outage, Period, Span, Time, UserRef};
+use model::{Gpu, GpuId, GuardMode, Holder, Node, Period, Span, Time, UserRef};
 use serde::{Deserialize, Serialize};
 
 /// The rules and the schedule that one machine enforces. GPUs are named by their index on that machine.
@@ -129,9 +129,7 @@ fn should_release(gpu: &Gpu, occupancy: &Occupancy, now: Time) -> bool {
 /// Returns who may open the GPU from a login, and when. Nobody may open a GPU that an administrator has
 /// suspended.
 fn booking_claims(gpu: &Gpu, occupancy: &Occupancy, has_slurm: bool) -> Vec<GpuClaim> {
-    let is_suspended =
-        |outage: &Outage| outage.affects(&gpu.id) && matches!(outage.fault, Fault::Administrator(_));
-    if occupancy.outages.iter().any(is_suspended) {
+    if occupancy.outages.iter().any(|outage| outage.suspends(&gpu.id)) {
         let period = Period { from: Time(0), until: Time::NEVER };
         return vec![GpuClaim { gpu: gpu.index, period, members: Vec::new() }];
     }

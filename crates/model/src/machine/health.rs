@@ -161,6 +161,11 @@ impl Outage {
         self.gpu.as_ref().is_some_and(|gpu| gpu.id == *id)
     }
 
+    /// Returns whether an administrator has taken this GPU out of service, which also closes it to logins.
+    pub fn suspends(&self, id: &GpuId) -> bool {
+        self.affects(id) && matches!(self.fault, Fault::Administrator(_))
+    }
+
     /// Says what ends the outage, as in "until a reboot".
     pub fn describe_end(&self) -> String {
         let resume = match &self.gpu {

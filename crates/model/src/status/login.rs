@@ -23,6 +23,7 @@ impl<'a> LoginGpus<'a> {
     pub fn of(user: Uid, cluster: &'a ClusterStatus) -> Self {
         let node = &cluster.site.node;
         let guard = &cluster.guard;
+        let is_in_service = |gpu: &&Gpu| !cluster.outages.iter().any(|outage| outage.suspends(&gpu.id));
         let is_booked = |gpu: &&Gpu| {
             node.opens_bookings_to_logins()
                 && cluster.booking(gpu).is_some_and(|booking| booking.holder.includes(user))
@@ -34,17 +35,14 @@ impl<'a> LoginGpus<'a> {
         let can_open = |gpu: &&Gpu| {
             let is_unfenced =
                 !is_fenced || gpu.devices.is_empty() || guard.open_for_desktop.contains(&gpu.index);
-            is_unfenced || is_booked(gpu) || is_free(gpu)
+            is_unfenced || is_in_service(gpu) && (is_booked(gpu) || is_free(gpu))
         };
         let booked: Vec<&Gpu> = node.gpus.iter().filter(is_booked).collect();
         let (open, closed) = node.gpus.iter().partition(can_open);
-        Self {
-            are_booked: !booked.is_empty(),
-            usable: if booked.is_empty() { node.gpus.iter().filter(is_free).collect() } else { booked },
-            open,
-            closed,
-            has_unstable_numbers: is_fenced && guard.open_unbooked,
-        }
+        let are_booked = !booked.is_empty();
+        let mut usable = if are_booked { booked } else { node.gpus.iter().filter(is_free).collect() };
+        usable.retain(is_in_service);
+        Self { are_booked, usable, open, closed, has_unstable_numbers: is_fenced && guard.open_unbooked }
     }
 
     /// Returns the usable GPUs, with the numbers that CUDA or ROCm gives them in a login.

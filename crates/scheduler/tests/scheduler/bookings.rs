@@ -321,6 +321,27 @@ fn a_gpu_that_is_out_of_service_can_be_booked_only_for_later() {
     assert_eq!(extended.unwrap().period, hours(0, 2));
 }
 
+#[test]
+fn where_jobs_need_bookings_a_job_waits_for_its_booked_gpu_that_is_out_of_service() {
+    let mut lab = Lab::new();
+    lab.site.only_in_bookings = true;
+    lab.hold("ada", &[1], 0, 4);
+    let gpu = Some(GpuRef::from(&lab.site.node.gpus[1]));
+    lab.outages = vec![Outage { gpu, fault: Fault::Administrator("a fan".into()), since: MONDAY }];
+    let id = lab.submit("ada", gpu_request(1, &[], 1));
+    lab.pass();
+    assert_eq!(lab.waits[&id].reason, Reason::OutOfService(1));
+    let (job, waits) = (lab.job(id).clone(), lab.waits.clone());
+    let owner = gpurota_scheduler::Submitter::with_any_groups("ada");
+    let lines = lab.with_calendar(|calendar, snapshot| {
+        gpurota_scheduler::explain(snapshot, calendar, &waits, &job, &owner).lines
+    });
+    assert!(
+        lines[0].ends_with("free, but a job here runs only on GPUs that its owner has booked."),
+        "{lines:?}"
+    );
+}
+
 /// Returns a lab whose GPU 0 is booked for one hour of every two, and GPU 1 only after 200 of those bookings.
 fn lab_with_a_long_calendar() -> Lab {
     let mut lab = Lab::new().in_order_of_submission();

@@ -9,10 +9,14 @@ use crate::history::History;
 use crate::sql::{query_all, query_one, to_json};
 
 impl Store {
+    pub(crate) fn last_audit_id(&self) -> StoreResult<u32> {
+        Ok(self.db.query_row("SELECT coalesce(max(id), 0) FROM log", [], |row| row.get(0))?)
+    }
+
     /// Stores an entry and returns it. A new entry, whose id is zero, is given the next id.
     pub fn save_audit_entry(&self, mut entry: AuditRecord) -> StoreResult<AuditRecord> {
         if entry.id == 0 {
-            entry.id = self.db.query_row("SELECT coalesce(max(id), 0) + 1 FROM log", [], |row| row.get(0))?;
+            entry.id = self.last_audit_id()? + 1;
         }
         self.execute(
             "REPLACE INTO log VALUES (?, ?, ?)",

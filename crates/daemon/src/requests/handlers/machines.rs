@@ -4,7 +4,7 @@ use config::EngineName;
 use engine::SyncReason;
 use linux::threads::lock;
 use model::text::{PLAIN_NAME_HINT, count, excerpt, is_plain_name, join};
-use model::{Drain, Failure, Job, JobId, Kind, UnixUser, UserRef};
+use model::{Drain, Failure, Holder, Job, JobId, Kind, UnixUser, UserRef};
 use node::messages::NodeCall;
 use protocol::machines::{MachinesReply, MachinesRequest, SetupPlan};
 use protocol::{JobQuery, Reply};
@@ -118,6 +118,9 @@ impl Connection<'_> {
         service.bookings.change_bookings(Some(&UserRef::from(by)), |calendar, snapshot| {
             calendar.retire_node(&scheduler::Snapshot { site: &remaining_site, ..snapshot.clone() }, name);
             let describe_change = |change: &scheduler::CalendarChange| match &change.booking {
+                booking if booking.holder == Holder::Maintenance => {
+                    format!("the maintenance on {name} (booking {}) is cancelled", booking.id)
+                }
                 booking if booking.is_over(snapshot.now()) => format!(
                     "{}'s booking {} is cancelled, because no other machine has the same resources free",
                     booking.holder, booking.id

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use cli_core::signals::{Signals, Wakeup};
 use cli_core::{PROGRAM_NAME, Status, output};
 use model::{
     Bytes, Exit, Failure, GpuCountScope, GpuRequest, JobRef, JobView, Kind, Node, NodeQueue, Outcome, Span,
@@ -19,16 +20,25 @@ const SCRIPT: &str =
 pub fn all() -> Status {
     let mut client = Client::connect()?;
     let deadline = Instant::now() + TIMEOUT;
-    let site = client.cluster()?.site;
-    let nodes: Vec<&Node> = site.nodes().filter(|node| node.is_slurm_node()).collect();
+    let cluster = client.cluster()?;
+    let mut nodes: Vec<&Node> = cluster.site.nodes().filter(|node| node.is_slurm_node()).collect();
     if nodes.is_empty() {
         return Err(Failure::new(Kind::Unsupported, "no machine of this cluster runs Slurm")
             .hint("run `rota cluster plan` to see what setting up Slurm would change"));
     }
+    let is_booked =
+        |node: &Node| !node.gpus.is_empty() && node.gpus.iter().all(|gpu| cluster.booking(gpu).is_some());
+    let booked: Vec<&Node> = nodes.extract_if(.., |node| is_booked(node)).collect();
     output::message(
         PROGRAM_NAME,
-        format_args!("running a test job on {}", model::text::count(nodes.len(), "machine")),
+        format_args!(
+            "running a test job on {}, and waiting up to {} seconds",
+            model::text::count(nodes.len(), "machine"),
+            TIMEOUT.as_secs()
+        ),
     );
+    // After Ctrl-C too, the test jobs must be cancelled.
+    let mut signals = Signals::catch(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     let mut tests: Vec<(&Node, Result<JobRef, Failure>)> = Vec::new();
     for node in nodes {
         let submit =
@@ -54,10 +64,10 @@ pub fn all() -> Status {
                 ..JobQuery::default()
             })?
         };
-        if views.iter().all(|view| view.job.ending().is_some()) || Instant::now() > deadline {
+        let is_done = views.iter().all(|view| view.job.ending().is_some()) || Instant::now() > deadline;
+        if is_done || signals.wait(None, Some(Duration::from_millis(300))) != Wakeup::Timeout {
             break views;
         }
-        std::thread::sleep(Duration::from_millis(300));
     };
     client.control(
         views.iter().filter(|view| view.job.ending().is_none()).map(|view| view.job.reference()).collect(),
@@ -71,10 +81,12 @@ pub fn all() -> Status {
             .map_or(Some("the test job has disappeared".into()), problem),
     };
     let results: Vec<_> = tests.iter().map(|(node, job)| (node.name.clone(), problem(job))).collect();
-    output::data(output::table_with_heading(
-        ["MACHINE", "TEST JOB"],
-        results.iter().map(|(name, problem)| vec![name.clone(), problem.clone().unwrap_or("passed".into())]),
-    ));
+    let tested =
+        results.iter().map(|(name, problem)| vec![name.clone(), problem.clone().unwrap_or("passed".into())]);
+    let untested = booked.iter().map(|node| {
+        vec![node.name.clone(), "not tested, because its GPUs are booked or under maintenance".into()]
+    });
+    output::data(output::table_with_heading(["MACHINE", "TEST JOB"], tested.chain(untested)));
     Ok(results.iter().any(|(_, problem)| problem.is_some()).into())
 }
 

@@ -6,7 +6,7 @@ mod tests;
 use std::ffi::OsString;
 
 use clap::CommandFactory;
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use cli_help::Guide;
 
 use super::Cli;
@@ -36,5 +36,12 @@ pub fn complete(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
         return GUIDE.add_to(Cli::command()).try_get_matches_from(arguments).err().unwrap_or(error);
     }
     GUIDE.correct_tips(&mut error, Cli::command(), arguments);
+    if let [_, command, word, ..] = arguments
+        && command == "notebook"
+        && let Some(verb @ ("stop" | "list" | "open" | "share")) = word.to_str()
+    {
+        let tip = format!("a notebook is an app, so try 'rota app {verb}'");
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
     error
 }

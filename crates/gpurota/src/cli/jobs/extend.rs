@@ -57,7 +57,13 @@ impl Extend {
             }
         };
         if let Some((_, failure)) = client.control(vec![job.clone()], JobAction::Extend(self.by))?.pop() {
-            return Err(failure.at(format!("cannot extend job {job}")));
+            let failure = failure.at(format!("cannot extend job {job}"));
+            return Err(match failure.kind {
+                Kind::AlreadyEnded => failure.hint(format!(
+                    "to run the job again with more time, run `rota retry {job} --time LENGTH`"
+                )),
+                _ => failure,
+            });
         }
         for view in records(&mut client, &job)?.iter().filter(|view| view.job.ending().is_none()) {
             let label = view.job.label();

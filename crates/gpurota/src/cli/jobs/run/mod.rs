@@ -202,7 +202,9 @@ pub fn announce(view: &JobView, json: bool) -> u8 {
     describe(view);
     if job.is_pending() {
         output::message(PROGRAM_NAME, words::sentence(view, &output::clock()));
-        output::message(PROGRAM_NAME, words::advice_on_waiting(job));
+        if let Some(advice) = words::advice_on_waiting(view) {
+            output::message(PROGRAM_NAME, advice);
+        }
     }
     let next = match &job.array {
         Some(_) => {
