@@ -64,7 +64,10 @@ const REFUSALS: [(char, &str); 16] = [
     ('S', "your access to lab was suspended by admin"),
     ('T', "you can't use a token to link a single sign-on identity"),
     ('T', "you can't use a token to create a sign-in link"),
-    ('U', "on a node, root and users who do not exist on the server can only look"),
+    (
+        'U',
+        "on a node, root and users who do not exist on the server can only look, and can't change anything",
+    ),
     (
         'V',
         "administrators and managers can't do this from a node, because the server can't verify who they are",

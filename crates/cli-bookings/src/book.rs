@@ -359,7 +359,11 @@ impl BookFlags {
 fn report_maintenance(windows: &[Booking], earlier: &[Booking], context: &mut CliContext) {
     // The maintenance exists by now, so the command succeeds even if the calendar can't be read again.
     if let Ok(current) = context.coming() {
-        output::warn(PROGRAM_NAME, changes_to_bookings(windows, earlier, &current, &context.wall));
+        let mut changes = changes_to_bookings(windows, earlier, &current, &context.wall);
+        if !changes.is_empty() {
+            changes.push("these bookings do not get their time back if you cancel the maintenance".into());
+        }
+        output::warn(PROGRAM_NAME, changes);
     }
     let command = match windows {
         [only] => format!("`rota bookings release {}`", only.id),
@@ -453,8 +457,15 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
         return remarks;
     }
     let has_started = booking.period.from <= wall.now + Span::seconds(5);
-    let queue = &cluster.site.node_named(&booking.node).queue;
-    if *queue == model::NodeQueue::None && booking.holder.includes(protocol::socket::own_uid()) {
+    let machine = cluster.site.node_named(&booking.node);
+    let queue = &machine.queue;
+    if !cluster.site.runs_jobs_on(machine) {
+        let steps = login_steps(&booking.node, &cluster.here);
+        remarks.push(format!(
+            "no jobs run on {}, so use the booking from an SSH session: {steps}",
+            booking.node
+        ));
+    } else if *queue == model::NodeQueue::None && booking.holder.includes(protocol::socket::own_uid()) {
         let when = if has_started { "" } else { " when it starts" };
         remarks.push(format!(
             "to use the booking{when}, run `rota notebook`, `rota shell` or `rota run --node {node}`, or log \

@@ -91,7 +91,7 @@ impl Env {
             }
             (false, true) => {
                 "you have not booked a GPU, so CUDA will see no GPU in this shell; to get a GPU, run `rota \
-                 book` or `rota run --gpus 1`"
+                 book`"
                     .into()
             }
         };

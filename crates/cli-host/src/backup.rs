@@ -101,12 +101,13 @@ fn restore(state: &Path, file: Option<&Path>) -> Status {
         output::message(PROGRAM_NAME, format_args!("the old database is kept as {}", old.display()));
     }
     if file.is_some() {
-        let message =
-            "bookings, job history, accounts and limits are as they were when the backup was created";
+        let message = "bookings, job history, accounts and limits are as they were when the backup was \
+            created; people's access and keys are not rolled back";
         output::message(PROGRAM_NAME, message);
     }
     if !has_kept_outages {
-        let warning = "if you took a GPU out of service after the backup, run `rota admin suspend` again";
+        let warning = "the old database can't be read, so check with `rota status` that every broken GPU is \
+            still out of service";
         output::warn(PROGRAM_NAME, [warning]);
     }
     if ended > 0 {

@@ -11,6 +11,7 @@ use config::{ConfigSource, PendingSetting, Settings};
 use daemon::{AfterStop, Daemon};
 use model::text::{count, join};
 use model::{Failure, Gpu, Kind, OrFail, Partition, Uid, Vendor};
+use protocol::node::NodeStatus;
 use protocol::{Client, Request};
 
 use crate::shell_words::{find_on_path, is_on_path, quoted};
@@ -49,6 +50,13 @@ impl Serve {
             return Ok(0);
         }
         let source = ConfigSource { file: self.config, guest: self.guest, ..ConfigSource::default() };
+        if self.check
+            && !self.demo
+            && source.file.is_none()
+            && let Ok(node) = protocol::node::status()
+        {
+            return check_on_node(&node, &source);
+        }
         if self.check {
             return check(match self.demo {
                 true => demo::Demo::new(source.file, None)?.settings,
@@ -118,6 +126,18 @@ impl Serve {
             }
         }
     }
+}
+
+/// Checks the few settings that a node reads from its own file.
+fn check_on_node(NodeStatus { name, server, .. }: &NodeStatus, source: &ConfigSource) -> Status {
+    let settings = Settings::load(source, Default::default())?;
+    output::warn(PROGRAM_NAME, settings.warnings.iter().chain(&settings.keys_ignored_on_a_node()));
+    let message = format!(
+        "the file has no mistake, but this machine is the node {name}, which reads only [node] and the key \
+         `cgroup` under [guard]; to see the other settings, run this command on the server, {server}"
+    );
+    output::message(PROGRAM_NAME, message);
+    Ok(0)
 }
 
 /// Implements `--check`: fails for a mistake, and otherwise shows the settings.

@@ -152,9 +152,12 @@ impl SettingsManager {
         if !forget.iter().all(|id| inventory.gpus.iter().any(|gpu| gpu.id == *id)) {
             return Err(Failure::new(
                 Kind::Input,
-                "Rota can't forget a GPU that is listed in the configuration",
+                "--forget can't remove a GPU that is listed in the configuration",
             )
-            .hint("remove the GPU from the list `gpus` under [node] in the configuration file"));
+            .hint(
+                "remove the GPU from the list `gpus` under [node] in the configuration file, and reload \
+                the daemon",
+            ));
         }
         inventory.gpus.retain(|gpu| !forget.contains(&gpu.id));
         *configured = configured.rediscover(inventory)?;

@@ -97,7 +97,8 @@ impl EngineState {
             return refuse(
                 "Rota is not allowed to change Slurm's accounts and limits here",
                 &format!(
-                    "use Slurm's own sacctmgr, or set `change_accounts = true` under [cluster]{as_root}"
+                    "use Slurm's own sacctmgr, or set `change_accounts = true` under [cluster]{as_root}; \
+                     then run `sudo systemctl reload rota`"
                 ),
             );
         }

@@ -82,15 +82,18 @@ impl EngineState {
                     return Err(Failure::new(Kind::Denied, message)
                         .hint("cancel the job, and submit it again with the other GPUs"));
                 }
+                let tasks = jobs.first().map_or(1, |job| job.resources.tasks);
                 let mut arguments = vec!["update".into(), format!("JobId={target}")];
                 for edit in edits {
                     if let JobEdit::Dependencies(new) = edit {
                         self.check_dependencies(new)?;
                     }
-                    arguments.push(slurm_driver::submit::update_setting(edit).ok_or_else(|| {
-                        Failure::new(Kind::Unsupported, "Rota can't make that change to a job in Slurm")
-                            .hint("use Slurm's own `scontrol update`")
-                    })?);
+                    arguments.extend(slurm_driver::submit::update_settings(edit, tasks).ok_or_else(
+                        || {
+                            Failure::new(Kind::Unsupported, "Rota can't make that change to a job in Slurm")
+                                .hint("use Slurm's own `scontrol update`")
+                        },
+                    )?);
                 }
                 self.commands().change_job(owner, "scontrol", &arguments)
             }

@@ -6,7 +6,7 @@ use linux::threads::lock;
 use model::text::{count, join};
 use model::{
     Booking, Explanation, ExternalReservation, Gpu, Holder, Job, JobAssociation, JobView, Limit, LimitMetric,
-    Node, Period, Reason, Time,
+    Node, Period, Reason, Suggestion, Time,
 };
 use slurm_compat::values::hostlist;
 
@@ -75,6 +75,11 @@ impl EngineState {
         let can_try = waits_for_resources && fits_one_node && health.stale.is_none();
         drop(health);
         let suggestion = can_try.then(|| self.suggest(job, required_nodes.as_deref())).flatten();
+        // A trial's forecast can be later than the start that Slurm has planned for the job itself.
+        let is_sooner = |suggestion: &Suggestion| {
+            suggestion.is_now || view.expected_start.is_none_or(|at| suggestion.start < at)
+        };
+        let suggestion = suggestion.filter(is_sooner);
         (view, Explanation { lines, suggestion })
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use config::Settings;
 use linux::threads::lock;
-use model::{GpuCountScope, GpuRequest, Job, JobEdit, Span, Suggestion, Time, TimeRequest};
+use model::{GpuCountScope, GpuRequest, Job, JobEdit, Site, Span, Suggestion, Time, TimeRequest};
 use slurm_driver::submit;
 
 use crate::state::{EngineState, RecentSuggestion};
@@ -40,10 +40,18 @@ impl EngineState {
 
     fn try_changes(&self, job: &Job, required_nodes: Option<&str>) -> Option<Suggestion> {
         let settings = self.context.settings();
-        let soon = self.context.now() + NOW_TOLERANCE;
+        let now = self.context.now();
+        let soon = now + NOW_TOLERANCE;
+        let own_delay = delay_behind(job, &settings.site);
         let forecast = |edit: Option<&JobEdit>| -> Option<Time> {
             let options = submit::trial_options(job, required_nodes, edit);
-            submit::parse_forecast(&self.commands().run(Some(&job.owner), "sbatch", &options).ok()?.stderr).0
+            let answer = self.commands().run(Some(&job.owner), "sbatch", &options).ok()?.stderr;
+            let start = submit::parse_forecast(&answer).0?;
+            // A forecast that is too early to include the delay is for a trial that Slurm ranks above the
+            // job.
+            let has_delay =
+                !matches!(edit, Some(JobEdit::Partitions(_))) && start + NOW_TOLERANCE >= now + own_delay;
+            Some(if has_delay { start - own_delay } else { start })
         };
         // If a job just like it could start now, then its size is not what holds it back.
         // Slurm gives no forecast at all for a job that would overlap a reservation on every node.
@@ -80,6 +88,17 @@ impl EngineState {
         }
         later
     }
+}
+
+/// Returns how much later Slurm says that a trial starts, because the job itself waits in the same partition.
+/// Slurm adds the job's time limit, times the share of the partition's nodes or CPUs that the job needs.
+fn delay_behind(job: &Job, site: &Site) -> Span {
+    let resources = &job.resources;
+    let nodes = Vec::from_iter(site.nodes().filter(|node| node.is_in_partition(&resources.partition)));
+    let all_cpus: u64 = nodes.iter().map(|node| u64::from(node.cpus)).sum();
+    let by_nodes = resources.time_limit.0 / (nodes.len() as u64).max(1);
+    let by_cpus = resources.time_limit.0.saturating_mul(resources.cpus.into()) / all_cpus.max(1);
+    Span(by_nodes.max(by_cpus))
 }
 
 /// Returns the changes other than a shorter time that are worth trying, the least drastic first.

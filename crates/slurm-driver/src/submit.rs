@@ -90,23 +90,29 @@ pub fn trial_options(job: &Job, required_nodes: Option<&str>, edit: Option<&JobE
     options
 }
 
-/// Returns the setting of `scontrol update` that makes this change to a job, if Rota can ask for it.
-pub fn update_setting(edit: &JobEdit) -> Option<String> {
-    match edit {
-        JobEdit::Dependencies(new) => {
-            Some(format!("Dependency={}", dependency_list(new).unwrap_or_default()))
+/// Returns the settings of `scontrol update` that make this change to a job with so many `tasks`, if Rota can
+/// ask for it.
+pub fn update_settings(edit: &JobEdit, tasks: u32) -> Option<Vec<String>> {
+    let setting = match edit {
+        JobEdit::Dependencies(new) => format!("Dependency={}", dependency_list(new).unwrap_or_default()),
+        JobEdit::TimeLimit(TimeRequest::Limit(limit)) => format!("TimeLimit={}", limit.minutes_rounded_up()),
+        JobEdit::Partitions(names) => format!("Partition={}", names.join(",")),
+        JobEdit::Qos(Some(name)) => format!("QOS={name}"),
+        JobEdit::Nice(nice) => format!("Nice={nice}"),
+        JobEdit::Memory(MemoryRequest::Total(memory)) => format!("MinMemoryNode={}", memory.0),
+        JobEdit::Gpus(gpus) => format!("Gres={}", node_gres(gpus)?),
+        // Slurm does not lower the two totals by itself, and the job would go on waiting for them.
+        JobEdit::CpusPerTask(cpus) => {
+            let total = cpus.saturating_mul(tasks.max(1));
+            return Some(vec![
+                format!("CPUsPerTask={cpus}"),
+                format!("MinCPUsNode={cpus}"),
+                format!("NumCPUs={total}"),
+            ]);
         }
-        JobEdit::TimeLimit(TimeRequest::Limit(limit)) => {
-            Some(format!("TimeLimit={}", limit.minutes_rounded_up()))
-        }
-        JobEdit::Partitions(names) => Some(format!("Partition={}", names.join(","))),
-        JobEdit::Qos(Some(name)) => Some(format!("QOS={name}")),
-        JobEdit::Nice(nice) => Some(format!("Nice={nice}")),
-        JobEdit::CpusPerTask(cpus) => Some(format!("CPUsPerTask={cpus}")),
-        JobEdit::Memory(MemoryRequest::Total(memory)) => Some(format!("MinMemoryNode={}", memory.0)),
-        JobEdit::Gpus(gpus) => node_gres(gpus).map(|gres| format!("Gres={gres}")),
-        _ => None,
-    }
+        _ => return None,
+    };
+    Some(vec![setting])
 }
 
 /// Formats the GPUs that are counted for each node, as in `gpu:a100:2`.

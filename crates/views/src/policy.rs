@@ -78,6 +78,13 @@ pub fn sentences(site: &Site, wall: &WallClock) -> Vec<String> {
             Some(until) => format!("Exception: {limit}, until {}.", wall.format_time(until)),
         });
     }
+    if limits.iter().any(|limit| limit.metric == model::LimitMetric::Gpus) {
+        lines.push(
+            "A limit on GPUs counts only jobs. The booking rules say how many GPUs a person can book \
+            besides."
+                .into(),
+        );
+    }
     if is_slurms {
         lines.push(
             "Run Slurm's sacctmgr to see all of Slurm's limits, including those on CPUs and memory.".into(),

@@ -79,3 +79,6 @@ for _ in 1 2; do quietly on login rota node join --token-file token; done
 start_rota login node
 await is_up login
 quietly on login rota node join <token
+
+check "on a node, the check of the configuration says where the settings are"
+on node2 rota serve --check 2>&1 | grep -o 'this machine is the node node2'

@@ -20,7 +20,8 @@ use self::service::change_service;
 pub enum Admin {
     /// Plan a time when machines or GPUs are out of service
     Maintenance(Maintenance),
-    /// Take GPUs out of service until you resume them. Running jobs can finish
+    /// Take GPUs out of service until you resume them. Running jobs can finish. If the fence is on, SSH
+    /// sessions can't open these GPUs either
     Suspend {
         /// The GPUs, such as 2 or node1:2
         #[arg(required = true, value_delimiter = ',', value_name = "GPU")]

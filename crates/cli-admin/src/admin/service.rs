@@ -4,7 +4,7 @@ use cli_bookings::find_gpus;
 use cli_core::context::CliContext;
 use cli_core::{PROGRAM_NAME, Status, output, users};
 use model::text::count;
-use model::{Booking, ClusterStatus, GpuId, Holder, Node, Outage};
+use model::{Booking, ClusterStatus, Gpu, GpuId, Holder, Node, Outage};
 use protocol::{BookingChange, Request};
 
 /// Sends the request that takes GPUs out of service or puts them back, and reports what is out of service
@@ -33,6 +33,12 @@ pub fn change_service(gpus: &[String], verb: &str, request: impl FnOnce(Vec<GpuI
     let problems = cluster.problems(|at| wall.format_time(at));
     for (problem, _) in problems.iter() {
         output::message(PROGRAM_NAME, problem);
+    }
+    let is_back = |gpu: &&Gpu| {
+        gpu_ids.contains(&gpu.id) && earlier.outage(gpu).is_some() && cluster.outage(gpu).is_none()
+    };
+    for gpu in cluster.site.gpus().filter(is_back) {
+        output::message(PROGRAM_NAME, format_args!("GPU {} is back in service", cluster.site.gpu_label(gpu)));
     }
     if problems.is_empty() {
         output::message(

@@ -145,12 +145,13 @@ enum Verb {
         #[arg(long, short = 'y', help = "Do not ask for confirmation")]
         yes: bool,
     },
-    /// Cancel all jobs of a suspended person
+    /// Cancel all jobs of a person who is suspended or removed
     CancelJobs(Targets),
     /// End a person's suspension, and start their cron jobs again
     Restore(Targets),
     /// Remove the access of a person who has left, or cancel an invitation. This ends the person's SSH
-    /// sessions, stops their cron jobs, and removes their SSH keys and tokens. No files are deleted
+    /// sessions, stops their cron jobs, and removes their SSH keys and tokens. No files are deleted. Running
+    /// batch jobs continue until you run `rota people cancel-jobs`
     Remove {
         #[command(flatten)]
         targets: Targets,

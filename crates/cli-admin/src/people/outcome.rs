@@ -106,7 +106,8 @@ pub fn print(outcome: &ChangeOutcome, flags: &ChangeFlags, with_steps: bool) -> 
     if outcome.lines.is_empty() && outcome.steps.is_empty() && outcome.problems.is_empty() {
         output::message(PROGRAM_NAME, "every machine is already set up correctly");
     } else if !outcome.is_done {
-        output::message(PROGRAM_NAME, "nothing has been changed");
+        let why = if flags.dry_run { "this was a dry run, so " } else { "" };
+        output::message(PROGRAM_NAME, format_args!("{why}nothing has been changed"));
     }
     has_failed.into()
 }

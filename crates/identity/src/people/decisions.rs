@@ -1,7 +1,8 @@
 //! What sponsors, managers and administrators decide about one person.
 
 use access::Permission;
-use model::{AccessStage, Denial, Failure, Kind, LoginPolicy, Span, Time, UserRecord, UserRef};
+use model::text::count;
+use model::{AccessStage, Denial, Failure, JobView, Kind, LoginPolicy, Span, Time, UserRecord, UserRef};
 use protocol::JobQuery;
 use protocol::people::{AccessTerms, ChangeOutcome, Decision, Role};
 
@@ -124,6 +125,10 @@ impl Transaction<'_> {
             Decision::Appoint(role) => self.appoint(person, role),
             Decision::Dismiss(role) => self.dismiss(person, role),
         }
+    }
+
+    fn jobs_of(&self, person: &UserRecord) -> Result<Vec<JobView>, Failure> {
+        self.parts.engines.jobs(&JobQuery { users: Vec::from_iter(person.uid), ..JobQuery::default() })
     }
 
     /// Keeps the changed record together with an audit entry for `action`, which it returns.
@@ -332,16 +337,18 @@ impl Transaction<'_> {
 
     /// Notes that a suspended person's jobs are cancelled, which happens once the transaction is stored.
     fn record_cancelled_jobs(&mut self, person: &UserRecord) -> Result<String, Failure> {
-        require_current_user(person)?;
-        if person.suspension.is_none() {
-            return wrong_state(person, "is not suspended");
+        let has_left = matches!(person.stage, AccessStage::Left(_));
+        if person.uid.is_none() {
+            return wrong_state(person, "is not a user yet");
+        } else if person.suspension.is_none() && !has_left {
+            return wrong_state(person, "is not suspended or removed");
         }
-        let jobs = self
-            .parts
-            .engines
-            .jobs(&JobQuery { users: Vec::from_iter(person.uid), ..JobQuery::default() })?;
+        let jobs = self.jobs_of(person)?;
         if jobs.iter().all(|view| view.job.run().is_some_and(|run| run.stopping.is_some())) {
-            return unchanged(person, "is suspended and has no jobs");
+            return unchanged(
+                person,
+                if has_left { "has left and has no jobs" } else { "is suspended and has no jobs" },
+            );
         }
         let action = format!("cancelled all jobs of {}", person.display_name());
         self.audit(action.clone(), "");
@@ -405,7 +412,20 @@ impl Transaction<'_> {
         self.removed_users.extend(person.uid);
         let action = format!("ended the access of {}", person.display_name());
         self.notify_of_denial(&person, &action);
-        Ok(self.record_decision(person, action + ", whose files are kept", reason))
+        // Access must end even if the queue does not answer.
+        let running = self
+            .jobs_of(&person)
+            .unwrap_or_default()
+            .iter()
+            .filter(|view| view.job.is_running() && !view.job.is_interactive())
+            .count();
+        let advice = format!(
+            "; {} will keep running, unless you run `rota people cancel-jobs {}`",
+            count(running, "batch job"),
+            person.user
+        );
+        let line = self.record_decision(person, action + ", whose files are kept", reason);
+        Ok(if running > 0 { line + &advice } else { line })
     }
 
     fn check_role_exists(&self, role: &Role) -> Result<(), Failure> {

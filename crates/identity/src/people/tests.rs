@@ -474,6 +474,16 @@ fn a_suspension_holds_batch_jobs_ends_shells_and_releases_bookings_and_restoring
 }
 
 #[test]
+fn the_jobs_of_someone_who_was_removed_can_be_cancelled() {
+    let lab = Lab::new();
+    let job = lab.submit("bob", None);
+    lab.decide("admin", "bob", Decision::Remove(String::new())).unwrap();
+    assert!(!lab.has_ended(job));
+    lab.decide("admin", "bob", Decision::CancelJobs).unwrap();
+    assert!(lab.has_ended(job));
+}
+
+#[test]
 fn a_configured_administrator_cannot_be_suspended_or_removed() {
     let lab = Lab::new();
     for decision in [suspend(false), Decision::Remove(String::new())] {

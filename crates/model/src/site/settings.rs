@@ -228,6 +228,11 @@ impl Site {
         node.queue == NodeQueue::None && node.name != self.node.name
     }
 
+    /// Returns whether any job can run on the machine. None can on a server that is not one of Slurm's nodes.
+    pub fn runs_jobs_on(&self, node: &Node) -> bool {
+        node.queue != NodeQueue::None || self.is_outside_queue(node)
+    }
+
     /// Returns whether a job can run on the machine only inside a booking of its owner's.
     pub fn needs_booking(&self, node: &Node) -> bool {
         self.is_outside_queue(node) || (self.only_in_bookings && node.name == self.node.name)

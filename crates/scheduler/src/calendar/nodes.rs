@@ -250,7 +250,13 @@ pub(super) fn candidate_nodes<'a>(
     nodes.sort_by_key(|node| {
         let missing = request.gpu_count().saturating_sub(suitable(node) as u32);
         let is_elsewhere = node.name != *present;
-        (missing, is_elsewhere && stays, smallest(node).unwrap_or(Memory(u64::MAX)), is_elsewhere)
+        (
+            missing,
+            is_elsewhere && stays,
+            !site.runs_jobs_on(node),
+            smallest(node).unwrap_or(Memory(u64::MAX)),
+            is_elsewhere,
+        )
     });
     Ok(nodes)
 }

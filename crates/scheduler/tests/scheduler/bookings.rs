@@ -342,6 +342,17 @@ fn where_jobs_need_bookings_a_job_waits_for_its_booked_gpu_that_is_out_of_servic
     );
 }
 
+#[test]
+fn a_server_on_which_no_jobs_run_is_booked_last() {
+    let mut lab = Lab::new();
+    lab.site.node.queue = NodeQueue::None;
+    let mut other = Node { name: "node2".into(), cpus: 2, memory: Memory::gib(16), ..lab.site.node.clone() };
+    other.gpus.truncate(1);
+    lab.site.other_nodes.push(other.into_remote());
+    let nodes = ["ada", "bob"].map(|user| lab.book(draft(person(user), &[], hours(1, 2))).unwrap().node);
+    assert_eq!(nodes, ["node2", "node1"]);
+}
+
 /// Returns a lab whose GPU 0 is booked for one hour of every two, and GPU 1 only after 200 of those bookings.
 fn lab_with_a_long_calendar() -> Lab {
     let mut lab = Lab::new().in_order_of_submission();

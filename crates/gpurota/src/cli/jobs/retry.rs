@@ -130,7 +130,11 @@ pub fn resubmit(
             let message = format!(
                 "job {target} can be retried only with its original arguments, so nothing was submitted"
             );
-            return Err(Failure::new(Kind::Input, message).hint("remove -- and the arguments after it"));
+            return Err(Failure::new(Kind::Input, message).hint(
+                "to change the command or a parameter, submit \
+                a new job with `rota run`; to repeat the job as it was, remove -- and the arguments after \
+                it",
+            ));
         }
         program => (JobSpec::clone(&first.spec), program?),
     };
