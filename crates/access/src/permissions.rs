@@ -303,7 +303,11 @@ impl Caller {
     }
 
     fn require_root(&self, action: &str) -> Result<(), Failure> {
-        if self.uid == Uid::ROOT { Ok(()) } else { Err(denied(format!("only root can {action}"))) }
+        if self.uid == Uid::ROOT {
+            Ok(())
+        } else {
+            Err(denied(format!("only root can {action}")).hint("run the command with sudo"))
+        }
     }
 
     /// Refuses a caller whose channel allows only reading.

@@ -133,8 +133,8 @@ fn check_on_node(NodeStatus { name, server, .. }: &NodeStatus, source: &ConfigSo
     let settings = Settings::load(source, Default::default())?;
     output::warn(PROGRAM_NAME, settings.warnings.iter().chain(&settings.keys_ignored_on_a_node()));
     let message = format!(
-        "the file has no mistake, but this machine is the node {name}, which reads only [node] and the key \
-         `cgroup` under [guard]; to see the other settings, run this command on the server, {server}"
+        "the file has no mistake. This machine is the node {name}, which takes most settings from its \
+         server; to see them, run this command on the server, {server}"
     );
     output::message(PROGRAM_NAME, message);
     Ok(0)
@@ -261,6 +261,7 @@ fn summary_rows(settings: &Settings) -> Vec<Vec<String>> {
         }
         None => rows.extend(views::bookings::rules(site).into_iter().map(|rule| row("Booking rule", rule))),
     }
+    rows.extend(site.policy.limits.iter().map(|limit| row("Limit", limit)));
     let scope = guard.scope.subtree().map_or("the whole machine".into(), |dir| dir.display().to_string());
     rows.push(row("Guard", format_args!("{}, on {scope}", guard.mode)));
     let other_modes = site.other_nodes.iter().map(|node| (&node.name, guard.mode_on(&node.name)));

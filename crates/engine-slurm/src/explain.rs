@@ -55,6 +55,12 @@ impl EngineState {
             lines.extend(describe_bookings_in_the_way(job, &suitable, &occupancy, &settings, now));
             lines.extend(describe_reservations_in_the_way(job, &suitable, &settings, now));
         }
+        if waits_for_resources && !required.is_empty() {
+            lines.push(format!(
+                "The job asks for {}, so it can't use any other machine.",
+                join(&required, " and ")
+            ));
+        }
         let health = lock(&self.health);
         let mut closed_nodes = Vec::new();
         for node in nodes() {
@@ -90,8 +96,8 @@ fn describe_exceeded_limit(gpus: u32, limits: &[(&Limit, u32)]) -> Option<String
     let is_exceeded = limits.iter().any(|(limit, max)| limit.metric == LimitMetric::Gpus && gpus > *max);
     is_exceeded.then(|| {
         format!(
-            "The job asks for {}, which is above the limit, so it can never start unless the limit is \
-             raised. Run `rota admin policy` to see your limits.",
+            "The job asks for {}, which is above the limit. It can start only if you ask for fewer GPUs, or \
+             if the limit is raised.",
             count(gpus, "GPU")
         )
     })
@@ -191,7 +197,7 @@ mod tests {
     fn only_a_job_that_exceeds_a_limit_by_itself_can_never_start() {
         let limit = Limit::new(model::LimitScope::User("bob".into()), LimitMetric::Gpus, Some(1));
         let line = describe_exceeded_limit(2, &[(&limit, 1)]).unwrap();
-        assert!(line.contains("2 GPUs, which is above the limit, so it can never start"), "{line}");
+        assert!(line.contains("2 GPUs, which is above the limit. It can start only if"), "{line}");
         assert_eq!(describe_exceeded_limit(1, &[(&limit, 1)]), None);
     }
 }

@@ -97,6 +97,10 @@ pub fn remedy(job: &Job, ceiling: ResourceCeiling) -> Option<String> {
         Outcome::TimedOut => "checkpoints with --resume",
         _ => return None,
     };
+    let can_retry_so = job.spec.from_flags && !job.is_interactive();
+    let larger_request = larger_request.map(|option| {
+        if can_retry_so { format!("`rota retry {} {option}`", job.reference()) } else { option }
+    });
     Some(match larger_request {
         Some(larger_request) => {
             format!("Rota can't tell how much more the job needs. Try {larger_request}, or {alternative}.")

@@ -119,7 +119,7 @@ pub fn reason(view: &JobView) -> &str {
 fn wait_reason(reason: &Reason) -> &str {
     match reason {
         Reason::Slurm(word, _) => word,
-        Reason::Held(Hold::Owner) => "JobHeldUser",
+        Reason::Held(Hold::Owner | Hold::Restore) => "JobHeldUser",
         Reason::Held(Hold::Administrator) => "JobHeldAdmin",
         Reason::Dependency => "Dependency",
         Reason::DependencyNever => "DependencyNeverSatisfied",

@@ -97,6 +97,7 @@ pub fn update_settings(edit: &JobEdit, tasks: u32) -> Option<Vec<String>> {
         JobEdit::Dependencies(new) => format!("Dependency={}", dependency_list(new).unwrap_or_default()),
         JobEdit::TimeLimit(TimeRequest::Limit(limit)) => format!("TimeLimit={}", limit.minutes_rounded_up()),
         JobEdit::Partitions(names) => format!("Partition={}", names.join(",")),
+        JobEdit::NodeList(names) => format!("ReqNodeList={}", names.join(",")),
         JobEdit::Qos(Some(name)) => format!("QOS={name}"),
         JobEdit::Nice(nice) => format!("Nice={nice}"),
         JobEdit::Memory(MemoryRequest::Total(memory)) => format!("MinMemoryNode={}", memory.0),

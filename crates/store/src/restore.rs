@@ -85,6 +85,12 @@ pub fn restore(state: &Path, backup: Option<&Path>) -> Result<RestoreOutcome, Fa
 }
 
 fn open_backup(file: &Path) -> Result<File, Failure> {
+    if file.is_dir() {
+        return Err(unusable(file, "it is a folder").hint(format!(
+            "give one of the files in it; `ls -t {}` lists the newest first",
+            file.display()
+        )));
+    }
     let opened = File::open(file).or_cannot(|| format!("read the backup {}", file.display()))?;
     if crate::integrity::is_database(file) {
         Ok(opened)
@@ -221,7 +227,7 @@ fn stop_jobs(store: &Store, restored: &mut RestoreOutcome) -> StoreResult<()> {
             }
             None => {
                 restored.held += job.count() as usize;
-                Event::Held(job.hold.or(Some(Hold::Owner)))
+                Event::Held(job.hold.or(Some(Hold::Restore)))
             }
         };
         store.apply_event(&mut job, event, now)?;

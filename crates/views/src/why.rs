@@ -185,7 +185,12 @@ impl ExplainedJob {
                     lines.push(format!("To start the job without its dependency, run: {command}"));
                 }
             }
-            Reason::Held(Hold::Owner) => {
+            Reason::Held(hold @ (Hold::Owner | Hold::Restore)) => {
+                if *hold == Hold::Restore {
+                    lines.push(
+                        "Look at the job's log and results first. If the job has run, cancel it.".into(),
+                    );
+                }
                 let command = self.command.insert(format!("rota change {name} --release"));
                 instead_of_next(lines, "");
                 lines.push(format!("To release the job, run: {command}"));

@@ -81,4 +81,4 @@ await is_up login
 quietly on login rota node join <token
 
 check "on a node, the check of the configuration says where the settings are"
-on node2 rota serve --check 2>&1 | grep -o 'this machine is the node node2'
+on node2 rota serve --check 2>&1 | grep -o 'This machine is the node node2'

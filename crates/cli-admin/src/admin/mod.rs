@@ -30,8 +30,8 @@ pub enum Admin {
         #[arg(long)]
         reason: String,
     },
-    /// Put GPUs back into service, or end maintenance. With no GPU and no --node, this ends the current
-    /// maintenance on every machine
+    /// Put GPUs back into service, or end maintenance. If you name no GPU and no machine, this ends the
+    /// current maintenance on every machine
     Resume {
         /// The GPUs, such as 2 or node1:2
         #[arg(value_delimiter = ',', value_name = "GPU")]

@@ -163,8 +163,8 @@ pub struct SetLimits {
     /// The longest time limit that a job may have
     #[arg(long, value_name = "LENGTH", value_parser = parse_time_limit)]
     time: Option<LimitValue>,
-    /// The first day of an account's budget, such as for a research grant. --gpu-hours is then the total for
-    /// the whole time from this day to --until
+    /// The start date of an account's budget, such as for a research grant. The GPU hours are then a total
+    /// for the time between the start date and the end date (--until)
     #[arg(long, value_name = "DATE", requires_all = ["account", "gpu_hours"])]
     #[arg(conflicts_with_all = ["gpus", "running", "queued", "time", "length"])]
     from: Option<String>,

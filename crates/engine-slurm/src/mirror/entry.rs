@@ -70,9 +70,12 @@ impl MirroredJob {
 
     pub fn view(&self) -> JobView {
         let status = &self.status;
+        // Slurm keeps its old forecast for a job that a new limit has stopped.
+        let is_limit = |word: &str| word.starts_with("Assoc") || word.starts_with("QOS");
+        let is_at_limit = matches!(&status.reason, Some(Reason::Slurm(word, _)) if is_limit(word));
         JobView {
             reason: self.job.is_pending().then(|| status.reason.clone().unwrap_or(Reason::Priority(None))),
-            expected_start: status.expected_start,
+            expected_start: status.expected_start.filter(|_| !is_at_limit),
             position: self.position,
             // Slurm lists only the sum of the priority's factors.
             priority: Priority { age: status.priority, ..Priority::default() },

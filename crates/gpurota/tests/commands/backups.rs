@@ -105,15 +105,19 @@ fn doctor_opens_the_latest_backup() {
 #[test]
 fn a_restore_keeps_a_gpu_out_of_service_and_reuses_no_number_of_the_audit_log() {
     let mut lab = Lab::new();
-    lab.ok("rota admin backup before.db && rota admin suspend 1 --reason fan");
+    lab.ok("sbatch --begin=now+1day --wrap true && rota admin backup before.db && rota admin suspend 1 \
+        --reason fan");
     let last_entry =
         "rota admin log --json | grep -o '\"id\": *[0-9]*' | grep -o '[0-9]*' | sort -n | tail -1";
     assert_eq!(lab.ok(last_entry), "1");
     lab.end_daemon(Signal::SIGTERM);
+    lab.refused("rota admin restore bin", "it is a folder");
     let said = lab.ok("rota admin restore before.db 2>&1");
     assert!(!said.contains("warning"), "{said}");
     lab.start("--config rota.toml");
     let status = lab.ok("rota status");
     assert!(status.contains("GPU 1 is out of service"), "{status}");
     assert_eq!(lab.ok(last_entry), "2");
+    assert!(lab.ok("rota why 1").contains("restored from a backup, and may have run already"));
+    lab.ok("rota change 1 --release");
 }

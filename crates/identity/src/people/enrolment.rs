@@ -54,6 +54,15 @@ impl UserRegistry {
                 unreachable_users = std::mem::take(&mut transaction.unreachable_users);
                 Ok(())
             })?;
+        if batch.terms.until.is_some()
+            && actor.caller.is_administrator
+            && outcome.is_done
+            && self.manages_sshd()? != Some(true)
+        {
+            outcome
+                .problems
+                .push("the end date does not block SSH until you run `sudo rota people setup`".into());
+        }
         if batch.with_links && outcome.is_done {
             for (position, user) in unreachable_users {
                 let Ok(line) = &mut outcome.lines[position] else { continue };

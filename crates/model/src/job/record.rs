@@ -43,6 +43,9 @@ pub enum Hold {
     Owner,
     #[serde(rename = "administrator")]
     Administrator,
+    /// The job comes from a backup, and may have run since. Its owner can release it.
+    #[serde(rename = "restore")]
+    Restore,
 }
 
 /// Whether a job waits, runs or has ended.

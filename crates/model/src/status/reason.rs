@@ -150,6 +150,7 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Held(Hold::Owner) => write!(f, "its owner put it on hold"),
+            Self::Held(Hold::Restore) => write!(f, "it was restored from a backup, and may have run already"),
             Self::Held(Hold::Administrator) => write!(f, "an administrator put it on hold"),
             Self::Dependency => write!(f, "it depends on another job"),
             Self::DependencyNever => write!(f, "its dependency can never be met"),

@@ -77,7 +77,9 @@ impl AllowedActions {
             open: is_own && job.is_app() && !is_over,
             cancel: inspect && !is_over,
             hold: inspect && job.is_pending() && job.hold.is_none(),
-            release: job.hold.is_some_and(|hold| visitor.is_administrator || (is_own && hold == Hold::Owner)),
+            release: job
+                .hold
+                .is_some_and(|hold| visitor.is_administrator || (is_own && hold != Hold::Administrator)),
             extend: inspect && job.is_running(),
             requeue: can_restart && job.spec.resume.is_none(),
             make_room: can_restart && job.spec.resume.is_some(),

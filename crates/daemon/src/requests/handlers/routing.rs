@@ -217,7 +217,7 @@ impl Connection<'_> {
         let clock = self.service.context.settings().wall_clock(self.service.context.now());
         let hint = match self.book_first_of(machines, submission, true) {
             Ok(free) => format!(
-                "{} on {} is free until {}: to book it for the job, add --book to `rota run`",
+                "{} on {} is free: to book it for the job until {}, add --book to `rota run`",
                 free.describe_resources(),
                 free.node,
                 clock.format_time(free.period.until)

@@ -44,6 +44,10 @@ impl Cancel {
         for (_, failure) in &failures {
             match failure.kind {
                 Kind::AlreadyEnded => output::message(PROGRAM_NAME, failure),
+                Kind::Denied if failure.hint.is_none() => {
+                    let hint = "if you meant a booking, run `rota bookings release ID`";
+                    output::failure(PROGRAM_NAME, &failure.clone().hint(hint))
+                }
                 _ => output::failure(PROGRAM_NAME, failure),
             }
         }

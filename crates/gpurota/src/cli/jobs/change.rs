@@ -34,6 +34,9 @@ pub struct Change {
     /// Move the job to this partition (queue)
     #[arg(long, short = 'p', group = "change")]
     partition: Option<String>,
+    /// Run the job on the machine with this name
+    #[arg(long, short = 'w', group = "change", value_name = "NAME")]
+    node: Option<String>,
     /// Use this named set of limits (QOS). The QOS called "spare" allows the job to borrow a GPU that someone
     /// has booked but is not using
     #[arg(long, short = 'q', group = "change", value_name = "NAME")]
@@ -88,6 +91,7 @@ impl Change {
             self.partition.as_deref().map(slurm_compat::values::split_list).map(JobEdit::Partitions),
             self.qos.as_ref().map(|name| JobEdit::Qos(Some(name.to_lowercase()))),
             self.gpus.as_ref().map(on_each_machine).map(JobEdit::Gpus),
+            self.node.clone().map(|name| JobEdit::NodeList(vec![name])),
             self.cpus.map(JobEdit::CpusPerTask),
             self.mem.map(MemoryRequest::Total).map(JobEdit::Memory),
             self.time.map(TimeRequest::Limit).map(JobEdit::TimeLimit),

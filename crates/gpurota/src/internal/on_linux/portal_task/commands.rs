@@ -82,7 +82,7 @@ pub fn start_app(task: StartApp) -> Result<Queued, Failure> {
     if software.workspace.is_some() && software.container.is_some() {
         return Err(Failure::new(
             Kind::Input,
-            "an app can run in a workspace or in a container, but not in both",
+            "choose either a workspace or a container image for the app, and not both",
         ));
     }
     let flags = JobFlags {
