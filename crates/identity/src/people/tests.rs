@@ -388,6 +388,16 @@ fn adding_someone_again_on_a_later_day_keeps_their_end() {
 }
 
 #[test]
+fn an_end_date_warns_if_sshd_is_not_set_up_to_enforce_it() {
+    let lab = Lab::new();
+    let until = Some(lab.site.context.now() + Span::days(90));
+    let terms = AccessTerms { until, ..AccessTerms::default() };
+    let batch = EnrolmentBatch { people: vec![new_user("zoe")], terms, ..EnrolmentBatch::default() };
+    let outcome = lab.registry.enrol(&lab.actor("admin"), batch, &mut drop).unwrap();
+    assert!(outcome.problems.iter().any(|problem| problem.contains("rota people setup")), "{outcome:?}");
+}
+
+#[test]
 fn an_end_that_counts_from_now_is_a_repeat_only_within_a_day() {
     let lab = Lab::with_student();
     let renew = || {
