@@ -190,9 +190,11 @@ impl BookingCalendar {
         let under_way = self.bookings.get(&booking.id).is_some_and(|old| old.is_active(snapshot.now()));
         let named = if under_way { had } else { named_gpus(snapshot, booking) };
         // Nobody knows when an outage ends, so it is in the way only of a booking that would start at once.
-        let starts_now =
-            !under_way && booking.period.from <= snapshot.now() && booking.holder != Holder::Maintenance;
-        let unusable = if starts_now { snapshot.out_of_service() } else { GpuSet::default() };
+        // A booking that must take a whole node can still use the node's other GPUs.
+        let starts_now = !under_way && booking.period.from <= snapshot.now();
+        let needs_every_gpu = booking.holder != Holder::Maintenance && !booking.takes_whole_node(node);
+        let unusable =
+            if starts_now && needs_every_gpu { snapshot.out_of_service() } else { GpuSet::default() };
         let need = Need::new(
             node,
             &Partition::named(""),

@@ -1,9 +1,9 @@
 //! Tests bookings and extensions on a machine whose jobs Slurm runs.
 
-use gpurota_scheduler::{ExternalQueue, QueueView, WaitingJob, check_extension};
+use gpurota_scheduler::{BookingDraft, ExternalQueue, QueueView, WaitingJob, check_extension};
 use model::{
-    ExternalReservation, GpuCountScope, GpuRequest, Holder, JobId, NodeQueue, ReservationMode,
-    ResourceRequest, Span, TimeRequest,
+    ExternalReservation, Fault, GpuCountScope, GpuRef, GpuRequest, Holder, JobId, NodeQueue, Outage,
+    ReservationMode, ResourceRequest, Span, TimeRequest,
 };
 
 use crate::lab::{Lab, draft, hours, person};
@@ -93,4 +93,14 @@ fn an_extension_is_refused_only_if_a_waiting_job_would_start_later() {
     assert!(can_extend(1, &[("a100", 1)]), "it gets Cyd's GPU at the same time");
     assert!(!can_extend(5, &[("a100", 1)]));
     assert!(!can_extend(1, &[("a100", 1), ("a100", 1)]), "only one of them can have Cyd's GPU");
+}
+
+#[test]
+fn one_faulty_gpu_does_not_keep_a_whole_node_from_being_booked() {
+    let mut lab = Lab::new();
+    hand_to_slurm(&mut lab, ReservationMode::WholeNode);
+    let gpu = Some(GpuRef::from(&lab.site.node.gpus[1]));
+    lab.outages = vec![Outage { gpu, fault: Fault::Xid(79), since: lab.now }];
+    let booking = lab.book(BookingDraft { force: true, ..draft(person("ada"), &[0], hours(0, 1)) }).unwrap();
+    assert_eq!(booking.gpus.len(), lab.site.node.gpus.len());
 }
