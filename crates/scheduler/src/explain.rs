@@ -245,7 +245,7 @@ impl Explainer<'_> {
         } else {
             candidate.as_ref().and_then(|candidate| candidate.need.passes_over(gpu))
         };
-        if let Some(outage) = snapshot.outages.iter().find(|outage| outage.affects(&gpu.id)) {
+        if let Some(outage) = snapshot.outage_of(&gpu.id) {
             format!("it is out of service ({}) {}", outage.fault, outage.describe_end())
         } else if !resources.gpus.iter().any(|need| need.accepts(gpu)) {
             format!(

@@ -147,7 +147,12 @@ impl<'a> Snapshot<'a> {
     }
 
     pub(crate) fn out_of_service(&self) -> GpuSet {
-        GpuSet::of(self.node, |gpu| self.outages.iter().any(|outage| outage.affects(&gpu.id)))
+        GpuSet::of(self.node, |gpu| self.outage_of(&gpu.id).is_some())
+    }
+
+    /// Returns the outage that keeps this GPU out of service.
+    pub(crate) fn outage_of(&self, gpu: &model::GpuId) -> Option<&Outage> {
+        self.outages.iter().find(|outage| outage.affects(gpu))
     }
 
     /// Returns the running jobs that have a claim on the timeline. Borrowers have none, because they make

@@ -174,8 +174,8 @@ fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> S
     Ok(restored)
 }
 
-/// Records the restore. Its number follows those of the replaced store, which `rota admin undo` may still be
-/// given.
+/// Records the restore in the audit log. The entry's number is higher than all numbers in the replaced store,
+/// so that `rota admin undo` with an old number can't undo a different change.
 fn note_in_audit_log(store: &Store, last_old_entry: u32) -> StoreResult<()> {
     let entry = AuditRecord {
         id: store.last_audit_id()?.max(last_old_entry) + 1,

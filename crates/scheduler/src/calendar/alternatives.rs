@@ -164,8 +164,8 @@ impl BookingCalendar {
     }
 }
 
-/// Returns whether all the booking's GPUs work now. Nobody knows when the others will, so they are not
-/// offered.
+/// Returns whether all the booking's GPUs are in service now. A GPU that is out of service is never offered
+/// as an alternative, because nobody knows when it will be back.
 fn is_in_service(snapshot: &Snapshot, booking: &Booking) -> bool {
-    !booking.gpus.iter().any(|gpu| snapshot.outages.iter().any(|outage| outage.affects(&gpu.id)))
+    booking.gpus.iter().all(|gpu| snapshot.outage_of(&gpu.id).is_none())
 }

@@ -192,9 +192,9 @@ impl BookingCalendar {
         // Nobody knows when an outage ends, so it is in the way only of a booking that would start at once.
         // A booking that must take a whole node can still use the node's other GPUs.
         let starts_now = !under_way && booking.period.from <= snapshot.now();
-        let needs_every_gpu = booking.holder != Holder::Maintenance && !booking.takes_whole_node(node);
+        let needs_working_gpus = booking.holder != Holder::Maintenance && !booking.takes_whole_node(node);
         let unusable =
-            if starts_now && needs_every_gpu { snapshot.out_of_service() } else { GpuSet::default() };
+            if starts_now && needs_working_gpus { snapshot.out_of_service() } else { GpuSet::default() };
         let need = Need::new(
             node,
             &Partition::named(""),
@@ -225,8 +225,7 @@ impl BookingCalendar {
         }
         let mut sentences = describe_holders(snapshot, rivals, wanted & taken);
         for gpu in ((wanted & unusable) - taken).refs(node) {
-            let outage = snapshot.outages.iter().find(|outage| outage.affects(&gpu.id));
-            sentences.extend(outage.map(Outage::to_string));
+            sentences.extend(snapshot.outage_of(&gpu.id).map(Outage::to_string));
         }
         if named.is_empty() && need.mix(GpuSet::EVERY - taken - unusable).is_some() {
             sentences.push(

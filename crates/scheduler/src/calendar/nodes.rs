@@ -240,8 +240,8 @@ pub(super) fn candidate_nodes<'a>(
     let suitable = |node: &Node| {
         node.gpus.iter().filter(|gpu| request.gpus.iter().any(|need| need.accepts(gpu))).count()
     };
-    // As for a job, the smallest GPU that suits goes first. But a booking stays with the GPUs that it has
-    // already, and on the node that was preferred to the daemon's own machine.
+    // As for a job, the smallest GPU that suits goes first. There are two exceptions: a booking that has GPUs
+    // stays with them, and a booking that was requested on a node stays on that node.
     let stays = !booking.gpus.is_empty() || *present != site.node.name;
     let smallest = |node: &Node| {
         let gpus = node.gpus.iter().filter(|gpu| request.gpus.iter().any(|need| need.accepts(gpu)));

@@ -79,10 +79,7 @@ impl Connection<'_> {
         let fault = Fault::Administrator(format!("{}: {}", by.name, reason(why)));
         self.service.bookings.change_outages(|outages| {
             gpus.retain(|gpu| !outages.iter().any(|outage| outage.fault == fault && outage.affects(&gpu.id)));
-            outages.retain(|outage| {
-                !matches!(outage.fault, Fault::Administrator(_))
-                    || !gpus.iter().any(|gpu| outage.affects(&gpu.id))
-            });
+            outages.retain(|outage| !gpus.iter().any(|gpu| outage.suspends(&gpu.id)));
             outages.extend(gpus.iter().map(|gpu| Outage {
                 gpu: Some(gpu.clone()),
                 fault: fault.clone(),
