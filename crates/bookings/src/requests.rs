@@ -153,9 +153,13 @@ impl BookingService {
         for booking in &mut changed {
             self.add_reservation(booking);
         }
-        if needs_audit {
+        if needs_audit && let Some(Booking { holder, node, .. }) = changed.first() {
             let verb = if matches!(change, BookingChange::Release { .. }) { "released" } else { "changed" };
-            self.context.audit(&actor.name, format!("{verb} booking {id}"), "");
+            let what = match holder {
+                Holder::Maintenance => format!("{verb} booking {id}, the maintenance on {node}"),
+                _ => format!("{verb} {holder}'s booking {id} on {node}"),
+            };
+            self.context.audit(&actor.name, what, "");
         }
         Ok(changed)
     }

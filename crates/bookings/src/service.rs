@@ -66,6 +66,7 @@ impl BookingService {
         let mut state = self.calendar.current();
         let result = self.with_workload(|workload| {
             let result = state.edit_bookings(workload, edit)?;
+            state.edit_bookings(workload, BookingCalendar::restore_displaced);
             if actor.is_some()
                 && let Some(scheduler) = self.engines.queue.abilities().reserve
             {

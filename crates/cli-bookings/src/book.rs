@@ -187,6 +187,9 @@ pub struct Maintenance {
     /// Shorten the bookings that overlap the maintenance. Running jobs keep running
     #[arg(long)]
     force: bool,
+    /// This is only refused, with a hint at what to do instead.
+    #[arg(long, hide = true)]
+    cancel: bool,
     #[command(flatten)]
     flags: BookFlags,
     #[command(flatten)]
@@ -195,6 +198,12 @@ pub struct Maintenance {
 
 impl Maintenance {
     pub fn run(self) -> Status {
+        if self.cancel {
+            return Err(Failure::new(Kind::Input, "this command has no option --cancel").hint(
+                "to cancel maintenance, find its number in `rota bookings`, and run `rota bookings release \
+                 ID`",
+            ));
+        }
         let context = &mut CliContext::open()?;
         if !self.when.is_given() {
             return Err(Failure::new(Kind::Input, "maintenance needs a start and an end")
@@ -359,11 +368,7 @@ impl BookFlags {
 fn report_maintenance(windows: &[Booking], earlier: &[Booking], context: &mut CliContext) {
     // The maintenance exists by now, so the command succeeds even if the calendar can't be read again.
     if let Ok(current) = context.coming() {
-        let mut changes = changes_to_bookings(windows, earlier, &current, &context.wall);
-        if !changes.is_empty() {
-            changes.push("these bookings do not get their time back if you cancel the maintenance".into());
-        }
-        output::warn(PROGRAM_NAME, changes);
+        output::warn(PROGRAM_NAME, changes_to_bookings(windows, earlier, &current, &context.wall));
     }
     let command = match windows {
         [only] => format!("`rota bookings release {}`", only.id),

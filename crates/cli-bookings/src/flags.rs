@@ -8,7 +8,7 @@ use model::{
 };
 
 /// The flags that give a booking's start and end.
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "When")]
 pub struct PeriodFlags {
     /// The time of the booking, as a range, a day or a start time: thu..fri, tomorrow, "mon 9:00..17:00",
@@ -79,13 +79,21 @@ impl PeriodFlags {
     }
 
     /// Returns a booking's period after these flags have changed it. A new start alone moves the whole
-    /// period, and a time without a day is on the day on which the booking starts.
+    /// period. A time without a day is on the day on which the booking starts, and a day without a time keeps
+    /// the booking's time of day.
     pub fn changed(&self, old: Period, wall: &WallClock) -> Result<Period, Failure> {
         let start = self.from.clone().unwrap_or(self.when.join(" "));
-        let on_its_day =
-            WallClock { now: wall.now.max(wall.cycle(Cycle::Day, old.from).from), zone: wall.zone.clone() };
-        let clock = if timespec::starts_with_a_time_alone(&start) { &on_its_day } else { wall };
-        let period = self.period(clock, old.from, |from| from + old.length())?;
+        let mut flags = self.clone();
+        let mut clock = wall.clone();
+        if timespec::starts_with_a_time_alone(&start) {
+            clock.now = wall.now.max(wall.cycle(Cycle::Day, old.from).from);
+        } else if timespec::is_a_day_alone(&start) && self.until.is_none() {
+            let at_same_time = format!("{start} {}", wall.civil(old.from).strftime("%H:%M:%S"));
+            // If that time has passed today, the day alone makes the booking start now.
+            let has_passed = timespec::parse_start(&at_same_time, wall)? < wall.now;
+            flags.from = Some(if has_passed { start } else { at_same_time });
+        }
+        let period = flags.period(&clock, old.from, |from| from + old.length())?;
         let is_now = period.from == wall.now.floor(Span::SECOND) && old.contains(wall.now);
         Ok(if is_now { Period { from: old.from, ..period } } else { period })
     }
@@ -173,4 +181,31 @@ impl ResourceFlags {
 /// Looks up GPUs, each by its node and number, its number alone, or its UUID.
 pub fn find_gpus(names: &[String], site: &Site) -> Result<Vec<GpuId>, Failure> {
     names.iter().map(|name| site.find_gpu(name).map(|gpu| gpu.id.clone())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_keeps_the_day_or_the_hours_that_it_does_not_name() {
+        // It is Wednesday 24 March 2027 at 10:30, and the booking is on Thursday.
+        let wall = timespec::wall_clock("Europe/Zurich", Time(1_805_880_600_000));
+        let at = |text| timespec::parse_start(text, &wall).unwrap();
+        let old = Period { from: at("thu 13:00"), until: at("thu 16:00") };
+        for (typed, from, until) in [
+            ("monday", "mon 13:00", "mon 16:00"),
+            ("today", "13:00", "16:00"),
+            ("9:00", "thu 9:00", "thu 12:00"),
+            ("2-6pm", "thu 14:00", "thu 18:00"),
+            ("fri..fri", "fri 0:00", "sat 0:00"),
+        ] {
+            let flags = PeriodFlags { when: vec![typed.into()], ..PeriodFlags::default() };
+            assert_eq!(
+                flags.changed(old, &wall).unwrap(),
+                Period { from: at(from), until: at(until) },
+                "{typed}"
+            );
+        }
+    }
 }

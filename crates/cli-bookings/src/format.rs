@@ -24,6 +24,8 @@ pub fn table(bookings: &[Booking], CliContext { cluster, wall, .. }: &CliContext
         let is_reserved = booking.slurm_reservation.as_ref().is_some_and(|held| held.limitation.is_none());
         let enforced = match enforcement(booking, cluster).label() {
             _ if !booking.is_confirmed() => "-",
+            _ if cluster.is_unreachable(&booking.node) => "unknown",
+            "on jobs only" if !cluster.site.runs_jobs_on(cluster.site.node_named(&booking.node)) => "no",
             // Slurm gives the reserved resources to nobody else, even where the kernel blocks nothing.
             "no" if is_reserved => "in Slurm's queue only",
             label => label,

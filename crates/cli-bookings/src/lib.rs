@@ -67,6 +67,36 @@ fn report_over(context: &mut CliContext, which: &BookingChoice, not_found: Failu
     Ok(0)
 }
 
+/// Says what was released, and what follows from that. The `released` bookings are of one series.
+fn report_release(released: &[Booking], context: &mut CliContext) -> Result<(), Failure> {
+    let Some((first, repeats)) = released.split_first() else { return Ok(()) };
+    let what = match first.holder {
+        model::Holder::Maintenance => format!("booking {} (the maintenance on {})", first.id, first.node),
+        _ => format!("booking {}", first.id),
+    };
+    let later = (!repeats.is_empty()).then(|| format!(" and {}", count(repeats.len(), "later repeat")));
+    output::message(PROGRAM_NAME, format_args!("released {what}{}", later.unwrap_or_default()));
+    if context.cluster.is_unreachable(&first.node) {
+        output::message(PROGRAM_NAME, format::shortfall(&context.cluster, &first.node));
+    }
+
+    let displaced = Vec::from_iter(released.iter().flat_map(|booking| &booking.displaced));
+    if displaced.is_empty() {
+        return Ok(());
+    }
+    let was_displaced = |booking: &Booking| {
+        displaced.iter().any(|old| old.id == booking.id || old.parts.iter().any(|(id, _)| *id == booking.id))
+    };
+    for booking in context.coming()?.into_iter().filter(Booking::is_confirmed).filter(was_displaced) {
+        let period = context.wall.format_period(booking.period);
+        output::message(
+            PROGRAM_NAME,
+            format_args!("{}'s booking {} is now {period}", booking.holder, booking.id),
+        );
+    }
+    Ok(())
+}
+
 fn amend(
     context: &mut CliContext,
     id: BookingId,
@@ -307,12 +337,7 @@ impl Verb {
                 };
                 let released =
                     amend(context, id, BookingChange::Release { with_later_repeats: repeats }, which.json)?;
-                let later = (released.len() > 1)
-                    .then(|| format!(" and {}", count(released.len() - 1, "later repeat")));
-                output::message(
-                    PROGRAM_NAME,
-                    format_args!("released booking {id}{}", later.unwrap_or_default()),
-                );
+                report_release(&released, context)?;
             }
             Self::Reclaim(which) => {
                 let booking = find(context, which.booking.as_deref())?;

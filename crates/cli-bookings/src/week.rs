@@ -89,10 +89,11 @@ pub fn draw(
         format!("{:margin$} {}\n", "", screen.paint(Style::new().bold(), join(headings, " ").trim_end()));
     for Row { label, bookings, job_until, reserved } in &rows {
         let cell = |period: Period| {
-            let overlap = |booking: &&&Booking| {
-                booking.period.until.min(period.until).since(booking.period.from.max(period.from))
+            // Maintenance is shown however short it is, and otherwise the booking with the most time.
+            let rank = |booking: &&&Booking| {
+                (booking.holder == Holder::Maintenance, booking.period.within(period).length())
             };
-            match bookings.iter().filter(|booking| booking.period.overlaps(period)).max_by_key(overlap) {
+            match bookings.iter().filter(|booking| booking.period.overlaps(period)).max_by_key(rank) {
                 Some(booking) if period.until > from.min(wall.now) => Cell::Booked(booking),
                 _ if period.until <= wall.now => Cell::Past,
                 _ if reserved.iter().any(|reserved| reserved.overlaps(period)) => Cell::Reserved,

@@ -24,7 +24,11 @@ pub fn current_dir() -> Result<String, Failure> {
     path.into_os_string().into_string().map_err(|path| {
         Failure::new(
             Kind::Input,
-            format!("the name of the current folder, {}, is not valid UTF-8", path.display()),
+            format!(
+                "the name of the current folder, {}, has characters that Rota can't read (it is not \
+                valid UTF-8)",
+                path.display()
+            ),
         )
         .hint("rename the folder")
     })

@@ -21,16 +21,14 @@ pub fn recover(job: &Job, given_arguments: &[String]) -> Result<(JobSpec, Progra
     let script = script(job)?.ok_or_else(|| {
         Failure::new(
             Kind::Input,
-            format!(
-                "job {label} was submitted with Slurm's own sbatch, and Slurm no longer has the job's script"
-            ),
+            format!("job {label} was submitted directly to Slurm, and Slurm no longer has the job's script"),
         )
         .hint(format!(
             "{by_hand}. Slurm keeps scripts only if slurm.conf has AccountingStoreFlags=job_script"
         ))
     })?;
     let unreadable = |_| {
-        Failure::new(Kind::Input, format!("cannot find out which options job {label} was submitted with"))
+        Failure::new(Kind::Input, format!("cannot find the options that were used to submit job {label}"))
             .hint(by_hand)
     };
     let mut file = ScriptFile { script: Script::parse(&script)?, path: None };
@@ -87,7 +85,7 @@ fn add_typed_options(
     let unreadable = || {
         Failure::new(
             Kind::Input,
-            format!("cannot find out which options job {} was submitted with", job.label()),
+            format!("cannot find the options that were used to submit job {}", job.label()),
         )
         .hint(
             "Slurm does not record quotes, and an option may have contained a space; submit the job again \
@@ -159,7 +157,7 @@ fn ask(name: &str, arguments: &[&str]) -> Result<Option<Vec<u8>>, Failure> {
         Failure::new(
             Kind::Unsupported,
             format!(
-                "the job was submitted with Slurm's own sbatch, and Slurm's {name} is not installed on this \
+                "the job was submitted directly to Slurm, and Slurm's {name} is not installed on this \
                  machine"
             ),
         )

@@ -161,7 +161,12 @@ pub fn check_program(before: &[Bytes], command: &[Bytes], variables: &Environmen
         return Err(slip(format!("{shown} is a dependency as sbatch writes it, not a command"), hint));
     }
     if name.contains([' ', '\n', ';', '&', '|', '<', '>']) {
-        let hint = format!("run: {start} -- bash -c {}", quote(&name));
+        let needs_no_shell = name.split(' ').all(|word| quote(word) == word && !word.contains('='));
+        let hint = if needs_no_shell {
+            format!("remove the quotes: {start} -- {name}")
+        } else {
+            format!("run: {start} -- bash -c {}", quote(&name))
+        };
         return Err(slip(format!("'{shown}' is a shell command line, not the name of a program"), hint));
     }
     Ok(())

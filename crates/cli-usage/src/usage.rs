@@ -8,6 +8,12 @@ use protocol::Waste;
 use views::usage::{GroupBy, UsageQuery};
 use views::{chart, waste};
 
+/// Explains the columns whose headings don't explain themselves.
+const LEGEND: &str =
+    "ALLOCATED: the hours for which jobs had GPUs. SHARE: the row's part of everyone's ALLOCATED.
+USED: the hours in which the GPUs were busy, or ? if that was not measured.
+BOOKED: the hours that were reserved in the calendar. CHARGED: the hours that were booked or allocated.";
+
 /// The arguments of `rota usage`.
 #[derive(Args)]
 pub struct UsageArgs {
@@ -91,7 +97,9 @@ impl UsageArgs {
             _ => {
                 let mut rows = usage.table();
                 let table = crate::table(&rows.remove(0), rows);
-                output::data(format!("GPU hours, {}\n\n{table}", describe_period(usage.period, &wall)));
+                let period = describe_period(usage.period, &wall);
+                output::data(format!("GPU hours, {period}\n\n{table}"));
+                LEGEND.lines().for_each(|line| output::message(PROGRAM_NAME, line));
             }
         }
         Ok(0)

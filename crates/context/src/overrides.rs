@@ -5,7 +5,8 @@ use config::Settings;
 use linux::threads::lock;
 use model::text::{PLAIN_NAME_HINT, excerpt, is_plain_name, join, suggest};
 use model::{
-    Account, AuditRecord, Failure, Kind, Limit, LimitMetric, LimitScope, PolicyOverride, Span, Time,
+    Account, AuditRecord, Failure, Kind, Limit, LimitMetric, LimitScope, Notice, PolicyOverride, Span, Time,
+    Topic,
 };
 use store::StoreError;
 
@@ -49,6 +50,14 @@ impl SettingsManager {
                 }
                 if let PolicyOverride::Announce(text, _) = &policy_override {
                     crate::notices::announce(store, &settings, by, text, self.context.now())?;
+                }
+                if let PolicyOverride::Limit(Limit { scope: LimitScope::User(name), .. }) = &policy_override
+                    && let Some(user) = settings.users.canonical_user(name)
+                {
+                    let subject = "An administrator has changed the limits on your jobs".into();
+                    let body = format!("{policy_override}{until}.");
+                    let notice = Notice::new(self.context.now(), Topic::Personal, vec![user], subject, body);
+                    crate::notices::post(store, &settings, &notice, None)?;
                 }
                 store.save_audit_entry(entry(
                     self.context.now(),

@@ -13,6 +13,7 @@ use store::StoreError;
 
 use crate::mirror::MirroredJob;
 use crate::state::EngineState;
+use crate::translate::with_cpu_share;
 
 impl EngineState {
     /// Applies the action to the jobs that `target` names, if the caller may do so to all of them.
@@ -82,9 +83,9 @@ impl EngineState {
                     return Err(Failure::new(Kind::Denied, message)
                         .hint("cancel the job, and submit it again with the other GPUs"));
                 }
-                let tasks = jobs.first().map_or(1, |job| job.resources.tasks);
+                let tasks = first.resources.tasks;
                 let mut arguments = vec!["update".into(), format!("JobId={target}")];
-                for edit in edits {
+                for edit in &with_cpu_share(first, edits, &self.context.settings().site) {
                     if let JobEdit::Dependencies(new) = edit {
                         self.check_dependencies(new)?;
                     }

@@ -1,12 +1,14 @@
 //! Explaining why a job waits, beyond the one word that Slurm gives as its reason.
 
+use std::collections::HashMap;
+
 use bookings::Occupancy;
 use config::Settings;
 use linux::threads::lock;
 use model::text::{count, join};
 use model::{
     Booking, Explanation, ExternalReservation, Gpu, Holder, Job, JobAssociation, JobView, Limit, LimitMetric,
-    Node, Period, Reason, Suggestion, Time,
+    Memory, Node, Period, Reason, Suggestion, Time,
 };
 use slurm_compat::values::hostlist;
 
@@ -52,6 +54,9 @@ impl EngineState {
             let suits =
                 |node: &&Node| job.resources.gpus.is_empty() || node.gpus.iter().any(|gpu| is_suitable(&gpu));
             let suitable = Vec::from_iter(nodes().filter(suits));
+            if fits_one_node && shows_other_jobs {
+                lines.extend(describe_room(job, &rooms(job, &suitable, &occupancy)));
+            }
             lines.extend(describe_bookings_in_the_way(job, &suitable, &occupancy, &settings, now));
             lines.extend(describe_reservations_in_the_way(job, &suitable, &settings, now));
         }
@@ -78,7 +83,9 @@ impl EngineState {
         if let Some((reason, _)) = &health.stale {
             lines.push(format!("{reason}."));
         }
-        let can_try = waits_for_resources && fits_one_node && health.stale.is_none();
+        // A job that Slurm has not looked at yet may be about to start as it is.
+        let is_considered = !matches!(&view.reason, Some(Reason::Slurm(word, _)) if word == "None");
+        let can_try = waits_for_resources && fits_one_node && is_considered && health.stale.is_none();
         drop(health);
         let suggestion = can_try.then(|| self.suggest(job, required_nodes.as_deref())).flatten();
         // A trial's forecast can be later than the start that Slurm has planned for the job itself.
@@ -122,6 +129,60 @@ fn describe_jobs_on(gpus: &[&Gpu], occupancy: &Occupancy, settings: &Settings, n
         ));
     }
     lines
+}
+
+/// What the running jobs leave of one node. It counts only the GPUs that a certain job could use.
+struct Room {
+    gpus: u32,
+    cpus: u32,
+    memory: Memory,
+}
+
+/// Returns the room for `job` on each of the nodes. A job on several nodes is taken to use them evenly.
+fn rooms(job: &Job, nodes: &[&Node], occupancy: &Occupancy) -> Vec<Room> {
+    let mut used: HashMap<&str, (u32, Memory)> = HashMap::new();
+    for other in &occupancy.running {
+        let node_count = other.nodes().count().max(1);
+        for name in other.nodes() {
+            let (cpus, memory) = used.entry(name).or_default();
+            *cpus += other.resources.cpus / node_count as u32;
+            *memory = *memory + Memory(other.resources.memory.0 / node_count as u64);
+        }
+    }
+    let is_free_for_job = |gpu: &&Gpu| {
+        occupancy.job_on(gpu).is_none() && job.resources.gpus.iter().any(|need| need.accepts(gpu))
+    };
+    let room = |node: &&Node| {
+        let (cpus, memory) = used.get(node.name.as_str()).copied().unwrap_or_default();
+        Room {
+            gpus: node.gpus.iter().filter(is_free_for_job).count() as u32,
+            cpus: node.cpus.saturating_sub(cpus),
+            memory: node.memory - memory,
+        }
+    };
+    nodes.iter().map(room).collect()
+}
+
+/// Says what a job for one node lacks although enough GPUs are free in all.
+fn describe_room(job: &Job, rooms: &[Room]) -> Option<String> {
+    let resources = &job.resources;
+    let gpus = resources.gpu_count();
+    if rooms.iter().map(|room| room.gpus).sum::<u32>() < gpus {
+        return None;
+    }
+    let with_gpus = || rooms.iter().filter(|room| room.gpus >= gpus);
+    let Some(most_cpus) = with_gpus().map(|room| room.cpus).max() else {
+        return (gpus > 1)
+            .then(|| format!("The job needs {gpus} GPUs on one machine, and no machine has {gpus} free."));
+    };
+    let lacking = match with_gpus().filter(|room| room.cpus >= resources.cpus).map(|room| room.memory).max() {
+        None => format!("{}, and at most {most_cpus}", count(resources.cpus, "CPU")),
+        Some(most) if most < resources.memory => {
+            format!("{} of memory, and at most {most}", resources.memory)
+        }
+        Some(_) => return None,
+    };
+    Some(format!("The job needs {lacking} would be free for it on any one machine."))
 }
 
 /// Names other people's bookings on these nodes that the job would run into if it started now.
@@ -192,6 +253,24 @@ fn describe_reservations_in_the_way(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn free_gpus_that_a_job_cannot_use_are_explained() {
+        let gpus = vec![model::GpuRequirement { count: 2, kinds: Vec::new(), min_memory: None }];
+        let resources =
+            model::ResolvedResources { gpus, cpus: 4, memory: Memory::gib(8), ..Default::default() };
+        let owner = model::UnixUser::default();
+        let job = Job::new(model::JobId(1), owner, Time(0), model::JobSpec::default(), resources);
+        let describe = |rooms: [(u32, u32, u64); 2]| {
+            let rooms = rooms.map(|(gpus, cpus, gib)| Room { gpus, cpus, memory: Memory::gib(gib) });
+            describe_room(&job, &rooms).unwrap_or_default()
+        };
+        assert_eq!(describe([(1, 8, 16), (0, 8, 16)]), "");
+        assert!(describe([(1, 8, 16), (1, 8, 16)]).contains("no machine has 2 free"));
+        assert!(describe([(2, 2, 16), (1, 8, 16)]).contains("4 CPUs, and at most 2 "));
+        assert!(describe([(2, 4, 6), (2, 2, 16)]).contains("8G of memory, and at most 6G "));
+        assert_eq!(describe([(2, 4, 8), (0, 0, 0)]), "");
+    }
 
     #[test]
     fn only_a_job_that_exceeds_a_limit_by_itself_can_never_start() {

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use linux::program::{Output, Program};
 use linux::threads::lock;
+use model::text::join;
 use model::{
     Backend, Dependencies, DependencyCondition, Failure, Job, JobId, JobMode, JobSpec, JobView, Kind, Reason,
-    Span, StorageAreaSpec, Submission, Time, UnixUser,
+    Site, Span, StorageAreaSpec, Submission, Time, UnixUser,
 };
 use protocol::SubmitReceipt;
 use slurm_driver::submit::{self, SubmissionTag};
@@ -80,7 +81,7 @@ impl EngineState {
             }
             Err(failure) => {
                 lock(&self.mirror).store.forget_intent(tag, Time(0)).map_err(StoreError::failure)?;
-                return Err(failure);
+                return Err(with_choices(failure, &self.context.settings().site));
             }
         };
 
@@ -262,4 +263,20 @@ fn log_folders(spec: &JobSpec) -> Vec<String> {
         (!folder.contains('%')).then(|| folder.to_owned())
     };
     spec.stdout.iter().chain(&spec.stderr).filter_map(folder).collect()
+}
+
+/// Adds a hint to Slurm's refusal of a partition, a node or the resources.
+fn with_choices(failure: Failure, site: &Site) -> Failure {
+    match failure.kind {
+        Kind::Partition => {
+            let names = site.partitions.iter().map(|partition| &partition.name);
+            failure.hint(format!("the partitions are {}", join(names, ", ")))
+        }
+        Kind::Resources => failure.hint(
+            "the job may ask for more GPUs, CPUs or memory than any machine that you can use has; run `rota \
+             status` to see the machines",
+        ),
+        Kind::NodeName => failure.hint("run `sinfo --Node` to list the machines on which Slurm runs jobs"),
+        _ => failure,
+    }
 }

@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use config::Settings;
 use linux::threads::lock;
-use model::{GpuCountScope, GpuRequest, Job, JobEdit, Site, Span, Suggestion, Time, TimeRequest};
+use model::{GpuCountScope, GpuRequest, Job, JobEdit, Node, Site, Span, Suggestion, Time, TimeRequest};
 use slurm_driver::submit;
 
 use crate::state::{EngineState, RecentSuggestion};
+use crate::translate::with_cpu_share;
 
 /// The time limits that people would write, in minutes.
 const COMMON_TIME_LIMITS: [u64; 12] = [10_080, 4320, 2880, 1440, 720, 480, 240, 120, 60, 30, 15, 5];
@@ -16,6 +17,7 @@ const MIN_GAIN: Span = Span::minutes(15);
 /// Slurm's "now" may be this much later than the moment at which it was asked.
 const NOW_TOLERANCE: Span = Span::seconds(5);
 const MAX_OTHER_PARTITIONS: usize = 3;
+const MAX_OTHER_NODES: usize = 3;
 /// How long an answer is used again. Each trial makes the controller plan, and a job's page asks often.
 const REUSE_FOR: Duration = Duration::from_secs(30);
 
@@ -44,7 +46,8 @@ impl EngineState {
         let soon = now + NOW_TOLERANCE;
         let own_delay = delay_behind(job, &settings.site);
         let forecast = |edit: Option<&JobEdit>| -> Option<Time> {
-            let options = submit::trial_options(job, required_nodes, edit);
+            let edits = with_cpu_share(job, edit.map_or(&[], std::slice::from_ref), &settings.site);
+            let options = submit::trial_options(job, required_nodes, &edits);
             let answer = self.commands().run(Some(&job.owner), "sbatch", &options).ok()?.stderr;
             let start = submit::parse_forecast(&answer).0?;
             // A forecast that is too early to include the delay is for a trial that Slurm ranks above the
@@ -78,8 +81,9 @@ impl EngineState {
             shorter = found.or(shorter);
         }
         let mut later = None;
-        for suggestion in
-            shorter.into_iter().chain(other_changes(job, &settings).into_iter().filter_map(try_edit))
+        for suggestion in shorter
+            .into_iter()
+            .chain(other_changes(job, required_nodes, &settings).into_iter().filter_map(try_edit))
         {
             if suggestion.is_now {
                 return Some(suggestion);
@@ -102,7 +106,7 @@ fn delay_behind(job: &Job, site: &Site) -> Span {
 }
 
 /// Returns the changes other than a shorter time that are worth trying, the least drastic first.
-fn other_changes(job: &Job, settings: &Settings) -> Vec<JobEdit> {
+fn other_changes(job: &Job, required_nodes: Option<&str>, settings: &Settings) -> Vec<JobEdit> {
     let Some(layout) = settings.slurm() else { return Vec::new() };
     let resources = &job.resources;
     let partitions =
@@ -119,6 +123,13 @@ fn other_changes(job: &Job, settings: &Settings) -> Vec<JobEdit> {
         .take(MAX_OTHER_PARTITIONS)
         .map(|name| JobEdit::Partitions(vec![name.clone()]))
         .collect();
+    if let Some(required) = required_nodes {
+        let is_other = |node: &&Node| node.name != required && node.is_in_partition(&resources.partition);
+        let others = settings.site.nodes().filter(|node| node.is_slurm_node()).filter(is_other);
+        edits.extend(others.take(MAX_OTHER_NODES).map(|node| JobEdit::NodeList(vec![node.name.clone()])));
+    }
+    let cpus_per_task = resources.cpus / resources.tasks.max(1);
+    edits.extend((cpus_per_task > 1).then_some(JobEdit::CpusPerTask(cpus_per_task / 2)));
     // Rota's submit filter lets nobody change the GPUs of a waiting job.
     if let [need] = &resources.gpus[..]
         && !layout.settings.has_filter()

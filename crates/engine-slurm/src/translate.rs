@@ -2,8 +2,8 @@
 
 use bookings::Occupancy;
 use model::{
-    Account, Booking, Failure, Gpu, GpuCountScope, GpuRequest, GpuRequirement, JobSpec, Kind, Memory,
-    MemoryRequest, Node, ResolvedResources, ResourceRequest, Site, Span, Time, TimeRequest, UnixUser,
+    Account, Booking, Failure, Gpu, GpuCountScope, GpuRequest, GpuRequirement, Job, JobEdit, JobSpec, Kind,
+    Memory, MemoryRequest, Node, ResolvedResources, ResourceRequest, Site, Span, Time, TimeRequest, UnixUser,
     WarningSignal,
 };
 
@@ -42,12 +42,7 @@ pub(crate) fn translate_request(
     let partition = site.partitions.iter().find(|partition| {
         request.partitions.first().map_or(partition.is_default, |name| *name == partition.name)
     });
-    let is_eligible = |node: &&Node| {
-        partition.is_none_or(|partition| node.is_in_partition(&partition.name))
-            && node.is_slurm_node()
-            && (request.nodes.is_empty() || request.nodes.contains(&node.name))
-    };
-    let nodes: Vec<&Node> = site.nodes().filter(is_eligible).collect();
+    let nodes = eligible_nodes(site, partition.map(|partition| &partition.name), request);
     if request.gpus.is_empty() && request.gpu_memory.is_some() {
         request.gpus.push(GpuRequest { per: GpuCountScope::Job, count: 1, kinds: Vec::new() });
     }
@@ -174,19 +169,56 @@ fn request_cpu_share(request: &mut ResourceRequest, nodes: &[&Node]) {
             request.cpus_per_gpu,
             request.min_cpus,
         ] == [None; 5];
-    let gpu_count = request
-        .gpus
-        .iter()
-        .filter(|gpus| gpus.per == GpuCountScope::Node)
-        .fold(0, |sum, gpus| gpus.count.saturating_add(sum));
+    if are_cpus_open {
+        request.cpus_per_task = cpu_share(&request.gpus, nodes);
+    }
+}
+
+/// Returns the share of the CPUs that goes with these GPUs, on the one of `nodes` where it is smallest.
+fn cpu_share(requests: &[GpuRequest], nodes: &[&Node]) -> Option<u32> {
+    let on_each_node = requests.iter().filter(|gpus| gpus.per == GpuCountScope::Node);
+    let gpu_count = on_each_node.fold(0, |sum, gpus| gpus.count.saturating_add(sum));
     let has_such_gpus = |node: &&&Node| {
-        request
-            .gpus
+        requests
             .iter()
             .all(|gpus| node.gpus.iter().any(|gpu| gpus.kinds.iter().all(|kind| gpu.is_kind(kind))))
     };
-    if are_cpus_open && gpu_count > 0 {
-        request.cpus_per_task =
-            nodes.iter().filter(has_such_gpus).map(|node| node.share_for_gpus(gpu_count).0.max(1)).min();
-    }
+    let shares = nodes.iter().filter(has_such_gpus).map(|node| node.share_for_gpus(gpu_count).0.max(1));
+    shares.min().filter(|_| gpu_count > 0)
+}
+
+/// Completes the edits of a job whose CPUs are the share that goes with its GPUs. If the edits change the
+/// GPUs and not the CPUs, the CPUs follow the GPUs, as they do in Rota's own queue.
+pub(crate) fn with_cpu_share(job: &Job, edits: &[JobEdit], site: &Site) -> Vec<JobEdit> {
+    let request = &job.spec.request;
+    let nodes = eligible_nodes(site, Some(&job.resources.partition), request);
+    let as_request = |need: &GpuRequirement| GpuRequest {
+        per: GpuCountScope::Node,
+        count: need.count,
+        kinds: need.kinds.clone(),
+    };
+    let present = Vec::from_iter(job.resources.gpus.iter().map(as_request));
+    let has_share = request.cpu_share
+        && job.resources.tasks <= 1
+        && cpu_share(&present, &nodes).unwrap_or(1) == job.resources.cpus;
+    let sets_cpus = edits.iter().any(|edit| matches!(edit, JobEdit::CpusPerTask(_)));
+    let new_share = edits.iter().find_map(|edit| match edit {
+        JobEdit::Gpus(gpus) if has_share && !sets_cpus => cpu_share(gpus, &nodes),
+        _ => None,
+    });
+    edits.iter().cloned().chain(new_share.map(JobEdit::CpusPerTask)).collect()
+}
+
+/// Returns Slurm's nodes in the partition that the request allows.
+fn eligible_nodes<'a>(
+    site: &'a Site,
+    partition: Option<&String>,
+    request: &ResourceRequest,
+) -> Vec<&'a Node> {
+    let is_eligible = |node: &&Node| {
+        partition.is_none_or(|partition| node.is_in_partition(partition))
+            && node.is_slurm_node()
+            && (request.nodes.is_empty() || request.nodes.contains(&node.name))
+    };
+    site.nodes().filter(is_eligible).collect()
 }

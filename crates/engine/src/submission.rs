@@ -52,13 +52,10 @@ fn check_program(Submission { spec, array, program, process, .. }: &Submission) 
         (JobMode::Batch, true) => {
             Err(Failure::new(Kind::Input, "the job has neither a script nor a command"))
         }
-        (JobMode::Interactive | JobMode::Allocation, _) if array.is_some() || spec.resume.is_some() => {
-            Err(Failure::new(
-                Kind::Input,
-                "only a batch job can be an array or use --resume, and this job is interactive",
-            )
-            .hint("submit it as a batch job, with `rota run` or sbatch"))
-        }
+        (JobMode::Interactive | JobMode::Allocation, _) if array.is_some() || spec.resume.is_some() => Err(
+            Failure::new(Kind::Input, "an interactive job, such as a shell, can't use --array or --resume")
+                .hint("submit it as a batch job, with `rota run` or sbatch"),
+        ),
         _ if array.is_some() && spec.purpose.is_some() => {
             Err(Failure::new(Kind::Input, "an app can't be a job array"))
         }

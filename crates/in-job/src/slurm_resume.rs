@@ -47,8 +47,7 @@ struct Warned {
 ///
 /// With only a signal's number, this is a step that forwards the signal on another node of the job.
 pub fn run(arguments: &[OsString]) -> Result<u8, Failure> {
-    let unreadable =
-        || Failure::new(Kind::Input, "this command is internal, and only a job with --resume runs it");
+    let unreadable = || Failure::new(Kind::Input, "this command is internal, and only Rota runs it");
     let number =
         |word: &OsString| word.to_str().and_then(|word| word.parse::<u16>().ok()).ok_or_else(unreadable);
     if let [signal] = arguments {

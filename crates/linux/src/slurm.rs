@@ -119,8 +119,8 @@ pub fn exempt_from(scope: &GuardScope) -> Result<(), Failure> {
             Err(Failure::new(
                 Kind::Unsupported,
                 format!(
-                    "blocking GPUs for SSH sessions would also block Slurm's jobs, because slurmd runs \
-                     directly in the cgroup {}",
+                    "Rota can't stop SSH sessions from using GPUs without also stopping Slurm's jobs from \
+                     using them, because slurmd runs directly in the cgroup {}",
                     root.display()
                 ),
             )

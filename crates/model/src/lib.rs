@@ -18,8 +18,8 @@ mod units;
 mod usage;
 
 pub use booking::{
-    Booking, BookingAlternatives, BookingRequest, BookingStatus, Exemption, ExternalReservation, Holder,
-    HouseRule, HouseRules, KeptGpus, Recurrence, SlurmReservation, WeeklyBlock,
+    Booking, BookingAlternatives, BookingRequest, BookingStatus, DisplacedBooking, Exemption,
+    ExternalReservation, Holder, HouseRule, HouseRules, KeptGpus, Recurrence, SlurmReservation, WeeklyBlock,
 };
 pub use failure::{Failure, Kind, OrFail};
 pub use ids::{BookingId, Gid, JobId, JobRef, StepId, TaskSet, Uid};

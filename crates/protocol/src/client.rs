@@ -47,6 +47,28 @@ fn no_daemon_at(place: impl std::fmt::Display) -> String {
     format!("no Rota daemon is running at {place}")
 }
 
+/// Returns the hint for a machine on which no daemon answers.
+fn how_to_reach_a_daemon() -> String {
+    let start = match socket::system_service() {
+        Some(socket::NODE_SERVICE) => {
+            return format!(
+                "this machine was set up as a node, but its service is not running: log in to the Rota \
+                 server, and run your command there\n\
+                 unless this machine was retired, an administrator can run `sudo systemctl start {}`",
+                socket::NODE_SERVICE
+            );
+        }
+        Some(service) => format!("sudo systemctl start {service}"),
+        None => "rota serve".into(),
+    };
+    format!(
+        "if Rota runs on another machine, run `rota --host NAME ...`, or save that host with `rota host \
+         NAME`\n\
+         if Rota should run on this machine, run `{start}` to start the Rota daemon, or set ROTA_SOCKET to \
+         the socket of a daemon that is running"
+    )
+}
+
 impl Client {
     /// Connects to `ROTA_SOCKET`, or else to the system's daemon, or else to the user's own.
     pub fn connect() -> Result<Self, Failure> {
@@ -62,17 +84,7 @@ impl Client {
             problems.insert(0, no_daemon_at(join(unused_paths.iter().map(|path| path.display()), " or ")));
         }
         let message = problems.join("; ");
-        let start = match socket::system_service() {
-            Some(service) => format!("sudo systemctl start {service}"),
-            None => "rota serve".into(),
-        };
-        let hint = format!(
-            "if Rota runs on another machine, run `rota --host NAME ...`, or save that host with `rota host \
-             NAME`\n\
-             if Rota should run on this machine, run `{start}` to start the Rota daemon, or set ROTA_SOCKET \
-             to the socket of a daemon that is running"
-        );
-        Err(Failure::new(Kind::Unreachable, message).hint(hint))
+        Err(Failure::new(Kind::Unreachable, message).hint(how_to_reach_a_daemon()))
     }
 
     /// Connects to the daemon whose socket is at `path`.

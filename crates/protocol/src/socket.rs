@@ -12,6 +12,8 @@ use model::{Gid, Uid};
 pub const SOCKET_VARIABLE: &str = "ROTA_SOCKET";
 /// The socket of the system's daemon.
 pub const SYSTEM_SOCKET: &str = "/run/rota/rota.sock";
+/// The systemd service that runs `rota node`.
+pub(crate) const NODE_SERVICE: &str = "rota-node";
 
 /// Returns the effective user id of this process.
 pub fn own_uid() -> Uid {
@@ -78,7 +80,7 @@ pub(crate) fn system_service() -> Option<&'static str> {
         None
     } else if has("multi-user.target.wants/rota-node.service") {
         // A node has both units, and must not start the server's.
-        Some("rota-node")
+        Some(NODE_SERVICE)
     } else {
         has("rota.service").then_some("rota")
     }

@@ -371,7 +371,7 @@ fn resolve_memory(
     };
     if memory > node.memory {
         let message = format!("you asked for {memory} of memory, but {} has {}", node.name, node.memory);
-        return Err(Failure::new(Kind::Resources, message));
+        return Err(Failure::new(Kind::Resources, message).hint("ask for less memory with --mem"));
     }
     Ok((memory, per_cpu))
 }

@@ -231,6 +231,7 @@ mod tests {
             used: false,
             revision: 0,
             earlier_gpus: Vec::new(),
+            displaced: Vec::new(),
         }
     }
 

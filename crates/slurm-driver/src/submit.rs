@@ -60,7 +60,7 @@ impl fmt::Display for SubmissionTag {
 
 /// Returns the options with which `sbatch` says when a job like this one would start on one node, after the
 /// `edit`. It submits nothing.
-pub fn trial_options(job: &Job, required_nodes: Option<&str>, edit: Option<&JobEdit>) -> Vec<String> {
+pub fn trial_options(job: &Job, required_nodes: Option<&str>, edits: &[JobEdit]) -> Vec<String> {
     let resources = &job.resources;
     let mut partition = resources.partition.clone();
     let mut limit = resources.time_limit;
@@ -69,16 +69,22 @@ pub fn trial_options(job: &Job, required_nodes: Option<&str>, edit: Option<&JobE
         count: need.count,
         kinds: need.kinds.clone(),
     }));
-    match edit {
-        Some(JobEdit::Partitions(names)) => partition = names.join(","),
-        Some(JobEdit::TimeLimit(TimeRequest::Limit(shorter))) => limit = *shorter,
-        Some(JobEdit::Gpus(other)) => gpus.clone_from(other),
-        _ => {}
+    let mut cpus = resources.cpus;
+    let mut required_nodes = required_nodes.map(String::from);
+    for edit in edits {
+        match edit {
+            JobEdit::Partitions(names) => partition = names.join(","),
+            JobEdit::TimeLimit(TimeRequest::Limit(shorter)) => limit = *shorter,
+            JobEdit::Gpus(other) => gpus.clone_from(other),
+            JobEdit::CpusPerTask(each) => cpus = each.saturating_mul(resources.tasks.max(1)),
+            JobEdit::NodeList(names) => required_nodes = Some(names.join(",")),
+            _ => {}
+        }
     }
     let mut options = Vec::from(["--test-only", "--wrap=true", "--chdir=/", "--nodes=1"].map(String::from));
     options.push(format!("--partition={partition}"));
     options.push(format!("--time={}", limit.minutes_rounded_up()));
-    options.push(format!("--cpus-per-task={}", resources.cpus.max(1)));
+    options.push(format!("--cpus-per-task={}", cpus.max(1)));
     options.extend((resources.memory.0 > 0).then(|| format!("--mem={}M", resources.memory.0)));
     options.extend(
         (resources.account != model::Account::FALLBACK).then(|| format!("--account={}", resources.account)),

@@ -89,6 +89,7 @@ fn booking(user: &str, names: &[&str], kinds: &[&str], hours: u64) -> Booking {
         used: false,
         revision: 0,
         earlier_gpus: Vec::new(),
+        displaced: Vec::new(),
     }
 }
 

@@ -12,8 +12,8 @@ pub use blocks::parse_blocks;
 pub use export::export;
 pub use import::{Event, Import, import};
 pub use when::{
-    TimeRange, later_by, parse_end, parse_past_range, parse_range, parse_report_range, parse_start,
-    starts_with_a_time_alone, weekly,
+    TimeRange, is_a_day_alone, later_by, parse_end, parse_past_range, parse_range, parse_report_range,
+    parse_start, starts_with_a_time_alone, weekly,
 };
 
 use jiff::tz::TimeZone;

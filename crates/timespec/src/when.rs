@@ -36,10 +36,12 @@ enum Direction {
 /// Parses a range, a whole day, or a start alone.
 pub fn parse_range(text: &str, wall: &WallClock) -> Result<TimeRange, Failure> {
     range(text, Direction::Future, wall).map_err(|failure| {
-        match words::with_full_hours(text).filter(|fixed| range(fixed, Direction::Future, wall).is_ok()) {
-            Some(fixed) => failure.hint(format!("write the hours in full: {fixed}")),
-            None => failure,
+        let mut readings = words::with_full_hours(text).unwrap_or_default();
+        readings.retain(|reading| range(reading, Direction::Future, wall).is_ok());
+        if readings.is_empty() {
+            return failure;
         }
+        failure.hint(format!("write the hours in full: {}", readings.join(" or ")))
     })
 }
 
@@ -67,9 +69,17 @@ pub fn parse_report_range(text: &str, wall: &WallClock) -> Result<TimeRange, Fai
 /// Returns whether a start, or the start of a range, is a time of day without a day, such as `14:00`.
 pub fn starts_with_a_time_alone(text: &str) -> bool {
     let Ok(text) = normalize(text) else { return false };
-    let start = words::split_range(&text).map_or(text.as_str(), |(first, _)| first);
-    words::parse(start)
+    let start = match words::split_range(&text) {
+        Some((first, last)) => words::start_with_half_day(first, last).unwrap_or(first.into()),
+        None => text,
+    };
+    words::parse(&start)
         .is_ok_and(|words| words.time.is_some() && words.day.is_none() && words.weekday.is_none())
+}
+
+/// Returns whether the text is a day without a time of day, such as `monday`.
+pub fn is_a_day_alone(text: &str) -> bool {
+    normalize(text).and_then(|text| words::parse(&text)).is_ok_and(|words| words.time.is_none())
 }
 
 /// Parses "this" or "last", followed by "week", "month" or "year". A week begins on Monday.
@@ -100,7 +110,8 @@ fn range(text: &str, direction: Direction, wall: &WallClock) -> Result<TimeRange
             (text.as_str(), words::parse(&text).is_ok_and(|words| words.time.is_none()).then_some("24:00"))
         }
     };
-    let from = start(first, direction, wall)?;
+    let completed = last.and_then(|last| words::start_with_half_day(first, last));
+    let from = start(completed.as_deref().unwrap_or(first), direction, wall)?;
     Ok(TimeRange { from, until: last.map(|last| parse_end(last, from, wall)).transpose()? })
 }
 

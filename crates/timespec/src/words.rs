@@ -58,19 +58,40 @@ pub(crate) fn refuse<T>(message: String, hint: impl Into<String>) -> Result<T, F
 
 /// The hint for a text that is not a time at all.
 pub(crate) const EXAMPLES: &str = "write a time like now, 14:30, tomorrow 9:00, thu, 28 dec 9am or \
-    2027-01-31T09:00, or a range like thu..fri";
+    2027-01-31T09:00, or a range like tomorrow 14:00..17:00 or thu..fri";
 
 pub(crate) fn unreadable<T>(text: &str) -> Result<T, Failure> {
     refuse(format!("'{}' is not a valid time", excerpt(text.trim())), EXAMPLES)
 }
 
-/// Rewrites a range of bare hours, such as "tomorrow 9-17" or "9 to 5", with times of day.
-pub(crate) fn with_full_hours(text: &str) -> Option<String> {
+/// Rewrites a range of bare hours, such as "tomorrow 9-17" or "9 to 5", with times of day. A range such as
+/// "2-5" has two readings.
+pub(crate) fn with_full_hours(text: &str) -> Option<Vec<String>> {
     let (start, end) = ["..", " to ", "-"].iter().find_map(|mark| text.rsplit_once(mark))?;
     let start = start.trim();
-    let (from, until) = (number::<u8>(start.rsplit(' ').next()?)?, number::<u8>(end.trim())?);
-    let until = if until <= from && until < 12 { until + 12 } else { until };
-    Some(format!("{start}:00..{until}:00"))
+    let hour = start.rsplit(' ').next()?;
+    let day = start.strip_suffix(hour)?;
+    let (from, until) = (number::<u8>(hour)?, number::<u8>(end.trim())?);
+    let range = |from: u8, until: u8| format!("{day}{from}:00..{until}:00");
+    Some(match (from, until) {
+        (1.., ..12) if from < until => vec![range(from + 12, until + 12), range(from, until)],
+        (_, ..12) if until <= from => vec![range(from, until + 12)],
+        _ => vec![range(from, until)],
+    })
+}
+
+/// Adds "am" or "pm" to the start of a range that has one only at its end. "2:30-5pm" starts at 2:30pm, and
+/// "9-5pm" at 9am. Returns `None` for any other range, and for an hour with a leading zero, such as 02:30.
+pub(crate) fn start_with_half_day(start: &str, end: &str) -> Option<String> {
+    let (start, end) = (start.trim(), end.trim());
+    let half_day = ["am", "pm"].into_iter().find(|half_day| end.ends_with(half_day))?;
+    let until = parse(end).ok().filter(|words| words.day.is_none())?.time?;
+    if start.rsplit(' ').next()?.starts_with('0') {
+        return None;
+    }
+    let is_before_end =
+        |text: &String| parse(text).is_ok_and(|words| words.time.is_some_and(|at| at < until));
+    [half_day, "am"].map(|half_day| format!("{start}{half_day}")).into_iter().find(is_before_end)
 }
 
 /// Returns the position of the name that begins with `word`, which must have at least three letters.
@@ -98,7 +119,9 @@ pub(crate) fn split_range(text: &str) -> Option<(&str, &str)> {
         }
         let mut splits = text.match_indices('-').map(|(at, _)| (&text[..at], &text[at + 1..]));
         let is_side = |side| parse(side).is_ok() || number::<u8>(side.trim()).is_some();
-        splits.find(|(first, second)| is_side(first) && is_side(second))
+        splits.find(|(first, second)| {
+            (is_side(first) && is_side(second)) || start_with_half_day(first, second).is_some()
+        })
     };
     at_mark.or_else(at_hyphen)
 }

@@ -64,6 +64,7 @@ fn an_export_reads_back_whatever_its_note_holds() {
         used: false,
         revision: 0,
         earlier_gpus: Vec::new(),
+        displaced: Vec::new(),
     };
     let text = export(std::slice::from_ref(&booking), "lab", wall.now);
     assert!(text.split("\r\n").all(|line| line.len() <= 75));

@@ -59,11 +59,13 @@ pub fn enforcement(booking: &Booking, cluster: &ClusterStatus) -> Enforced {
 /// Says why a booking on the machine called `node` is not wholly enforced.
 pub fn shortfall(cluster: &ClusterStatus, node: &str) -> String {
     let guard = cluster.guard_of(node);
-    let has_queue = cluster.site.node_named(node).queue != NodeQueue::None;
-    let lead = if has_queue {
+    let machine = cluster.site.node_named(node);
+    let lead = if machine.queue != NodeQueue::None {
         "other people's jobs can't use a booked GPU, but".into()
-    } else {
+    } else if cluster.site.runs_jobs_on(machine) {
         format!("jobs on {node} use only the GPUs that their owner has booked, but")
+    } else {
+        format!("a booking on {node} is on the calendar, but")
     };
     match cluster.machines.get(node).map(|machine| machine.contact) {
         Some(NodeContact::Lost(_)) => {

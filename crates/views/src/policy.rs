@@ -79,11 +79,12 @@ pub fn sentences(site: &Site, wall: &WallClock) -> Vec<String> {
         });
     }
     if limits.iter().any(|limit| limit.metric == model::LimitMetric::Gpus) {
-        lines.push(
-            "A limit on GPUs counts only jobs. The booking rules say how many GPUs a person can book \
-            besides."
-                .into(),
-        );
+        let bookings = if is_slurms {
+            "A person's bookings on Slurm's nodes can't have more GPUs than the person's limit either."
+        } else {
+            "A limit on GPUs counts only jobs. The booking rules say how many GPUs a person can book besides."
+        };
+        lines.push(bookings.into());
     }
     if is_slurms {
         lines.push(

@@ -44,10 +44,7 @@ pub fn describe_guard(machine: &ClusterStatus) -> String {
         return "`rota node` is not running (\"unwatched\"), so the GPUs are not monitored or protected."
             .into();
     }
-    let logins = guard
-        .scope
-        .as_ref()
-        .map_or("SSH sessions".into(), |scope| format!("SSH sessions (those in the cgroup {scope})"));
+    let logins = "SSH sessions";
     let unbooked = if guard.open_unbooked { ", and GPUs that are free" } else { "" };
     let mut sentences = vec![if !guard.fenced {
         format!("{logins} are monitored, but can use any GPU.")
@@ -73,13 +70,18 @@ pub fn describe_guard(machine: &ClusterStatus) -> String {
     if let Some(caps) = &guard.caps {
         sentences.push(format!("{logins} are limited to {caps}."));
     }
+    if let Some(scope) = &guard.scope {
+        sentences.push(format!("This applies only to the processes in the cgroup {scope}."));
+    }
     sentences.extend(guard.shortfalls.iter().map(|shortfall| format!("NOT as configured: {shortfall}.")));
     let hides_processes = |gpu: &&Gpu| {
         machine.outage(gpu).is_none()
             && guard.reading(&gpu.id).is_none_or(|reading| reading.processes.is_none())
     };
     let unseen: Vec<u32> = site.node.gpus.iter().filter(hides_processes).map(|gpu| gpu.index).collect();
-    if !unseen.is_empty() {
+    if matches!(contact, model::NodeContact::Lost(_)) {
+        sentences.push("The machine is unreachable, so it follows the bookings that it knew before.".into());
+    } else if !unseen.is_empty() {
         sentences
             .push(format!("The driver does not report which processes use {}.", model::text::gpus(&unseen)));
     }

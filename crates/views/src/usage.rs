@@ -430,9 +430,13 @@ impl Usage {
         if has_due {
             headings.push("fair share");
         }
+        // Without bookings, the charged hours are the allocated hours.
+        let has_charged = self.total.booked > 0 || self.total.cost.is_some();
+        if has_charged {
+            headings.push("charged");
+        }
         let cost_heading = format!("Cost ({})", self.currency.as_deref().unwrap_or_default());
         let mut amounts: Vec<(&str, Amount)> = vec![
-            ("Charged", |totals| totals.cost.map(|_| hours(totals.charged()))),
             (&cost_heading, |totals| totals.cost),
             ("kWh", UsageTotals::kilowatt_hours),
             ("kg CO2", |totals| totals.co2_kg),
@@ -451,6 +455,7 @@ impl Usage {
             vec![capitalised.chain(amounts.iter().map(|(heading, _)| (*heading).into())).collect()];
         for row in self.rows.iter().chain([&total]) {
             let mut cells = row.cells(decimals, has_due);
+            cells.extend(has_charged.then(|| format!("{:.decimals$}", hours(row.totals.charged()))));
             let cell = |amount: Option<f64>| amount.map_or("-".into(), |amount| format!("{amount:.2}"));
             cells.extend(amounts.iter().map(|(_, amount)| cell(amount(&row.totals))));
             table.push(cells);

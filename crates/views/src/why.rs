@@ -52,6 +52,7 @@ pub fn edit_syntax(job: &Job, edit: &JobEdit) -> Option<EditSyntax> {
             format!("--gpus={}", gres::format_counts(requests, GpuCountScope::Node)?.replace('|', ","))
         }
         JobEdit::Partitions(names) => format!("--partition={}", names.join(",")),
+        JobEdit::NodeList(names) => format!("--node={}", names.join(",")),
         JobEdit::Nice(nice) => format!("--nice={nice}"),
         JobEdit::Qos(name) => format!("--qos={}", name.as_ref()?),
         _ => return None,
@@ -60,6 +61,7 @@ pub fn edit_syntax(job: &Job, edit: &JobEdit) -> Option<EditSyntax> {
         JobEdit::TimeLimit(TimeRequest::Limit(limit)) => format!("--time={}", format_limit(*limit)),
         _ if job.spec.from_flags => change_option.clone(),
         JobEdit::CpusPerTask(cpus) => format!("--cpus-per-task={cpus}"),
+        JobEdit::NodeList(names) => format!("--nodelist={}", names.join(",")),
         JobEdit::Gpus(requests) => {
             let counts = gres::format_counts(requests, GpuCountScope::Node)?;
             let quoted = |text: String| if text.contains('|') { format!("'{text}'") } else { text };
@@ -90,6 +92,7 @@ pub fn describe_edit(edit: &JobEdit) -> String {
             join(requests.iter().map(describe), " and ")
         }
         JobEdit::Partitions(names) => format!("the partition {}", names.join(" or ")),
+        JobEdit::NodeList(names) => format!("the machine {}", names.join(" and ")),
         JobEdit::Nice(_) => "its normal priority".into(),
         JobEdit::Qos(Some(name)) => format!("the QOS {name}"),
         _ => "the suggested change".into(),

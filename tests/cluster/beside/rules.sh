@@ -80,3 +80,28 @@ check "rota why finds a limit that fits before the booking"
 as bob rota why "$D" | grep 'With --time' | mask
 check "the test of the cluster leaves out the booked node"
 as root rota cluster check 2>/dev/null | grep node1
+
+echo "-- each node that bob can use has one GPU and two CPUs free"
+slurm scancel --user=bob
+clear_bookings
+await eval '! as root scontrol show reservations | grep booking'
+slurm scontrol delete ReservationName=upgrade
+for node in node1 node2; do submit ada E --nodelist=$node --gres=gpu:3 --cpus-per-task=6 --time=1:00:00 --wrap 'sleep 600'; done
+await prints 2 eval 'as root squeue -h --states=RUNNING | wc -l'
+remember F "$(quietly as bob rota run --detach --gpus 2 --time 10m -- true)"
+await eval "as bob rota why $F | grep 'With --gpus'"
+check "rota why says that the free GPUs are on different machines, and suggests fewer"
+as bob rota why "$F" | grep -e 'one machine' -e 'With --gpus' | mask
+check "the job's default CPUs follow its GPUs, so it starts"
+as bob rota change "$F" --gpus=1 2>&1 | mask | grep changed
+await_job "$F" COMPLETED
+remember G "$(quietly as bob rota run --detach --gpus 1 --cpus 4 --time 10m -- true)"
+await eval "as bob rota why $G | grep 'With --cpus'"
+check "rota why names the CPUs, if those are lacking"
+as bob rota why "$G" | grep -e 'one machine' -e 'With --cpus' | mask
+slurm scancel "$G" --user=bob
+slurm scancel --user=ada
+check "a partition that does not exist"
+fails as bob rota run --partition stdy -- true 2>&1 | tail -1
+check "rota wait knows a job that sbatch has just submitted"
+as ada sh -c 'rota wait "$(sbatch --parsable --output=/dev/null --wrap "exit 3")" 2>/dev/null; echo $?'

@@ -7,8 +7,7 @@ start_guarded
 silently as ada rota book --gpu 0 --for 1h
 silently as cyd rota admin suspend 0,1 --reason "a noisy fan"
 
-check "neither the booked GPU nor the free one opens"
-await prints "ada 0:EPERM 1:EPERM 2:opens" opens ada
+check "as soon as the command returns, neither the booked GPU nor the free one opens"
 opens ada bob
 check "her shell is given no GPU, and she is told why"
 as ada rota bookings env 2>&1 | grep -e CUDA_VISIBLE -e warning -e nvidia-smi

@@ -18,3 +18,14 @@ check "the peak is about 50M"
 ((${peak%%[.M]*} >= 50 && ${peak%%[.M]*} < 70)) && echo "the peak leaves out the page cache"
 check "TotalCPU is above zero"
 [ "$(sacct -nPX -j $C -o TotalCPU)" != 00:00:00 ] && echo "CPU time was counted"
+
+echo "-- a retry that waits for memory"
+total=$(rota status --json | jq .memory_mib.total)
+submit_as bob D --mem=$((total - 45))M --wrap 'sleep 600'
+await_job "$D" RUNNING
+remember E "$(quietly as ada rota retry "$A" --mem 80M)"
+submit_as ada F --mem=80M --wrap true
+await eval "as ada rota why $F | grep 'With --mem'"
+check "only a new job is advised to ask for as little as the first try had"
+for id in "$E" "$F"; do as ada rota why "$id" | grep -o 'With --mem=[0-9]*M' || echo "no advice"; done
+scancel "$D" "$E" "$F"

@@ -21,7 +21,10 @@ pub fn about_booking(
         {
             return None;
         }
-        (CalendarChangeKind::Created | CalendarChangeKind::Changed, Holder::Maintenance) => {
+        (
+            CalendarChangeKind::Created | CalendarChangeKind::Changed | CalendarChangeKind::Restored,
+            Holder::Maintenance,
+        ) => {
             let reason =
                 if booking.note.is_empty() { String::new() } else { format!("Reason: {}\n", booking.note) };
             let body = format!(
@@ -146,6 +149,16 @@ pub fn about_booking(
                 format!("{left}\nThe maintenance is planned for {}.", clock.format_period(*window)),
             )
         }
+        (CalendarChangeKind::SplitFrom(first), _) => (
+            Topic::Bookings,
+            format!("After the maintenance, {holder}'s booking {first} continues as booking {id}"),
+            format!("Booking {id} is for {description}."),
+        ),
+        (CalendarChangeKind::Restored, _) => (
+            Topic::Bookings,
+            format!("{holder}'s booking {id} has its time back, because the maintenance no longer needs it"),
+            format!("The booking is now for {description}."),
+        ),
     };
     let mut to = holder.members().to_vec();
     if let CalendarChangeKind::Given { from } = kind {

@@ -10,10 +10,7 @@ use cli_bookings::Maintenance;
 use cli_core::context::CliContext;
 use cli_core::{PROGRAM_NAME, Status, output};
 use model::Span;
-use protocol::Request;
 use protocol::portal::{PortalReply, PortalRequest};
-
-use self::service::change_service;
 
 /// The commands of `rota admin`.
 #[derive(Subcommand)]
@@ -104,13 +101,9 @@ impl Admin {
     pub fn run(self) -> Status {
         match self {
             Self::Maintenance(maintenance) => maintenance.run(),
-            Self::Suspend { gpus, reason } => {
-                change_service(&gpus, "suspend", |gpu_ids| Request::SuspendGpus(gpu_ids, reason))
-            }
+            Self::Suspend { gpus, reason } => service::suspend(&gpus, reason),
             Self::Resume { node, .. } if !node.is_empty() => service::end_maintenance_on(&node),
-            Self::Resume { gpus, forget, .. } => {
-                change_service(&gpus, "restore", |gpu_ids| Request::Resume { gpus: gpu_ids, forget })
-            }
+            Self::Resume { gpus, forget, .. } => service::resume(&gpus, forget),
             Self::Policy(policy) => policy.run(),
             #[cfg(target_os = "linux")]
             Self::Backup(backup) => backup.run(),

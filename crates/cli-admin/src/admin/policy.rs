@@ -26,7 +26,7 @@ pub enum Policy {
         /// Add these users to the account
         #[arg(long, value_delimiter = ',', value_name = "USERS")]
         add: Vec<String>,
-        /// Remove these users from the account
+        /// Remove these users from the account (the group that is charged for jobs)
         #[arg(long, value_delimiter = ',', value_name = "USERS")]
         remove: Vec<String>,
         /// The account's fair-share weight, relative to other accounts. A higher weight gives a higher
@@ -237,25 +237,38 @@ impl Policy {
             };
             let unchanged =
                 format!("nothing was changed, because this was already done: {}", printable(&described));
-            send(context, Request::OverridePolicy(policy_override, why.reason.clone()), &unchanged)?;
+            let has_changed = send(
+                context,
+                Request::OverridePolicy(policy_override.clone(), why.reason.clone()),
+                &unchanged,
+            )?;
+            if has_changed
+                && let PolicyOverride::Limit(Limit { metric: LimitMetric::Gpus, .. }) = policy_override
+                && context.cluster.site.node.queue == model::NodeQueue::Embedded
+            {
+                let message = "this limit is for jobs; `rota bookings rules` shows the limit for bookings";
+                output::message(PROGRAM_NAME, message);
+            }
         }
         Ok(0)
     }
 }
 
 /// Sends a change to the daemon, and reports the entries that it made in the log. If it made none, the
-/// report is `unchanged`.
-fn send(context: &mut CliContext, request: Request, unchanged: &str) -> Result<(), Failure> {
+/// report is `unchanged`. Returns whether anything changed.
+fn send(context: &mut CliContext, request: Request, unchanged: &str) -> Result<bool, Failure> {
     let entries = context.client.audit_entries(request)?;
     if entries.is_empty() {
         output::message(PROGRAM_NAME, unchanged);
     }
-    for entry in entries {
-        let undo =
-            entry.policy_override.map(|_| format!(" (to undo this, run: rota admin undo {})", entry.id));
+    for entry in &entries {
+        let undo = entry
+            .policy_override
+            .as_ref()
+            .map(|_| format!(" (to undo this, run: rota admin undo {})", entry.id));
         output::message(PROGRAM_NAME, format_args!("{}{}", entry.action, undo.unwrap_or_default()));
     }
-    Ok(())
+    Ok(!entries.is_empty())
 }
 
 impl SetLimits {
@@ -315,7 +328,7 @@ fn log(CliContext { client, wall, .. }: &mut CliContext, latest: u32, json: bool
     let entries = client.audit_entries(Request::AuditLog(latest))?;
     let in_effect = |entry: &AuditRecord| match entry.is_in_force(wall.now) {
         true => "yes",
-        false if entry.was_made_in_slurm() => "ask Slurm",
+        false if entry.was_made_in_slurm() => "unknown",
         false => "-",
     };
     let record = |entry| views::json::AuditEntry::new(entry, wall.now);

@@ -4,24 +4,62 @@ use cli_bookings::find_gpus;
 use cli_core::context::CliContext;
 use cli_core::{PROGRAM_NAME, Status, output, users};
 use model::text::count;
-use model::{Booking, ClusterStatus, Gpu, GpuId, Holder, Node, Outage};
+use model::{Booking, ClusterStatus, Failure, Gpu, GpuId, Holder, Node, Outage};
 use protocol::{BookingChange, Request};
 
-/// Sends the request that takes GPUs out of service or puts them back, and reports what is out of service
-/// afterwards. The exit status is 1 if a GPU that was to resume did not. `verb` is the command of
-/// `rota people` to suggest if a user was named instead of a GPU.
-pub fn change_service(gpus: &[String], verb: &str, request: impl FnOnce(Vec<GpuId>) -> Request) -> Status {
-    let CliContext { mut client, cluster, wall } = CliContext::open()?;
-    let gpu_ids = find_gpus(gpus, &cluster.site).map_err(|failure| match gpus {
+/// Takes GPUs out of service.
+pub fn suspend(gpus: &[String], reason: String) -> Status {
+    let context = CliContext::open()?;
+    let ids = find_gpus(gpus, &context.cluster.site).map_err(|failure| match gpus {
         [name] if users::is_user_name(name) => {
-            failure.hint(format!("for the user {name}, run `rota people {verb} {name}`"))
+            failure.hint(format!("for the user {name}, run `rota people suspend {name}`"))
         }
-        [name] if verb == "restore" && cluster.site.find_node(name).is_ok() => failure
+        _ => failure,
+    })?;
+    change_service(context, Request::SuspendGpus(ids.clone(), reason), &ids)?;
+    Ok(0)
+}
+
+/// Puts GPUs back into service, or the whole machine if none is named. The exit status is 1 if any of that is
+/// still out of service.
+pub fn resume(gpus: &[String], forget: bool) -> Status {
+    let context = CliContext::open()?;
+    let site = &context.cluster.site;
+    let ids = find_gpus(gpus, site).map_err(|failure| match gpus {
+        [name] if users::is_user_name(name) => {
+            failure.hint(format!("for the user {name}, run `rota people restore {name}`"))
+        }
+        [name] if site.find_node(name).is_ok() => failure
             .hint(format!("to end the maintenance of that machine, run `rota admin resume --node {name}`")),
         _ => failure,
     })?;
-    let request = request(gpu_ids.clone());
-    let resumes = matches!(request, Request::Resume { .. });
+    let mut context = change_service(context, Request::Resume { gpus: ids.clone(), forget }, &ids)?;
+    if ids.is_empty() {
+        report_planned_maintenance(&mut context)?;
+    }
+    let is_targeted =
+        |outage: &Outage| (ids.is_empty() && outage.gpu.is_none()) || ids.iter().any(|id| outage.affects(id));
+    Ok(context.cluster.outages.iter().any(is_targeted).into())
+}
+
+/// Names the next maintenance that has not started, since `rota admin resume` does not cancel it.
+fn report_planned_maintenance(context: &mut CliContext) -> Result<(), Failure> {
+    let is_planned = |booking: &Booking| booking.holder == Holder::Maintenance && booking.is_confirmed();
+    if let Some(Booking { id, node, period, .. }) = context.coming()?.into_iter().find(is_planned) {
+        let period = context.wall.format_period(period);
+        let message = format!(
+            "maintenance on {node} is still planned for {period}; to cancel it, run `rota bookings release \
+             {id}`"
+        );
+        output::message(PROGRAM_NAME, message);
+    }
+    Ok(())
+}
+
+/// Sends a request about these GPUs, and reports what is out of service afterwards. Returns the context with
+/// the site's new state.
+fn change_service(context: CliContext, request: Request, gpu_ids: &[GpuId]) -> Result<CliContext, Failure> {
+    let CliContext { mut client, cluster, wall } = context;
     if !client.change(request)? {
         output::message(PROGRAM_NAME, "nothing was changed");
     }
@@ -50,10 +88,7 @@ pub fn change_service(gpus: &[String], verb: &str, request: impl FnOnce(Vec<GpuI
             ),
         );
     }
-    let is_targeted = |outage: &Outage| {
-        (gpu_ids.is_empty() && outage.gpu.is_none()) || gpu_ids.iter().any(|gpu_id| outage.affects(gpu_id))
-    };
-    Ok((resumes && cluster.outages.iter().any(is_targeted)).into())
+    Ok(CliContext { client, cluster, wall })
 }
 
 /// Ends the maintenance that is under way on these machines.
@@ -61,13 +96,19 @@ pub fn end_maintenance_on(names: &[String]) -> Status {
     let CliContext { mut client, cluster, .. } = CliContext::open()?;
     let nodes: Vec<&Node> =
         names.iter().map(|name| cluster.site.find_node(name)).collect::<Result<_, _>>()?;
-    for Node { name, .. } in nodes {
+    for Node { name, gpus, .. } in nodes {
         let windows = Vec::from_iter(maintenance(&cluster).filter(|window| window.node == *name));
         if windows.is_empty() {
             let message = format!(
                 "{name} is not under maintenance now, so nothing was changed; to cancel planned maintenance, \
                  run `rota bookings release ID`"
             );
+            output::message(PROGRAM_NAME, message);
+        }
+        let is_suspended = |gpu: &&Gpu| cluster.outages.iter().any(|outage| outage.suspends(&gpu.id));
+        for label in gpus.iter().filter(is_suspended).map(|gpu| cluster.site.gpu_label(gpu)) {
+            let message =
+                format!("GPU {label} stays out of service until you run `rota admin resume {label}`");
             output::message(PROGRAM_NAME, message);
         }
         for window in windows {

@@ -37,7 +37,7 @@ pub enum RoleName {
 #[derive(Args)]
 pub struct TermFlags {
     /// The kind of person: employee, student or guest
-    #[arg(long = "as", value_name = "AFFILIATION")]
+    #[arg(long = "as", value_name = "KIND")]
     affiliation: Option<Affiliation>,
     /// The account (group) to charge for the person's jobs
     #[arg(long, short = 'A')]

@@ -43,7 +43,7 @@ enum Verb {
     /// Ask for access for yourself
     Ask {
         /// What you are: employee, student or guest
-        #[arg(long = "as", value_name = "AFFILIATION")]
+        #[arg(long = "as", value_name = "KIND")]
         affiliation: Affiliation,
         #[arg(long, short = 'A', help = "The account (group) to charge for your jobs")]
         account: Option<String>,

@@ -13,6 +13,7 @@ const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 
 /// Checks the command and the variables of a sweep, and notes which of the variables have placeholders.
 pub fn check_placeholders(sweep: &mut Sweep, command: &[Bytes], export: &Export) -> Result<(), Failure> {
+    check_program_is_not_a_value(command)?;
     let with_placeholders = export.set.iter().filter(|(_, value)| !positions(sweep, value).is_empty());
     sweep.variables = with_placeholders.map(|(name, _)| name.clone()).collect();
 
@@ -40,6 +41,18 @@ pub fn check_placeholders(sweep: &mut Sweep, command: &[Bytes], export: &Export)
         );
     }
     check_shell_text(sweep, command)
+}
+
+/// Refuses a command that begins with a number. That is what `--param lr=0.1 0.01 -- python ...` leads to.
+fn check_program_is_not_a_value(command: &[Bytes]) -> Result<(), Failure> {
+    let Some(program) = command.first().map(Bytes::lossy) else { return Ok(()) };
+    if program.trim_matches(',').parse::<f64>().is_ok_and(f64::is_finite) {
+        let message =
+            format!("the command begins with the number {}, which is not a program", excerpt(&program));
+        return Err(Failure::new(Kind::Input, message)
+            .hint("separate a parameter's values with commas and no spaces, as in --param lr=0.1,0.01"));
+    }
+    Ok(())
 }
 
 /// Refuses a command that has `--lr {lr}` or `lr={lr}`, in a job that is no sweep. Other braces are left

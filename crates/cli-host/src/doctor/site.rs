@@ -75,9 +75,13 @@ fn slurm_cgroups(enforcement: &Enforcement) -> Finding {
     if enforcement.gpus && enforcement.memory && enforcement.cpus {
         return Finding::ok("cgroups", "Slurm's cgroups limit GPUs, memory and CPUs");
     }
-    Finding::problem(
+    let resources = [("GPUs", enforcement.gpus), ("memory", enforcement.memory), ("CPUs", enforcement.cpus)];
+    let unlimited = resources.iter().filter(|(_, is_limited)| !is_limited).map(|(name, _)| name);
+    // Rota works all the same. But a booking is worth little if other jobs can open its GPUs.
+    let finding = if enforcement.gpus { Finding::note } else { Finding::problem };
+    finding(
         "cgroups",
-        "Slurm does not fully limit the GPUs, memory and CPUs of jobs",
+        format!("Slurm does not keep jobs to the {} that they asked for", join(unlimited, " and ")),
         "set TaskPlugin=task/cgroup in slurm.conf, and set ConstrainDevices, ConstrainRAMSpace and \
          ConstrainCores to yes in cgroup.conf",
     )

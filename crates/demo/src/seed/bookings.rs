@@ -73,6 +73,7 @@ fn booking(
         node: site.node.name.clone(),
         gpus: gpus.iter().map(|gpu| (*gpu).into()).collect(),
         earlier_gpus: Vec::new(),
+        displaced: Vec::new(),
         status: BookingStatus::Confirmed,
         slurm_reservation: None,
         exemption: None,

@@ -101,3 +101,11 @@ fn shares_for_a_deadline_end_by_themselves() {
     lab.ok("rota admin shares $(id -un) 10 --for 3s");
     lab.until("rota admin policy | grep 'has 2 shares'");
 }
+
+#[test]
+fn a_user_is_told_of_an_exception_to_the_limits() {
+    let lab = Lab::new();
+    lab.ok("rota admin limit --user $(id -un) --gpus 4 --until 2090-01-01");
+    let notices = lab.ok("rota notices");
+    assert!(notices.contains("may have at most 4 GPUs until 2090-01-02"), "{notices}");
+}

@@ -137,3 +137,13 @@ fn a_script_that_activates_a_missing_venv_gets_a_warning() {
 fn stopping_a_notebook_names_the_right_command() {
     Lab::stopped().refused("rota notebook stop", "try 'rota app stop'");
 }
+
+#[test]
+fn common_slips_are_refused_with_the_right_command() {
+    let lab = Lab::new();
+    lab.refused("rota run --param lr=0.1 0.01 -- echo {lr}", "commas and no spaces");
+    lab.refused("rota run 'python3 train.py'", "remove the quotes: rota run -- python3 train.py");
+    lab.refused("rota admin maintenance --cancel", "rota bookings release ID");
+    lab.ok("rota book --cpus 1 tomorrow 9:00..10:00");
+    lab.refused("rota cancel 1", "if you meant your booking 1, run `rota bookings release 1`");
+}

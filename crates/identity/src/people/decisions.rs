@@ -425,6 +425,7 @@ impl Transaction<'_> {
             person.user
         );
         let line = self.record_decision(person, action + ", whose files are kept", reason);
+        let line = line + "; any bookings and SSH keys are removed";
         Ok(if running > 0 { line + &advice } else { line })
     }
 

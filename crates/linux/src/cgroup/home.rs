@@ -181,7 +181,11 @@ fn create_in_v2(
         let leaf = base.child(LEAF);
         leaf.create().and_then(|()| leaf.write("cgroup.procs", anchor))?;
     } else if !residents.is_empty() {
-        let message = format!("other processes are in the Rota daemon's cgroup, {}", base.dir.display());
+        let message = format!(
+            "Rota can't limit jobs, because the Rota daemon shares its cgroup (its group of processes), {}, \
+             with other programs",
+            base.dir.display()
+        );
         problems.push(Failure::new(Kind::System, message).hint(
             "start the daemon in its own cgroup, for example as a service with `sudo systemctl start rota`",
         ));

@@ -75,7 +75,7 @@ impl Fence {
         let attached = bpf::attach(&dir, NAME, &self.program(boot_clock_origin()), AttachFlag::AllowOverride);
         attached
             .or_cannot(action)
-            .map_err(|failure| failure.hint("blocking GPUs for SSH sessions needs Linux 5.8 or newer"))
+            .map_err(|failure| failure.hint("stopping SSH sessions from using GPUs needs Linux 5.8 or newer"))
     }
 
     /// Assembles the program. `origin` is the result of [`boot_clock_origin`].

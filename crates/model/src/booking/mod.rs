@@ -8,4 +8,6 @@ mod record;
 pub use alternatives::BookingAlternatives;
 pub use external::{ExternalReservation, Recurrence};
 pub use house_rules::{HouseRule, HouseRules, KeptGpus, WeeklyBlock};
-pub use record::{Booking, BookingRequest, BookingStatus, Exemption, Holder, SlurmReservation};
+pub use record::{
+    Booking, BookingRequest, BookingStatus, DisplacedBooking, Exemption, Holder, SlurmReservation,
+};

@@ -183,6 +183,22 @@ pub struct Booking {
     /// The number of changes to the booking, which calendar programs need.
     #[serde(rename = "revision")]
     pub revision: u32,
+    /// The bookings that lost time to this maintenance.
+    #[serde(rename = "displaced", default, skip_serializing_if = "Vec::is_empty")]
+    pub displaced: Vec<DisplacedBooking>,
+}
+
+/// A booking that lost time to maintenance. It gets the time back if the maintenance is released.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DisplacedBooking {
+    #[serde(rename = "id")]
+    pub id: BookingId,
+    /// The period that the booking had before.
+    #[serde(rename = "period")]
+    pub period: Period,
+    /// The parts that the maintenance left of the booking. The first of them has kept the booking's id.
+    #[serde(rename = "parts")]
+    pub parts: Vec<(BookingId, Period)>,
 }
 
 impl Booking {

@@ -35,7 +35,7 @@ pub enum Topic {
     /// Someone has requested access, or a request has been decided.
     #[serde(rename = "people")]
     People,
-    /// The notice is an invitation or a welcome, which no chat channel gets.
+    /// The notice concerns only one person, as an invitation does, so no chat channel gets it.
     #[serde(rename = "personal")]
     Personal,
     /// Someone asks the administrators for help.

@@ -309,10 +309,10 @@ impl Site {
         } else {
             self.gpu_choices_hint(node)
         };
-        let example = self.gpus().find(|gpu| prefix.is_none() && index.parse() == Ok(gpu.index));
-        let message = match example.map(|gpu| self.gpu_label(gpu)) {
-            Some(label) => format!("several machines have GPUs, so name the machine too, as in {label}"),
-            None => format!("there is no GPU {}", excerpt(name)),
+        let message = if prefix.is_none() && self.gpus().any(|gpu| index.parse() == Ok(gpu.index)) {
+            format!("several machines have GPUs, so name the machine too, as in MACHINE:{index}")
+        } else {
+            format!("there is no GPU {}", excerpt(name))
         };
         Err(Failure::new(Kind::Resources, message).hint(hint))
     }

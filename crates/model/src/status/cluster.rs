@@ -168,6 +168,11 @@ pub struct ClusterStatus {
 }
 
 impl ClusterStatus {
+    /// Returns whether the daemon has lost its connection to the machine with this name.
+    pub fn is_unreachable(&self, node: &str) -> bool {
+        self.machines.get(node).is_some_and(|machine| matches!(machine.contact, NodeContact::Lost(_)))
+    }
+
     /// Returns a status for each wanted machine, with only the jobs and bookings that are on it, and without
     /// the site's settings.
     pub fn split(&self, wanted: impl Fn(&Node) -> bool) -> Vec<Self> {

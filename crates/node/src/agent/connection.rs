@@ -57,7 +57,8 @@ impl AgentState {
                 Err(failure) => failure,
             };
             self.disconnect();
-            if lock(&self.link_problem).replace(failure.clone()).as_ref() != Some(&failure) {
+            let is_new_problem = lock(&self.link_problem).replace(failure.clone()).as_ref() != Some(&failure);
+            if is_new_problem && !self.is_retired.load(std::sync::atomic::Ordering::SeqCst) {
                 tracing::warn!(
                     "{failure}; jobs and GPU access on this node still follow the last bookings that it \
                      received"

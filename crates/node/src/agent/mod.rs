@@ -88,7 +88,11 @@ impl Agent {
             (Some(token), known) => join(token, known, &store)?,
             (None, Some(known)) => known,
             (None, None) => {
-                return Err(Failure::new(Kind::Input, "this machine has not joined a Rota server").hint(
+                return Err(Failure::new(
+                    Kind::Input,
+                    "this machine has not joined a Rota server, or was retired",
+                )
+                .hint(
                     "run `rota cluster invite NAME` on the server to get a token, and then run `rota node \
                      join` here with that token",
                 ));

@@ -168,8 +168,8 @@ fn check_change(before: &SshdSettings, after: &SshdSettings, keys: &str) -> Resu
 }
 
 fn keys_are_unread() -> Failure {
-    Failure::new(Kind::Unsupported, "sshd doesn't read Rota's keys")
-        .hint(format!("put `Include {DROP_IN}` at the top of sshd_config"))
+    Failure::new(Kind::Unsupported, "the SSH server (sshd) doesn't read the SSH keys that Rota stores")
+        .hint(format!("as root, put `Include {DROP_IN}` at the top of /etc/ssh/sshd_config"))
 }
 
 fn key_files(effective: &SshdSettings) -> Vec<&str> {

@@ -7,6 +7,7 @@ mod conflict;
 mod external;
 mod gpu_changes;
 mod idleness;
+mod maintenance;
 mod nodes;
 mod rules;
 mod waiting_list;
@@ -78,6 +79,10 @@ pub enum CalendarChangeKind {
     GpusGone(Vec<model::GpuRef>),
     /// The booking was cut short or withdrawn, for maintenance during this period.
     Displaced(Period),
+    /// The booking is the part of this earlier booking that comes after new maintenance.
+    SplitFrom(BookingId),
+    /// The booking has got back time that it had lost to maintenance.
+    Restored,
     /// The record changed in a way that nobody needs to hear of.
     Silent,
 }
@@ -203,6 +208,7 @@ impl BookingCalendar {
             used: false,
             revision: 0,
             earlier_gpus: Vec::new(),
+            displaced: Vec::new(),
         })
     }
 
@@ -373,39 +379,19 @@ impl BookingCalendar {
     }
 
     /// Saves the booking. If it is maintenance, the time that it overlaps is first cut out of other bookings.
-    fn save(&mut self, snapshot: &Snapshot, booking: Booking, kind: CalendarChangeKind) -> Booking {
-        let window = booking.period;
-        let is_displaced = |other: &&Booking| {
-            let shares = (booking.cpus > 0 && other.node == booking.node)
-                || other.gpus.iter().any(|gpu| booking.has_gpu(&gpu.id));
-            booking.holder == Holder::Maintenance
-                && other.id != booking.id
-                && shares
-                && other.period.overlaps(window.remaining_from(snapshot.now()))
-        };
-        for other in self.confirmed().filter(is_displaced).cloned().collect::<Vec<_>>() {
-            let mut parts =
-                [Period { until: window.from, ..other.period }, other.period.remaining_from(window.until)]
-                    .into_iter()
-                    .filter(|part| !part.is_empty());
-            let first = match parts.next() {
-                Some(period) => Booking { period, ..other.clone() },
-                None => Booking { status: BookingStatus::Withdrawn, ..other.clone() },
-            };
-            self.put(first, CalendarChangeKind::Displaced(window));
-            for period in parts {
-                self.put_part(&other, period, CalendarChangeKind::Displaced(window));
-            }
+    fn save(&mut self, snapshot: &Snapshot, mut booking: Booking, kind: CalendarChangeKind) -> Booking {
+        if booking.holder == Holder::Maintenance {
+            self.displace_others(&mut booking, snapshot.now());
         }
         self.put(booking, kind)
     }
 
-    /// Puts a part of the booking's time in the calendar, as a booking of its own.
-    fn put_part(&mut self, whole: &Booking, period: Period, kind: CalendarChangeKind) {
+    /// Puts a part of the booking's time in the calendar, as a booking of its own, and returns its id.
+    fn put_part(&mut self, whole: &Booking, period: Period, kind: CalendarChangeKind) -> BookingId {
         self.last_id = BookingId(self.last_id.0 + 1);
         let part =
             Booking { id: self.last_id, period, origin: None, slurm_reservation: None, ..whole.clone() };
-        self.put(part, kind);
+        self.put(part, kind).id
     }
 
     /// Puts the booking in the calendar, and notes the change.

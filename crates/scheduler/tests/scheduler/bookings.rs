@@ -225,6 +225,51 @@ fn forced_maintenance_splits_a_booking_and_a_job_that_resumes_makes_way() {
     assert_eq!(lab.pass().shortened, [(job, Span::hours(4) - lab.site.kill_wait)]);
 }
 
+/// Returns a lab in which maintenance from hour 4 to hour 6 has displaced a booking, and the maintenance's
+/// id.
+fn lab_with_displaced_booking(from: u64, until: u64) -> (Lab, BookingId) {
+    let mut lab = Lab::new();
+    lab.hold("ada", &[0], from, until);
+    let window = lab.book(BookingDraft { force: true, ..draft(Holder::Maintenance, &[], hours(4, 6)) });
+    (lab, window.unwrap().id)
+}
+
+/// Releases a booking, and returns the periods of the bookings that are confirmed afterwards.
+fn periods_after_release(lab: &mut Lab, id: BookingId) -> Vec<Period> {
+    lab.with_calendar(|calendar, snapshot| {
+        calendar.release(id, snapshot.now()).unwrap();
+        calendar.restore_displaced(snapshot);
+        calendar.take_changes();
+    });
+    let of_people = lab.calendar.confirmed().filter(|booking| booking.holder != Holder::Maintenance);
+    of_people.map(|booking| booking.period).collect()
+}
+
+#[test]
+fn released_maintenance_gives_bookings_their_time_back() {
+    for ((from, until), released_at, expected) in [
+        ((1, 9), 0, vec![hours(1, 9)]),
+        ((1, 9), 2, vec![hours(1, 9)]),
+        ((1, 9), 5, vec![hours(1, 4), hours(5, 9)]),
+        ((1, 6), 5, vec![hours(1, 4), hours(5, 6)]),
+        ((5, 9), 0, vec![hours(5, 9)]),
+        ((4, 6), 0, vec![hours(4, 6)]),
+        ((4, 6), 5, vec![hours(5, 6)]),
+        ((1, 5), 5, vec![hours(1, 4)]),
+    ] {
+        let (mut lab, window) = lab_with_displaced_booking(from, until);
+        lab.now = at(released_at);
+        assert_eq!(periods_after_release(&mut lab, window), expected, "{from}..{until} at {released_at}");
+    }
+}
+
+#[test]
+fn a_booking_that_its_holder_has_released_gets_no_time_back() {
+    let (mut lab, window) = lab_with_displaced_booking(1, 9);
+    assert_eq!(periods_after_release(&mut lab, BookingId(1)), [hours(6, 9)]);
+    assert_eq!(periods_after_release(&mut lab, window), [hours(6, 9)]);
+}
+
 #[test]
 fn an_idle_gpu_is_lent_until_its_holder_is_on_it() {
     let mut lab = Lab::new();

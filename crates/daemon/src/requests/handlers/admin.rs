@@ -59,7 +59,7 @@ impl Connection<'_> {
         let Some(scheduler) = self.service.engines.queue.abilities().import_history else {
             return Err(Failure::new(
                 Kind::Unsupported,
-                "a job history can be imported only from Slurm, and Slurm does not run the queue here",
+                "a job history can be imported only from Slurm, and this site does not use Slurm",
             )
             .hint("there is nothing to import, because Rota runs the queue and records the jobs itself")
             .into());

@@ -2,8 +2,8 @@
 
 use access::Permission;
 use linux::threads::within;
-use model::{Failure, Job, JobId, JobMode, Kind, Span};
-use protocol::Reply;
+use model::{Failure, Job, JobEdit, JobId, JobMode, JobRef, Kind, MemoryRequest, Outcome, Span, TimeRequest};
+use protocol::{JobQuery, JobScope, Reply};
 
 use crate::requests::connection::{Connection, RequestError};
 
@@ -28,7 +28,7 @@ impl Connection<'_> {
         }
         let mut program = program.ok_or_else(|| Failure {
             kind: Kind::Unsupported,
-            ..no_script("was submitted with Slurm's own sbatch, so Rota has no copy of its script")
+            ..no_script("was submitted directly to Slurm, so Rota has no copy of its script")
         })?;
         // A short value can be guessed from its hash, and nobody is shown another user's environment.
         if job.owner.uid != self.caller.uid {
@@ -95,10 +95,39 @@ impl Connection<'_> {
     /// Explains why a job waits.
     pub fn explain(&mut self, id: JobId) -> Result<Reply, RequestError> {
         let job = self.visible_job(id)?;
-        let (mut view, explanation) = self.service.engines.of_job(&job).explain(&job)?;
+        let (mut view, mut explanation) = self.service.engines.of_job(&job).explain(&job)?;
+        if let Some(suggestion) = &explanation.suggestion
+            && self.has_failed_with(&job, &suggestion.edit)?
+        {
+            explanation.suggestion = None;
+        }
         self.caller.redact(&mut view);
         self.add_program_details(&mut view, false)?;
         Ok(Reply::Why(view.into(), explanation))
+    }
+
+    /// Returns whether an earlier try of the job ran out of memory or time, although it had at least as much
+    /// as
+    /// `edit` gives.
+    fn has_failed_with(&self, job: &Job, edit: &JobEdit) -> Result<bool, RequestError> {
+        let is_too_little_for = |earlier: &Job| match (earlier.ending().map(|ending| &ending.outcome), edit) {
+            (Some(Outcome::OutOfMemory), JobEdit::Memory(MemoryRequest::Total(memory))) => {
+                *memory <= earlier.resources.memory
+            }
+            (Some(Outcome::TimedOut), JobEdit::TimeLimit(TimeRequest::Limit(limit))) => {
+                *limit <= earlier.resources.time_limit
+            }
+            _ => false,
+        };
+        let mut earlier = self.service.history.lineage(job)?;
+        earlier.retain(|submission| *submission != job.submission_id());
+        if earlier.is_empty() {
+            return Ok(false);
+        }
+        let jobs = earlier.into_iter().map(JobRef::from).collect();
+        let query = JobQuery { scope: JobScope::ALL_TIME, jobs, ..JobQuery::default() };
+        let ids = self.service.history.ended_job_ids(&query, self.service.context.now())?;
+        Ok(self.service.history.jobs(&ids)?.iter().any(is_too_little_for))
     }
 
     /// Returns what a job has used over time.
@@ -120,7 +149,13 @@ impl Connection<'_> {
 
     /// Returns the job with exactly this id, if the caller may know that it exists.
     pub fn visible_job(&self, id: JobId) -> Result<Job, RequestError> {
-        match self.service.history.jobs(&[id])?.pop() {
+        let mut found = self.service.history.jobs(&[id])?.pop();
+        if found.is_none() {
+            // The job may have been submitted to Slurm since the last poll.
+            self.service.engines.catch_up();
+            found = self.service.history.jobs(&[id])?.pop();
+        }
+        match found {
             Some(job) if self.caller.sees(&job) => Ok(job),
             _ => {
                 let clock = self.service.context.settings().wall_clock(self.service.context.now());

@@ -89,6 +89,7 @@ impl Connection<'_> {
         if gpus.is_empty() {
             return Ok(Reply::Unchanged);
         }
+        self.service.guard.update_fence();
         self.service.context.audit(&by.name, format!("took {} out of service", describe_gpus(&gpus)), why);
         Ok(Reply::Done)
     }

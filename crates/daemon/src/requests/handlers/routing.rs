@@ -261,8 +261,11 @@ impl Connection<'_> {
             }
         }
         Err(first_refusal.unwrap_or_else(|| {
-            Failure::new(Kind::Resources, "this job needs a booking, and no machine could be booked for it")
-                .hint("run `rota bookings` to see when the GPUs are free, and `rota book` to book them")
+            Failure::new(
+                Kind::Resources,
+                "this job needs a booking, and Rota could not book any machine for the job",
+            )
+            .hint("run `rota bookings` to see when the GPUs are free, and `rota book` to book them")
         }))
     }
 }

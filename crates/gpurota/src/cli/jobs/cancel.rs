@@ -1,9 +1,11 @@
 //! Implements `rota cancel`.
 
+use std::collections::BTreeSet;
+
 use clap::{ArgGroup, Args};
 use cli_core::records::{self, TypedJob};
 use cli_core::{PROGRAM_NAME, Status, output};
-use model::{Failure, Kind};
+use model::{Booking, BookingStatus, Failure, JobRef, Kind, Period};
 use protocol::{Client, JobAction, JobQuery};
 
 /// The arguments of `rota cancel`.
@@ -44,12 +46,11 @@ impl Cancel {
         for (_, failure) in &failures {
             match failure.kind {
                 Kind::AlreadyEnded => output::message(PROGRAM_NAME, failure),
-                Kind::Denied if failure.hint.is_none() => {
-                    let hint = "if you meant a booking, run `rota bookings release ID`";
-                    output::failure(PROGRAM_NAME, &failure.clone().hint(hint))
-                }
                 _ => output::failure(PROGRAM_NAME, failure),
             }
+        }
+        if !failures.is_empty() {
+            point_out_bookings(&mut client, failures.iter().map(|(job, _)| job))?;
         }
         if asked > failures.len() || asked == 0 {
             output::message(
@@ -66,4 +67,25 @@ impl Cancel {
         }
         Ok(refusal.is_some().into())
     }
+}
+
+/// Says how to release a booking of the user's that has the number of one of these jobs, since the user may
+/// have meant the booking.
+fn point_out_bookings<'a>(
+    client: &mut Client,
+    jobs: impl Iterator<Item = &'a JobRef>,
+) -> Result<(), Failure> {
+    let numbers = BTreeSet::from_iter(jobs.map(|job| job.id.0));
+    let is_meant = |booking: &Booking| {
+        numbers.contains(&booking.id.0)
+            && booking.status != BookingStatus::Withdrawn
+            && booking.holder.includes(protocol::socket::own_uid())
+    };
+    for Booking { id, .. } in
+        client.bookings(Period::onwards(output::clock().now))?.into_iter().filter(is_meant)
+    {
+        let message = format!("if you meant your booking {id}, run `rota bookings release {id}`");
+        output::message(PROGRAM_NAME, message);
+    }
+    Ok(())
 }

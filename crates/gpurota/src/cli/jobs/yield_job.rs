@@ -56,8 +56,8 @@ fn await_signal(job: &Job) -> Result<(), Failure> {
         match (&pause.failure, pause.stage) {
             (Some(PauseFailure::NotPaused(cause)), _) => {
                 let message = format!("job {} keeps running, because {cause}", job.label());
-                let hint = "the job's program must save its work and exit when it gets SIGUSR1, or the \
-                    signal that --signal sets";
+                let hint = "make your program save its work and exit when it receives the signal SIGUSR1 (or \
+                    the one that you chose with `rota run --signal`); docs/recipes/pytorch.md has an example";
                 return Err(Failure::new(Kind::CannotRequeue, message).hint(hint));
             }
             (_, PauseStage::Requested) => std::thread::sleep(POLL_INTERVAL),

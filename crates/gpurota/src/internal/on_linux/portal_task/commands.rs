@@ -111,8 +111,8 @@ pub fn list_software(task: ListSoftware) -> Result<json::SoftwareList, Failure> 
 
 pub fn create_environment(task: CreateEnvironment) -> Result<json::NewEnvironment, Failure> {
     if task.python.is_some() && (task.conda.is_some() || task.venv.is_some()) {
-        let message =
-            "an environment with its own Python version can't be based on a conda environment or a venv";
+        let message = "you chose both a Python version and an existing environment, but that environment \
+            already has its Python version";
         return Err(Failure::new(Kind::Input, message)
             .hint("choose either a Python version or an existing environment to build on, but not both"));
     }
