@@ -483,9 +483,11 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
         } else {
             String::new()
         };
+        // On a machine with fewer CPUs than GPUs, bookings share the CPUs.
+        let cpus = if booking.cpus == 0 { "a shared CPU".into() } else { count(booking.cpus, "CPU") };
         remarks.push(format!(
-            "the booking includes {} and {} of memory, and your jobs use the booking automatically{login}",
-            count(booking.cpus.max(1), "CPU"),
+            "the booking includes {cpus} and {} of memory, and your jobs use the booking \
+             automatically{login}",
             booking.memory
         ));
     }

@@ -23,8 +23,8 @@ pub struct Env {
     /// script such as ~/.profile
     #[arg(long)]
     login: bool,
-    /// Identify GPUs by UUID. A GPU's UUID never changes, but its number in CUDA changes when other GPUs
-    /// become visible or hidden to your shell
+    /// Identify GPUs by UUID. A GPU's UUID never changes, but its number in CUDA can change when one of your
+    /// bookings starts or ends
     #[arg(long, conflicts_with = "numbers")]
     uuids: bool,
     /// Identify GPUs by number (0, 1), which vLLM needs. This is the default on most machines. On machines

@@ -48,7 +48,7 @@ pub fn refuse_verb_as_time(words: &[String]) -> Result<(), Failure> {
         "list" | "ls" | "show" => "run `rota bookings` to list the bookings".into(),
         _ => return Ok(()),
     };
-    Err(Failure::new(Kind::Input, format!("'{verb}' is neither a time nor a subcommand here")).hint(hint))
+    Err(Failure::new(Kind::Input, format!("this command expects a time, but got '{verb}'")).hint(hint))
 }
 
 impl PeriodFlags {

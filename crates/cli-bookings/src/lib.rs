@@ -59,7 +59,7 @@ fn report_over(context: &mut CliContext, which: &BookingChoice, not_found: Failu
         recent.iter().rev().find(is_chosen).filter(|booking| booking.is_over(now)).ok_or(not_found)?;
     output::message(
         PROGRAM_NAME,
-        format_args!("booking {} has already ended, so nothing was changed", booking.id),
+        format_args!("booking {} has already ended or been released, so nothing was changed", booking.id),
     );
     if which.json {
         output::json(&[format::json(booking, context)]);
@@ -161,7 +161,7 @@ struct BookingChoice {
 #[derive(Subcommand)]
 enum Verb {
     /// Change a booking's times, GPUs or note. Whatever you do not give stays as it is
-    #[command(mut_args(crate::flags::without_default))]
+    #[command(alias = "move", mut_args(crate::flags::without_default))]
     Change {
         /// The booking's id or name
         booking: String,
@@ -289,6 +289,9 @@ impl Bookings {
             )
         } else {
             output::data(format::table(&bookings, context))
+        }
+        for (problem, _) in context.cluster.problems(|at| context.wall.format_time(at)).iter() {
+            output::message(PROGRAM_NAME, problem);
         }
         let not_enforced = bookings
             .iter()

@@ -161,7 +161,7 @@ pub fn check_program(before: &[Bytes], command: &[Bytes], variables: &Environmen
         return Err(slip(format!("{shown} is a dependency as sbatch writes it, not a command"), hint));
     }
     if name.contains([' ', '\n', ';', '&', '|', '<', '>']) {
-        let needs_no_shell = name.split(' ').all(|word| quote(word) == word && !word.contains('='));
+        let needs_no_shell = name.chars().all(|c| c.is_alphanumeric() || " _-./".contains(c));
         let hint = if needs_no_shell {
             format!("remove the quotes: {start} -- {name}")
         } else {

@@ -8,11 +8,14 @@ use protocol::Waste;
 use views::usage::{GroupBy, UsageQuery};
 use views::{chart, waste};
 
-/// Explains the columns whose headings don't explain themselves.
-const LEGEND: &str =
-    "ALLOCATED: the hours for which jobs had GPUs. SHARE: the row's part of everyone's ALLOCATED.
-USED: the hours in which the GPUs were busy, or ? if that was not measured.
-BOOKED: the hours that were reserved in the calendar. CHARGED: the hours that were booked or allocated.";
+/// The meanings of the columns whose headings don't explain themselves.
+const LEGEND: [(&str, &str); 5] = [
+    ("Booked", "GPUs were reserved in the calendar"),
+    ("Allocated", "jobs had GPUs"),
+    ("Used", "the GPUs were measured to be busy (? if nothing was measured)"),
+    ("Share", "the row's part of everyone's ALLOCATED hours"),
+    ("Charged", "GPUs were booked or allocated, with no hour counted twice"),
+];
 
 /// The arguments of `rota usage`.
 #[derive(Args)]
@@ -22,7 +25,7 @@ pub struct UsageArgs {
     #[arg(long, alias = "per", default_value = "user", value_delimiter = ',', value_name = "WHAT")]
     by: Vec<GroupBy>,
     /// The start of the report: a date such as 2027-01-01, or a time ago such as 90d [default: 30 days ago].
-    /// If you group by a period, the report covers about 12 of them by default, such as 12 months with --by
+    /// If you group by a period, the report starts earlier, for example 12 months ago with --by
     /// month
     #[arg(long, alias = "from", value_name = "TIME")]
     since: Option<String>,
@@ -96,10 +99,14 @@ impl UsageArgs {
             ),
             _ => {
                 let mut rows = usage.table();
-                let table = crate::table(&rows.remove(0), rows);
-                let period = describe_period(usage.period, &wall);
-                output::data(format!("GPU hours, {period}\n\n{table}"));
-                LEGEND.lines().for_each(|line| output::message(PROGRAM_NAME, line));
+                let headings = rows.remove(0);
+                let table = crate::table(&headings, rows);
+                output::data(format!("GPU hours, {}\n\n{table}", describe_period(usage.period, &wall)));
+                for (heading, meaning) in LEGEND {
+                    if headings.iter().any(|shown| shown == heading) {
+                        output::message(PROGRAM_NAME, format_args!("{}: {meaning}", heading.to_uppercase()));
+                    }
+                }
             }
         }
         Ok(0)
@@ -122,6 +129,7 @@ fn show_waste(period: Period, report: &[Waste], json: bool, wall: &WallClock) {
             crate::table(&waste::RANKING_HEADINGS, waste::ranking(report)),
             crate::table(&waste::EVIDENCE_HEADINGS, waste::evidence(report, wall))
         ));
+        output::message(PROGRAM_NAME, "this report counts only the time in which Rota measured the GPUs");
     }
 }
 

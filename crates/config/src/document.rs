@@ -14,6 +14,8 @@ use toml::Spanned;
 use crate::mistakes::Mistake;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
+/// The most mistakes that one error lists.
+const MAX_MISTAKES: usize = 10;
 
 /// A configuration file's path and text. The default is an empty file with an empty path.
 #[derive(Clone, Default, PartialEq)]
@@ -46,16 +48,53 @@ impl Document {
         Ok(Self { path: std::path::absolute(path).or_cannot(action)?, text })
     }
 
-    /// Parses the text. An error names the line, and suggests a correction.
+    /// Parses the text. An error names the line, and suggests a correction. It also lists the later mistakes
+    /// that can be found without that line.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        toml::from_str(&self.text).map_err(|error: toml::de::Error| {
-            let span = error.span().unwrap_or_default();
-            let found = self.text.get(span.clone()).unwrap_or_default();
-            let mistake =
-                Mistake { message: error.message(), text: &self.text, line: self.line(&span), found };
-            let (problem, hint) = mistake.explain::<T>();
-            self.refuse(span, problem, hint)
-        })
+        let error = match toml::from_str(&self.text) {
+            Ok(parsed) => return Ok(parsed),
+            Err(error) => error,
+        };
+        let mut mistakes = vec![self.explain::<T>(&error)];
+        let mut rest = self.without_setting_at(&error);
+        while let Some(document) = rest.filter(|_| mistakes.len() < MAX_MISTAKES) {
+            // A key can be missing only because its line was taken out.
+            let error = toml::from_str::<T>(&document.text).err();
+            let Some(error) = error.filter(|error| !error.message().starts_with("missing field")) else {
+                break;
+            };
+            mistakes.push(document.explain::<T>(&error));
+            rest = document.without_setting_at(&error);
+        }
+        mistakes.sort_by_key(|(line, _)| *line);
+        let (_, mut first) = mistakes.remove(0);
+        for (_, later) in mistakes {
+            let summary = later.message.lines().next().unwrap_or_default();
+            first = first.add_hint(format!("another mistake: {summary}"));
+        }
+        Err(first)
+    }
+
+    /// Returns the index of the line that the parser refused, and the failure that explains why.
+    fn explain<T: DeserializeOwned>(&self, error: &toml::de::Error) -> (usize, Failure) {
+        let span = error.span().unwrap_or_default();
+        let found = self.text.get(span.clone()).unwrap_or_default();
+        let mistake = Mistake { message: error.message(), text: &self.text, line: self.line(&span), found };
+        let (problem, hint) = mistake.explain::<T>();
+        (self.line_index(&span), self.refuse(span, problem, hint))
+    }
+
+    /// Returns a copy in which the line that the parser refused is empty. Returns `None` unless that line is
+    /// a whole `key = value`, since the other lines could then change their meaning.
+    fn without_setting_at(&self, error: &toml::de::Error) -> Option<Self> {
+        let span = error.span()?;
+        let line = self.line(&span).trim();
+        if line.is_empty() || line.starts_with(['[', '#']) || toml::de::DeTable::parse(line).is_err() {
+            return None;
+        }
+        let mut lines: Vec<&str> = self.text.lines().collect();
+        lines[self.line_index(&span)] = "";
+        Some(Self { path: self.path.clone(), text: lines.join("\n") })
     }
 
     /// Makes the failure for a mistake at `span`. Its message quotes the line.
@@ -124,5 +163,26 @@ impl Document {
 
     fn line_index(&self, span: &Range<usize>) -> usize {
         self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sections::Config;
+
+    #[test]
+    fn several_mistakes_are_listed_in_the_order_of_the_file() {
+        let text = "nmae = 'lab'\n[guard]\nmode = 'fense'\n[bookings]\nlongest = 3\n".into();
+        let failure = Document { path: "rota.toml".into(), text }.parse::<Config>().err().unwrap();
+        assert!(failure.message.starts_with("rota.toml:1: unknown key `nmae`"), "{failure}");
+        let hint = failure.hint.unwrap();
+        let later = Vec::from_iter(hint.lines().filter_map(|line| line.strip_prefix("another mistake: ")));
+        assert!(
+            later.len() == 2
+                && later[0].starts_with("rota.toml:3: ")
+                && later[1].starts_with("rota.toml:5: "),
+            "{hint}"
+        );
     }
 }

@@ -41,32 +41,35 @@ impl SettingsManager {
             .until()
             .map(|until| format!(" until {}", settings.wall_clock(self.context.now()).format_iso(until)))
             .unwrap_or_default();
-        let saved =
-            self.context.store().atomically(|store| {
-                for old in store.policy_overrides()?.into_iter().filter(|old| {
-                    old.policy_override.as_ref().is_some_and(|old| policy_override.replaces(old))
-                }) {
-                    store.save_audit_entry(AuditRecord { policy_override: None, ..old })?;
-                }
-                if let PolicyOverride::Announce(text, _) = &policy_override {
-                    crate::notices::announce(store, &settings, by, text, self.context.now())?;
-                }
-                if let PolicyOverride::Limit(Limit { scope: LimitScope::User(name), .. }) = &policy_override
-                    && let Some(user) = settings.users.canonical_user(name)
-                {
-                    let subject = "An administrator has changed the limits on your jobs".into();
-                    let body = format!("{policy_override}{until}.");
-                    let notice = Notice::new(self.context.now(), Topic::Personal, vec![user], subject, body);
-                    crate::notices::post(store, &settings, &notice, None)?;
-                }
-                store.save_audit_entry(entry(
-                    self.context.now(),
-                    by,
-                    format!("{policy_override}{until}"),
-                    why,
-                    Some(policy_override.clone()),
-                ))
-            });
+        let saved = self.context.store().atomically(|store| {
+            for old in store
+                .policy_overrides()?
+                .into_iter()
+                .filter(|old| old.policy_override.as_ref().is_some_and(|old| policy_override.replaces(old)))
+            {
+                store.save_audit_entry(AuditRecord { policy_override: None, ..old })?;
+            }
+            if let PolicyOverride::Announce(text, _) = &policy_override {
+                crate::notices::announce(store, &settings, by, text, self.context.now())?;
+            }
+            if let PolicyOverride::Limit(Limit { scope: LimitScope::User(name), .. }) = &policy_override
+                && let Some(user) = settings.users.canonical_user(name)
+            {
+                let subject = "An administrator has changed the limits on your jobs".into();
+                let clock = settings.wall_clock(self.context.now());
+                let end = policy_override.until().map(|end| format!(", until {}", clock.format_time(end)));
+                let body = format!("{policy_override}{}.", end.unwrap_or_default());
+                let notice = Notice::new(self.context.now(), Topic::Personal, vec![user], subject, body);
+                crate::notices::post(store, &settings, &notice, None)?;
+            }
+            store.save_audit_entry(entry(
+                self.context.now(),
+                by,
+                format!("{policy_override}{until}"),
+                why,
+                Some(policy_override.clone()),
+            ))
+        });
         let saved = saved.map_err(StoreError::failure)?;
         self.apply(&configured)?;
         Ok(Some(saved))
@@ -137,7 +140,9 @@ fn old_value(change: &PolicyOverride, limits: &[Limit]) -> Option<String> {
         LimitMetric::Time => Span::seconds((*amount).into()).to_string(),
         _ => amount.to_string(),
     };
-    (!amounts.is_empty()).then(|| format!(" (it was {})", join(amounts.iter().map(as_typed), " or ")))
+    let old =
+        if amounts.is_empty() { "unlimited".into() } else { join(amounts.iter().map(as_typed), " or ") };
+    Some(format!(" (it was {old})"))
 }
 
 /// Returns whether an override that ends is an earlier one that has been typed again, as with `--for 5d`.
@@ -305,6 +310,6 @@ mod tests {
         let gpus = |user: &str, max| Limit::new(LimitScope::User(user.into()), LimitMetric::Gpus, Some(max));
         let change = PolicyOverride::Limit(gpus("bob", 1));
         assert_eq!(old_value(&change, &[gpus("ada", 4), gpus("bob", 6)]).unwrap(), " (it was 6)");
-        assert_eq!(old_value(&change, &[gpus("ada", 4)]), None);
+        assert_eq!(old_value(&change, &[gpus("ada", 4)]).unwrap(), " (it was unlimited)");
     }
 }

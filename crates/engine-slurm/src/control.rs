@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use access::{Caller, Permission};
 use bookings::Workload;
 use linux::threads::lock;
-use model::{Backend, Failure, Job, JobEdit, JobRef, Kind, Span, StopReason};
+use model::{Backend, Failure, GpuRequest, Job, JobEdit, JobRef, Kind, Span, StopReason};
 use protocol::{JobAction, SignalTarget};
 use scheduler::{ExternalQueue, Ledger, QueueView, WaitingJob};
 use slurm_compat::values::hostlist;
@@ -75,13 +75,10 @@ impl EngineState {
             JobAction::Release => run("scontrol", &["release"]),
             JobAction::Requeue { hold } => run("scontrol", &[if *hold { "requeuehold" } else { "requeue" }]),
             JobAction::Edit(edits) => {
-                let has_filter =
-                    self.context.settings().slurm().is_some_and(|layout| layout.settings.has_filter());
-                if has_filter && owner.is_some() && edits.iter().any(|edit| matches!(edit, JobEdit::Gpus(_)))
-                {
-                    let message = "Slurm here does not let users change the GPUs of a job";
-                    return Err(Failure::new(Kind::Denied, message)
-                        .hint("cancel the job, and submit it again with the other GPUs"));
+                for edit in edits {
+                    if let JobEdit::Gpus(gpus) = edit {
+                        self.check_gpu_change(first, gpus, owner.is_some())?;
+                    }
                 }
                 let tasks = first.resources.tasks;
                 let mut arguments = vec!["update".into(), format!("JobId={target}")];
@@ -110,6 +107,35 @@ impl EngineState {
             ))),
             JobAction::Extend(more) => jobs.iter().try_for_each(|job| self.extend(job, *more)),
         }
+    }
+
+    /// Refuses a change of the job's GPUs that Slurm would not carry out. Slurm changes only their number for
+    /// each node. It accepts another type, or no GPU, but the job then goes on waiting for its old GPUs.
+    pub(crate) fn check_gpu_change(
+        &self,
+        job: &Job,
+        new: &[GpuRequest],
+        is_owner: bool,
+    ) -> Result<(), Failure> {
+        let has_filter = self.context.settings().slurm().is_some_and(|layout| layout.settings.has_filter());
+        let counts_otherwise =
+            lock(&self.mirror).live.get(&job.id).is_some_and(|entry| entry.status.counts_gpus_otherwise);
+        let old = &job.resources.gpus;
+        let keeps_types = old.iter().map(|need| &need.kinds).eq(new.iter().map(|gpus| &gpus.kinds));
+        let message = if has_filter && is_owner {
+            "Slurm here does not let users change the GPUs of a job"
+        } else if counts_otherwise {
+            "Slurm can't change GPUs that were requested with sbatch's --gpus or --gpus-per-task"
+        } else if new.iter().any(|gpus| gpus.count == 0) || !(old.is_empty() || keeps_types) {
+            "Slurm can change how many GPUs a job asks for, but not their type, and not to none"
+        } else {
+            return Ok(());
+        };
+        let label = job.reference();
+        Err(Failure::new(Kind::Denied, message).hint(format!(
+            "cancel the job with `rota cancel {label}`, and submit it again with `rota retry {label} --gpus \
+             ...`"
+        )))
     }
 
     /// Raises the job's time limit, in whole minutes. The daemon runs the command, since only an

@@ -56,6 +56,7 @@ impl EngineState {
             let suitable = Vec::from_iter(nodes().filter(suits));
             if fits_one_node && shows_other_jobs {
                 lines.extend(describe_room(job, &rooms(job, &suitable, &occupancy)));
+                lines.extend(describe_other_type(job, nodes(), &occupancy, now));
             }
             lines.extend(describe_bookings_in_the_way(job, &suitable, &occupancy, &settings, now));
             lines.extend(describe_reservations_in_the_way(job, &suitable, &settings, now));
@@ -183,6 +184,32 @@ fn describe_room(job: &Job, rooms: &[Room]) -> Option<String> {
         Some(_) => return None,
     };
     Some(format!("The job needs {lacking} would be free for it on any one machine."))
+}
+
+/// Points out a type of GPU that is free, if the job waits for another type.
+fn describe_other_type<'a>(
+    job: &Job,
+    nodes: impl Iterator<Item = &'a Node>,
+    occupancy: &Occupancy,
+    now: Time,
+) -> Option<String> {
+    let [need] = &job.resources.gpus[..] else { return None };
+    let is_free = |gpu: &&Gpu| occupancy.job_on(gpu).is_none() && occupancy.booking_on(gpu, now).is_none();
+    let mut with_enough = Vec::new();
+    for node in nodes {
+        let free = || node.gpus.iter().filter(is_free);
+        let has_enough =
+            |gpu: &&Gpu| free().filter(|other| other.kind == gpu.kind).count() >= need.count as usize;
+        with_enough.extend(free().filter(has_enough));
+    }
+    let other = with_enough.first().filter(|_| !with_enough.iter().any(|gpu| need.accepts(gpu)))?;
+    Some(format!(
+        "GPUs of the type {kind} are free. To use them, cancel the job, and run: rota retry {} --gpus \
+         {kind}:{}",
+        job.reference(),
+        need.count,
+        kind = other.kind
+    ))
 }
 
 /// Names other people's bookings on these nodes that the job would run into if it started now.

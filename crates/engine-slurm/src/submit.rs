@@ -185,9 +185,10 @@ impl EngineState {
             if target.tasks.as_ref().is_some_and(|tasks| tasks.len() > MAX_AWAITED_TASKS) {
                 let message =
                     format!("on Slurm, a job can depend on at most {MAX_AWAITED_TASKS} individual tasks");
-                return Err(
-                    Failure::new(Kind::Dependency, message).hint("make the job depend on the whole array")
-                );
+                return Err(Failure::new(Kind::Dependency, message).hint(
+                    "wait for the whole job instead of single \
+                        tasks, for example --after 12 instead of --after 12_[1-500]",
+                ));
             }
             // Slurm remembers that an array has had a failure for as long as any of its tasks is live.
             let is_remembered = target.tasks.is_none() && mirror.named_by(target).next().is_some();

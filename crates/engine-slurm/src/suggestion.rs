@@ -63,6 +63,9 @@ impl EngineState {
             return None;
         }
         let try_edit = |edit: JobEdit| {
+            if let JobEdit::Gpus(gpus) = &edit {
+                self.check_gpu_change(job, gpus, true).ok()?;
+            }
             let start = forecast(Some(&edit))?;
             let is_sooner = unchanged.is_some_and(|unchanged| start + MIN_GAIN <= unchanged);
             (start <= soon || is_sooner).then_some(Suggestion { edit, start, is_now: start <= soon })
@@ -130,15 +133,11 @@ fn other_changes(job: &Job, required_nodes: Option<&str>, settings: &Settings) -
     }
     let cpus_per_task = resources.cpus / resources.tasks.max(1);
     edits.extend((cpus_per_task > 1).then_some(JobEdit::CpusPerTask(cpus_per_task / 2)));
-    // Rota's submit filter lets nobody change the GPUs of a waiting job.
     if let [need] = &resources.gpus[..]
-        && !layout.settings.has_filter()
+        && need.count > 1
     {
-        let gpus = |count, kinds: &[String]| {
-            JobEdit::Gpus(vec![GpuRequest { per: GpuCountScope::Node, count, kinds: kinds.into() }])
-        };
-        edits.extend((!need.kinds.is_empty()).then(|| gpus(need.count, &[])));
-        edits.extend((need.count > 1).then(|| gpus(need.count / 2, &need.kinds)));
+        let fewer = GpuRequest { per: GpuCountScope::Node, count: need.count / 2, kinds: need.kinds.clone() };
+        edits.push(JobEdit::Gpus(vec![fewer]));
     }
     edits
 }

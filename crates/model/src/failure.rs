@@ -113,6 +113,12 @@ impl Failure {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// Adds a line to the hint.
+    pub fn add_hint(self, line: String) -> Self {
+        let hint = crate::text::join(self.hint.iter().chain([&line]), "\n");
+        self.hint(hint)
+    }
+
     /// Records the error that caused this failure, and leaves the message as it is.
     pub fn caused_by(self, source: impl Error + Send + Sync + 'static) -> Self {
         Self { source: Some(Arc::new(source)), ..self }

@@ -50,12 +50,14 @@ fn no_daemon_at(place: impl std::fmt::Display) -> String {
 /// Returns the hint for a machine on which no daemon answers.
 fn how_to_reach_a_daemon() -> String {
     let start = match socket::system_service() {
-        Some(socket::NODE_SERVICE) => {
+        Some(socket::NODE_SERVICE) if let Some(advice) = crate::node::advice_if_retired() => {
+            return advice.into();
+        }
+        Some(service @ socket::NODE_SERVICE) => {
             return format!(
-                "this machine was set up as a node, but its service is not running: log in to the Rota \
-                 server, and run your command there\n\
-                 unless this machine was retired, an administrator can run `sudo systemctl start {}`",
-                socket::NODE_SERVICE
+                "this machine is a node, but its service is not running: ask an administrator to run `sudo \
+                 systemctl start {service}`\n\
+                 until then, log in to the Rota server, and run your command there"
             );
         }
         Some(service) => format!("sudo systemctl start {service}"),

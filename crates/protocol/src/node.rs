@@ -76,3 +76,17 @@ fn call<T: DeserializeOwned>(request: &NodeRequest, timeout: Duration) -> Result
     };
     ask().or_cannot(|| "contact `rota node` on this machine")?
 }
+
+/// The default state folder of `rota node`.
+pub const STATE_FOLDER: &str = "/var/lib/rota/node";
+/// The name of a file in that folder. It exists from the node's retirement until the node joins again.
+pub const RETIRED_MARK: &str = "retired";
+
+/// Returns what to do on this machine, if it is a node that was retired.
+pub fn advice_if_retired() -> Option<&'static str> {
+    std::path::Path::new(STATE_FOLDER).join(RETIRED_MARK).exists().then_some(
+        "this machine was retired, so Rota no longer runs here: use one of the lab's other machines\n\
+         an administrator can run `sudo rota node join` with a new token to add the machine again, or `sudo \
+         systemctl disable rota-node && sudo systemctl enable --now rota` to use the machine on its own",
+    )
+}

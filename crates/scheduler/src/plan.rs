@@ -3,6 +3,7 @@
 //! Each job either starts now or has its earliest start claimed on the timeline, so a later job can start
 //! only where it delays no earlier one.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use model::{Allocation, Gpu, Holder, Job, JobId, Limit, LimitMetric, Period, Reason, Shortage, Span, Time};
@@ -543,13 +544,26 @@ impl<'a> Pass<'a> {
         }
         let period =
             Period { from: now, until: now + candidate.job.resources.time_limit + snapshot.site.kill_wait };
-        let in_the_way = self
-            .committed
-            .other_bookings(&candidate.access)
-            .filter(|(booking, _)| booking.period.overlaps(period));
-        let nearest = in_the_way
-            .min_by_key(|(booking, gpus)| ((*gpus & eligible & idle.gpus).is_empty(), booking.period.from));
-        let booked = nearest.map(|(booking, _)| match booking.holder {
+        let mut in_the_way = Vec::from_iter(
+            self.committed
+                .other_bookings(&candidate.access)
+                .filter(|(booking, _)| booking.period.overlaps(period)),
+        );
+        in_the_way.sort_by_key(|(booking, _)| (booking.period.from.max(now), Reverse(booking.period.until)));
+        // The booking to name is the first one after which too few GPUs are left. If enough are left after
+        // all of them, the job lacks CPUs or memory.
+        let mut left = idle.gpus;
+        let decisive = in_the_way.iter().find(|(_, gpus)| {
+            left = left - *gpus;
+            !candidate.need.fits(idle.only(left))
+        });
+        let is_elsewhere = |gpus: GpuSet| (gpus & eligible & idle.gpus).is_empty();
+        let nearest = || {
+            in_the_way
+                .iter()
+                .min_by_key(|(booking, gpus)| (!booking.is_full_maintenance(), is_elsewhere(*gpus)))
+        };
+        let booked = decisive.or_else(nearest).map(|(booking, _)| match booking.holder {
             Holder::Maintenance => Reason::Maintenance(booking.period),
             _ => Reason::Booked {
                 booking: booking.id,

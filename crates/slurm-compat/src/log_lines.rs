@@ -33,7 +33,8 @@ pub fn unhandled_signal(label: &str, number: i32) -> String {
     )
 }
 
-/// Returns the line that says why a job is being stopped.
+/// Returns the line that says why a job is being stopped. A job from `rota run` gets plain words. Any other
+/// job gets Slurm's phrase, which tools look for.
 pub fn stopped(job: &Job, stop: StopReason, now: Time) -> String {
     if stop == StopReason::TimeLimit && job.can_resume() {
         return format!("rota: job {} has reached its time limit, and is requeued", job.label());
@@ -41,28 +42,30 @@ pub fn stopped(job: &Job, stop: StopReason, now: Time) -> String {
     if stop == StopReason::Requeue && job.spec.resume.is_some() {
         return format!("rota: job {} is requeued", job.label());
     }
-    let node = job.run().map_or("", |run| &run.allocation.node);
-    let why = match stop {
-        StopReason::Cancel { .. } | StopReason::Ending => "",
-        StopReason::Reclaim { .. } => " DUE TO PREEMPTION",
-        StopReason::Idle => " DUE TO IDLENESS",
-        StopReason::Requeue => " DUE TO JOB REQUEUE",
-        StopReason::TimeLimit => " DUE TO TIME LIMIT",
-        StopReason::Shutdown => " DUE TO NODE FAILURE",
+    let (in_slurm, in_words) = match stop {
+        StopReason::Cancel { .. } => ("", "it was cancelled"),
+        StopReason::Ending => ("", "it is ending"),
+        StopReason::Reclaim { .. } => (" DUE TO PREEMPTION", "its resources are needed for other work"),
+        StopReason::Idle => (" DUE TO IDLENESS", "its GPUs were idle for too long"),
+        StopReason::Requeue => (" DUE TO JOB REQUEUE", "it goes back to the queue"),
+        StopReason::TimeLimit => (" DUE TO TIME LIMIT", "it has reached its time limit"),
+        StopReason::Shutdown => (" DUE TO NODE FAILURE", "the machine is shutting down"),
     };
-    format!(
-        "slurmstepd: error: *** JOB {} ON {node} CANCELLED AT {}{why} ***",
-        job.id,
-        SlurmTimeFormat::local(now).format(now)
-    )
+    if job.spec.from_flags {
+        return format!("rota: stopping job {}, because {in_words}", job.label());
+    }
+    let at = SlurmTimeFormat::local(now).format(now);
+    let node = job.run().map_or("", |run| &run.allocation.node);
+    format!("slurmstepd: error: *** JOB {} ON {node} CANCELLED AT {at}{in_slurm} ***", job.id)
 }
 
-/// Returns Slurm's line about a step whose processes were killed for lack of memory.
+/// Returns the line about a step whose processes were killed for lack of memory.
 pub fn out_of_memory(job: &Job, step: &Step) -> String {
-    format!(
-        "slurmstepd: error: Detected {} oom-kill event(s) in StepId={}.{}.",
-        step.usage.oom_kills, job.id, step.id
-    )
+    let kills = step.usage.oom_kills;
+    if job.spec.from_flags {
+        return format!("rota: job {} ran out of memory, so the kernel killed a process", job.label());
+    }
+    format!("slurmstepd: error: Detected {kills} oom-kill event(s) in StepId={}.{}.", job.id, step.id)
 }
 
 /// Returns the last line for a job that ran out of memory or time. It avoids Slurm's phrases, because tools

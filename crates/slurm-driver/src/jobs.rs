@@ -168,6 +168,11 @@ impl<'a> Row<'a> {
             && present(self.text("Feature")).is_none()
     }
 
+    /// Returns whether the job's GPUs are counted for the whole job or for each task, and not for each node.
+    pub fn counts_gpus_otherwise(&self) -> bool {
+        ["tres-per-job", "tres-per-task"].into_iter().any(|name| gpus(self.text(name)).next().is_some())
+    }
+
     /// Returns the mark of a job that Rota submitted.
     pub fn tag(&self) -> Option<SubmissionTag> {
         SubmissionTag::split(self.text("Comment")).0

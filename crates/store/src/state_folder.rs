@@ -167,6 +167,11 @@ impl StateDir {
         self.root.join(RECOVERY_RECORD)
     }
 
+    /// Returns the file that marks a node as retired.
+    pub fn retired_mark(&self) -> PathBuf {
+        self.root.join(protocol::node::RETIRED_MARK)
+    }
+
     pub fn jobs(&self) -> PathBuf {
         self.root.join("jobs")
     }

@@ -69,7 +69,9 @@ pub fn shortfall(cluster: &ClusterStatus, node: &str) -> String {
     };
     match cluster.machines.get(node).map(|machine| machine.contact) {
         Some(NodeContact::Lost(_)) => {
-            format!("{node} is unreachable, so it enforces only the bookings that it already knew about")
+            format!(
+                "{node} is unreachable, so new and changed bookings take effect there only when it is back"
+            )
         }
         Some(NodeContact::None) => format!(
             "{lead} `rota node` is not running on {node}, so people can still use any GPU there from an SSH \

@@ -223,7 +223,7 @@ impl UsageQuery {
             }
             // GPUs stay in the order of their labels. Anything else has the largest first.
             if !groupings.contains(&GroupBy::Gpu) {
-                period_rows.sort_by_key(|row| Reverse((row.totals.allocated, row.totals.booked)));
+                period_rows.sort_by_key(|row| Reverse((row.totals.charged(), row.totals.allocated)));
             }
             rows.extend(period_rows);
         }

@@ -254,6 +254,15 @@ impl ExplainedJob {
             let command = self.command.insert(format!("rota change {name} {change_option}"));
             instead_of_next(lines, &format!("With {}, the job {start}.", describe_edit(&suggestion.edit)));
             lines.push(format!("With {sbatch_option}, the job {start}. To change the job, run: {command}"));
+        } else if matches!(
+            reason,
+            Reason::Resources(_)
+                | Reason::Lacks(_)
+                | Reason::Priority(_)
+                | Reason::Booked { .. }
+                | Reason::Maintenance(_)
+        ) {
+            lines.push("Rota found no change to the job that would start it much sooner.".into());
         }
         Ok(())
     }

@@ -101,6 +101,21 @@ check "rota why names the CPUs, if those are lacking"
 as bob rota why "$G" | grep -e 'one machine' -e 'With --cpus' | mask
 slurm scancel "$G" --user=bob
 slurm scancel --user=ada
+
+echo "-- every a100 that bob can use is taken"
+for node in node1 node2; do submit ada E --nodelist=$node --gres=gpu:a100:2 --time=1:00:00 --wrap 'sleep 600'; done
+await prints 2 eval 'as root squeue -h --states=RUNNING | wc -l'
+remember H "$(quietly as bob rota run --detach --gpus a100:1 --time 10m -- true)"
+submit bob I --hold --nodes=1 --gpus=2 --wrap true
+check "changes that Slurm would not carry out are refused"
+for gpus in titanx:1 1 0; do refuse "but not their type" as bob rota change "$H" --gpus $gpus; done
+refuse "requested with sbatch's --gpus" as bob rota change "$I" --gpus 1
+await eval "as bob rota why $H | grep 'of the type'"
+check "rota why says how to get the other type, and that works"
+as bob rota why "$H" | grep -e 'of the type' -e 'With --gpus' | sed "s/retry $H /retry H /"
+silently as bob rota cancel "$H" "$I"
+await_job "$(quietly as bob rota retry "$H" --gpus titanx:1)" COMPLETED
+slurm scancel --user=ada
 check "a partition that does not exist"
 fails as bob rota run --partition stdy -- true 2>&1 | tail -1
 check "rota wait knows a job that sbatch has just submitted"

@@ -21,8 +21,8 @@ check "TotalCPU is above zero"
 
 echo "-- a retry that waits for memory"
 total=$(rota status --json | jq .memory_mib.total)
-submit_as bob D --mem=$((total - 45))M --wrap 'sleep 600'
-await_job "$D" RUNNING
+submit_as bob D --mem=$((total - 35))M --wrap 'sleep 600'
+await_state "$D" RUNNING
 remember E "$(quietly as ada rota retry "$A" --mem 80M)"
 submit_as ada F --mem=80M --wrap true
 await eval "as ada rota why $F | grep 'With --mem'"

@@ -42,10 +42,15 @@ pub fn about_outages(before: &[Outage], snapshot: &Snapshot, calendar: &BookingC
         } else {
             "Jobs that are already running can finish.".into()
         };
+        let rebook = if new.gpu.is_some() {
+            " If you have booked this GPU, you can book another instead."
+        } else {
+            ""
+        };
         add_notice(
             new,
             new.headline(),
-            format!("Cause: {}.\nThis lasts {}. {jobs}", new.fault, new.describe_end()),
+            format!("{}\nThis lasts {}. {jobs}{rebook}", describe_cause(&new.fault), new.describe_end()),
         );
     }
     let mut ended: Vec<&Outage> = before
@@ -61,11 +66,20 @@ pub fn about_outages(before: &[Outage], snapshot: &Snapshot, calendar: &BookingC
             old,
             headline,
             format!(
-                "The problem lasted {}. Cause: {}.",
+                "The problem lasted {}. {}",
                 snapshot.now().since(old.since).roughly(),
-                old.fault
+                describe_cause(&old.fault)
             ),
         );
     }
     notices
+}
+
+/// Returns a sentence about the cause of an outage.
+fn describe_cause(fault: &Fault) -> String {
+    match fault {
+        // This fault's text is the administrator's name, a colon and the reason.
+        Fault::Administrator(_) => format!("The GPU was suspended by {fault}."),
+        _ => format!("Cause: {fault}."),
+    }
 }

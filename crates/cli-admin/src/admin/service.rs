@@ -16,7 +16,16 @@ pub fn suspend(gpus: &[String], reason: String) -> Status {
         }
         _ => failure,
     })?;
-    change_service(context, Request::SuspendGpus(ids.clone(), reason), &ids)?;
+    let CliContext { cluster, .. } =
+        change_service(context, Request::SuspendGpus(ids.clone(), reason), &ids)?;
+    for booking in cluster.bookings.iter().filter(|booking| ids.iter().any(|id| booking.has_gpu(id))) {
+        let message = format!(
+            "{}'s booking {} keeps the suspended GPU; its owner can release the booking, and book another \
+             GPU",
+            booking.holder, booking.id
+        );
+        output::message(PROGRAM_NAME, message);
+    }
     Ok(0)
 }
 

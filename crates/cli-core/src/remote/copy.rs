@@ -154,7 +154,7 @@ pub fn copy(host: &Host, direction: Direction, paths: &[PathBuf], force: bool) -
         ("here".into(), "push", "pull")
     };
     let message = format!(
-        "these files were not copied, because they are newer {place}: {}",
+        "these files were not copied, because the copies {place} are newer: {}",
         model::text::excerpt(&newer.join(", "))
     );
     Err(Failure::new(Kind::Input, message).hint(format!(

@@ -19,11 +19,10 @@ pub(super) fn without_a_daemon(failure: &Failure) -> Vec<Finding> {
             "run `journalctl -u rota` to look for the cause, or `sudo systemctl restart rota`; a restart \
              does not stop any job"
         }
-        _ if Path::new(crate::node::STATE).exists() => {
+        _ if let Some(advice) = protocol::node::advice_if_retired() => advice,
+        _ if Path::new(protocol::node::STATE_FOLDER).exists() => {
             "this machine was set up as a node: run `sudo systemctl start rota-node` to start the node, or \
-             `journalctl -u rota-node` to see why it stopped\n\
-             if this machine was retired, the node can't start: run `sudo rota node join` with a new token \
-             to join again, or `sudo systemctl enable --now rota` to use the machine on its own"
+             `journalctl -u rota-node` to see why it stopped"
         }
         _ => {
             "run `sudo systemctl start rota` or `rota serve` to start the Rota daemon, or `journalctl -u \

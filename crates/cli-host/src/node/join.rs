@@ -26,7 +26,7 @@ pub struct Join {
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// The folder where the node stores its key. Use the same folder as for `rota node`
-    #[arg(long, value_name = "DIR", default_value = super::STATE)]
+    #[arg(long, value_name = "DIR", default_value = protocol::node::STATE_FOLDER)]
     state: PathBuf,
 }
 

@@ -13,8 +13,6 @@ use model::text::count;
 use model::{Failure, JobId, Kind};
 use protocol::{Client, Request};
 
-pub(crate) const STATE: &str = "/var/lib/rota/node";
-
 /// The arguments of `rota node`.
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -23,12 +21,13 @@ pub struct Node {
     /// join` exits after joining)
     #[arg(long)]
     join: bool,
-    /// The configuration file. A node reads only the section [node], and the key `cgroup` in the section
-    /// [guard]. All other settings come from the server [default: /etc/rota/rota.toml, if it exists]
+    /// The configuration file. A node reads only the section [node], `max_processes`, the prolog, the epilog
+    /// and the timeouts under [health], and `cgroup` under [guard]. All other settings come from the server
+    /// [default: /etc/rota/rota.toml, if it exists]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The folder where the node stores its key and its copy of the bookings
-    #[arg(long, value_name = "DIR", default_value = STATE)]
+    #[arg(long, value_name = "DIR", default_value = protocol::node::STATE_FOLDER)]
     state: PathBuf,
     #[command(subcommand)]
     verb: Option<Verb>,

@@ -34,6 +34,8 @@ pub(crate) struct QueueStatus {
     pub required_nodes: Option<String>,
     /// Whether the job waits, and could run on any one node that has enough free resources.
     pub fits_one_node: bool,
+    /// Whether the job's GPUs are counted for the whole job or for each task.
+    pub counts_gpus_otherwise: bool,
 }
 
 impl QueueStatus {
@@ -59,6 +61,7 @@ impl QueueStatus {
             licences: row.licences().into(),
             required_nodes: row.required_nodes().map(String::from),
             fits_one_node: row.fits_one_node(),
+            counts_gpus_otherwise: row.counts_gpus_otherwise(),
         }
     }
 }

@@ -107,5 +107,5 @@ fn a_user_is_told_of_an_exception_to_the_limits() {
     let lab = Lab::new();
     lab.ok("rota admin limit --user $(id -un) --gpus 4 --until 2090-01-01");
     let notices = lab.ok("rota notices");
-    assert!(notices.contains("may have at most 4 GPUs until 2090-01-02"), "{notices}");
+    assert!(notices.contains("may have at most 4 GPUs, until Mon 2 Jan"), "{notices}");
 }

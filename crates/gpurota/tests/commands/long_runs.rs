@@ -36,7 +36,7 @@ fn resuming_is_bounded_and_works_without_a_handler() {
     lab.refused("rota run --time 1s job.sh", "ran out of time after resuming 2 times");
     assert_eq!(lab.states("1 --duplicates"), "REQUEUED REQUEUED TIMEOUT");
     assert_eq!(lab.ok("rota logs 1 | grep -c 'no process of job 1 handled SIGUSR1'"), "3");
-    assert_eq!(lab.ok("rota logs 1 | grep -c CANCELLED"), "1");
+    assert_eq!(lab.ok("rota logs 1 | grep -c 'stopping job 1, because it has reached its time limit'"), "1");
     assert_eq!(lab.ok("rota notices | grep -c 'job 1 did not save its work'"), "1");
     lab.refused("rota run --resume -- false", "exit status 1");
     assert_eq!(lab.states("2 --duplicates"), "FAILED");

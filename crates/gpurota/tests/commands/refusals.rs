@@ -147,3 +147,15 @@ fn common_slips_are_refused_with_the_right_command() {
     lab.ok("rota book --cpus 1 tomorrow 9:00..10:00");
     lab.refused("rota cancel 1", "if you meant your booking 1, run `rota bookings release 1`");
 }
+
+#[test]
+fn check_lists_every_problem_of_a_colleagues_script() {
+    let lab = Lab::new();
+    lab.write(
+        "job.sh",
+        "#!/bin/sh\n#SBATCH --partition=elsewhere --gres=gpu:v100:1 --mem=900T --time=5\ntrue\n",
+    );
+    let checked = lab.run("rota check job.sh");
+    assert_eq!(checked.err.matches("another problem").count(), 2, "{checked:?}");
+    assert!(["elsewhere", "v100", "900T"].iter().all(|word| checked.err.contains(word)), "{checked:?}");
+}

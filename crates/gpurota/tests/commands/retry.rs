@@ -71,3 +71,20 @@ fn a_refusal_explains_that_the_job_in_the_way_is_a_retry() {
     lab.refused("rota retry 1", "job 2, the latest retry of job 1, has not ended");
     lab.ok("rota cancel 2");
 }
+
+#[test]
+fn why_shows_the_last_line_of_a_job_that_failed() {
+    let lab = Lab::new();
+    lab.run("rota run -- sh -c 'echo starting; echo ValueError: bad shape >&2; exit 1'");
+    let explanation = lab.ok("rota why 1");
+    assert!(explanation.ends_with("The last line of its log is: ValueError: bad shape"), "{explanation}");
+}
+
+#[test]
+fn a_retry_with_no_more_time_is_warned_of() {
+    let lab = Lab::new();
+    lab.run("rota run --time 1s -- sh -c 'test -e again || sleep 600'; touch again");
+    assert!(lab.run("rota retry 1").err.contains("job 1 ran out of time, and the new job gets no more time"));
+    lab.until_idle();
+    assert!(!lab.run("rota retry 1 --time 1m").err.contains("no more time"));
+}

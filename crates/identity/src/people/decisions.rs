@@ -207,8 +207,8 @@ impl Transaction<'_> {
                 person.affiliation.sponsor_title()
             );
             return Err(Failure::new(Kind::Conflict, message).hint(format!(
-                "ask {sponsor} to confirm the request, or add --sponsor with your own user name to take \
-                 responsibility for this person yourself"
+                "ask {sponsor} to confirm the request, or add --sponsor with your own user name to become \
+                 the sponsor yourself"
             )));
         }
         if person.uid.is_none() {

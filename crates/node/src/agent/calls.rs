@@ -9,7 +9,7 @@ use link::Link;
 use linux::program::Program;
 use linux::threads::{lock, spawn, spawn_for_request};
 use linux::user::Identity;
-use model::{Failure, Job, Kind};
+use model::{Failure, Job, Kind, OrFail};
 use protocol::supervisor::{Message, Report};
 use protocol::{LogFile, MessageStream};
 use provision::machine::{LocalNames, MachineSpec, ProvisionMode};
@@ -111,13 +111,15 @@ impl AgentState {
         let forgotten = lock(&self.store)
             .save_setting(MEMBERSHIP, &None::<Membership>)
             .map_err(store::StoreError::failure);
+        let mark = self.state_dir.retired_mark();
+        let marked = std::fs::write(&mark, "").or_cannot(|| format!("create {}", mark.display()));
         let logins_opened = provision::slurm::remove_pam_adoption();
         let nobody = MachineSpec {
             manages_sshd: self.provisioner.is_used_by_sshd().then_some(false),
             ..MachineSpec::default()
         };
         let users_released = as_result(self.provision(&nobody, ProvisionMode::Incremental).problems.pop());
-        forgotten.and(fence_lifted).and(logins_opened).and(users_released)
+        forgotten.and(marked).and(fence_lifted).and(logins_opened).and(users_released)
     }
 
     /// Writes the login policy, and then makes this machine's users agree with the spec.

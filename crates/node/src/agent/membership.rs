@@ -32,6 +32,7 @@ pub(super) fn join(
     token: JoinToken,
     known: Option<Membership>,
     store: &Store,
+    state: &store::StateDir,
 ) -> Result<Membership, Failure> {
     let action = || format!("join the Rota server at {}", token.address);
     let old_place = known.as_ref().map(|known| (known.token.server, known.name.clone()));
@@ -54,5 +55,7 @@ pub(super) fn join(
     }
     let membership = Membership { name, secret_key, token };
     store.save_setting(MEMBERSHIP, &membership).map_err(StoreError::failure)?;
+    // The mark is there only if the node was retired.
+    let _ = std::fs::remove_file(state.retired_mark());
     Ok(membership)
 }

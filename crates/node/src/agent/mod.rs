@@ -85,7 +85,7 @@ impl Agent {
         let store = Store::open(&state.store())?;
         let known: Option<Membership> = store.setting(MEMBERSHIP).map_err(StoreError::failure)?.flatten();
         let membership = match (token, known) {
-            (Some(token), known) => join(token, known, &store)?,
+            (Some(token), known) => join(token, known, &store, &state)?,
             (None, Some(known)) => known,
             (None, None) => {
                 return Err(Failure::new(
@@ -145,7 +145,7 @@ impl Agent {
         let state = StateDir::open(state)?;
         let store = Store::open(&state.store())?;
         let known = store.setting(MEMBERSHIP).map_err(StoreError::failure)?.flatten();
-        Ok(join(token, known, &store)?.name)
+        Ok(join(token, known, &store, &state)?.name)
     }
 
     pub fn settings(&self) -> Arc<Settings> {

@@ -396,5 +396,5 @@ impl guard::RemoteMachines for Fleet {
 
 fn unreachable(node: &str) -> Failure {
     Failure::new(Kind::Unreachable, format!("{node} is unreachable"))
-        .hint("ask an administrator to check that `rota node` is running on that machine")
+        .hint("ask an administrator to run `systemctl status rota-node` on that machine")
 }

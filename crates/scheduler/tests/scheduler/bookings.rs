@@ -271,6 +271,15 @@ fn a_booking_that_its_holder_has_released_gets_no_time_back() {
 }
 
 #[test]
+fn a_waiting_job_names_the_booking_that_leaves_too_few_gpus() {
+    let mut lab = Lab::new();
+    lab.hold("ada", &[0], 0, 3);
+    lab.book(draft(Holder::Maintenance, &[], hours(4, 6))).unwrap();
+    let job = lab.submit("bob", gpu_request(1, &[], 9));
+    assert_eq!(lab.pass().waits[&job].reason, Reason::Maintenance(hours(4, 6)));
+}
+
+#[test]
 fn an_idle_gpu_is_lent_until_its_holder_is_on_it() {
     let mut lab = Lab::new();
     lab.hold("ada", &[0, 1], 0, 9);

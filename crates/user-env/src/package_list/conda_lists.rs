@@ -31,7 +31,10 @@ fn check_platform(file: &UserFile, at: usize, platform: &str) -> Result<(), Fail
     if platform == own || !["linux-", "osx-", "win-"].iter().any(|system| platform.starts_with(system)) {
         return Ok(());
     }
-    let message = format!("conda wrote this list for {}, but this machine is {own}", excerpt(platform));
+    let message = format!(
+        "this list of conda packages is for the platform {}, but this machine is {own}",
+        excerpt(platform)
+    );
     Err(file.locate_failure(at, Failure::new(Kind::Input, message).hint(PORTABLE_EXPORT)))
 }
 

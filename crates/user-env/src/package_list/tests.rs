@@ -84,8 +84,8 @@ fn a_list_that_can_only_fail_is_refused_with_the_cause() {
         ("six @ file:///nonexistent/a\nb @ file:///C:/b/work", "the same is true of 1 other line"),
         ("-e /nonexistent/own", "pip list --format=freeze"),
         ("dependencies:\n  - pip:\n    - six @ file:///nonexistent/work", ":3: this path"),
-        ("# platform: win-64\nsix=1.16.0=pyhd3eb1b0_1", "conda wrote this list for win-64"),
-        ("@EXPLICIT\nhttps://example.org/forge/osx-arm64/zlib-1.3-0.conda", "for osx-arm64"),
+        ("# platform: win-64\nsix=1.16.0=pyhd3eb1b0_1", "is for the platform win-64"),
+        ("@EXPLICIT\nhttps://example.org/forge/osx-arm64/zlib-1.3-0.conda", "for the platform osx-arm64"),
         ("six=1.16.0", "a single = is conda's syntax"),
     ] {
         assert!(refusal(text).contains(expected), "{}", refusal(text));

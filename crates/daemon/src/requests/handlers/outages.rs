@@ -73,8 +73,11 @@ impl Connection<'_> {
         if gpus.iter().any(|gpu| {
             !site.node_named(gpu.node.as_deref().unwrap_or_default()).can_take_gpu_out_of_service()
         }) {
-            return Err(Failure::new(Kind::Unsupported, "Slurm can't take a single GPU out of service")
-                .hint("drain the GPU's node with scontrol, or run `rota admin maintenance`"));
+            return Err(Failure::new(
+                Kind::Unsupported,
+                "Slurm can take only a whole machine out of service, and not one of its GPUs",
+            )
+            .hint("run `rota admin maintenance --node NAME`, or drain the machine with Slurm's scontrol"));
         }
         let fault = Fault::Administrator(format!("{}: {}", by.name, reason(why)));
         self.service.bookings.change_outages(|outages| {

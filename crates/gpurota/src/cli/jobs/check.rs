@@ -6,7 +6,7 @@ use clap::Args;
 use cli_core::submit::{self, ScriptFile, with_option_context};
 use cli_core::{PROGRAM_NAME, Status, output};
 use model::text::join;
-use model::{Failure, GpuCountScope, Kind, MemoryRequest, Submission, TimeRequest};
+use model::{Failure, GpuCountScope, Kind, MemoryRequest, ResourceRequest, Submission, TimeRequest};
 use protocol::{Client, SubmitReceipt};
 use slurm_compat::job::JobOptions;
 use slurm_compat::options::Command;
@@ -35,7 +35,12 @@ impl Check {
 
         let dry_run = Client::connect().and_then(|mut client| {
             submit::prepare(&mut client, &mut submission)?;
-            client.dry_run(submission)
+            client.dry_run(submission.clone()).map_err(|first| {
+                let later = later_refusals(&mut client, submission, &first);
+                later
+                    .into_iter()
+                    .fold(first, |failure, message| failure.add_hint(format!("another problem: {message}")))
+            })
         });
         match &dry_run {
             Ok(SubmitReceipt { view, notes }) => {
@@ -78,6 +83,44 @@ impl Check {
             None => Ok(0),
         }
     }
+}
+
+/// Returns the other reasons for which the daemon would refuse a submission that it refused with `first`. The
+/// daemon gives one reason at a time, so this asks again with one setting after another left out.
+fn later_refusals(client: &mut Client, mut submission: Submission, first: &Failure) -> Vec<String> {
+    let omissions: [fn(&mut ResourceRequest); 8] = [
+        |request| request.account = None,
+        |request| request.partitions.clear(),
+        |request| request.qos = None,
+        |request| request.nodes.clear(),
+        |request| request.time = None,
+        |request| request.gpus.clear(),
+        |request| request.cpus_per_task = None,
+        |request| request.memory = None,
+    ];
+    let mut refusals = vec![first.message.clone()];
+    // A setting stays out only if that removes the present reason, so that no new reason is caused by leaving
+    // out a correct setting.
+    'next_reason: while refusals.len() <= omissions.len() {
+        for omit in omissions {
+            let mut trial = submission.clone();
+            omit(&mut trial.spec.request);
+            if trial.spec.request == submission.spec.request {
+                continue;
+            }
+            match client.dry_run(trial.clone()) {
+                Ok(_) => break 'next_reason,
+                Err(failure) if refusals.contains(&failure.message) => {}
+                Err(failure) => {
+                    refusals.push(failure.message);
+                    submission = trial;
+                    continue 'next_reason;
+                }
+            }
+        }
+        break;
+    }
+    refusals.split_off(1)
 }
 
 /// Returns the name and the value of each setting that the script makes.

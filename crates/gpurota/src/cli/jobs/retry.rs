@@ -9,7 +9,7 @@ use cli_core::snapshot::CodeSnapshot;
 use cli_core::{PROGRAM_NAME, Status, git, output, pipeline, result_file, sbatch_retry, submit};
 use model::text::{count, join};
 use model::{
-    ArrayRequest, Dependencies, Failure, Job, JobRef, JobSpec, JobView, Kind, Submission, TaskSet,
+    ArrayRequest, Dependencies, Failure, Job, JobRef, JobSpec, JobView, Kind, Outcome, Submission, TaskSet,
     VariableHashes,
 };
 use protocol::Client;
@@ -98,6 +98,24 @@ impl Retry {
     }
 }
 
+/// Warns if the `old` job ran out of memory or time, and the `new` job has no more of it.
+fn describe_same_shortage(old: &Job, new: &Job) -> Option<String> {
+    let (what, flag) = match old.ending()?.outcome {
+        Outcome::OutOfMemory if new.resources.memory <= old.resources.memory => ("memory", "--mem"),
+        // A job that resumes gets further with each try.
+        Outcome::TimedOut
+            if new.resources.time_limit <= old.resources.time_limit && old.spec.resume.is_none() =>
+        {
+            ("time", "--time")
+        }
+        _ => return None,
+    };
+    Some(format!(
+        "job {} ran out of {what}, and the new job gets no more {what}; to give it more, use {flag}",
+        old.label()
+    ))
+}
+
 /// Submits an ended job again, with `resources` in place of those that it had. What waited for a task that
 /// did not complete then waits for its new try.
 pub fn resubmit(
@@ -180,6 +198,7 @@ pub fn resubmit(
         submission.program.git = git::state(&submission.spec.work_dir);
     }
     let receipt = submit::submit_prepared(&mut client, submission, PROGRAM_NAME)?;
+    remarks.extend(jobs.iter().find_map(|old| describe_same_shortage(old, &receipt.view.job)));
     output::warn(PROGRAM_NAME, remarks);
     if !tasks.is_empty() {
         output::message(

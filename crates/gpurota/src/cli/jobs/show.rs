@@ -57,7 +57,9 @@ impl Show {
                 Kind::Input,
                 format!("job {target} is a single job, so it has no table of tasks"),
             )
-            .hint("give the id of an array or a sweep, or use --json"));
+            .hint(
+                "leave out --csv and --sort, which are for jobs with many tasks, such as a sweep (--param)",
+            ));
         } else {
             self.show_job(&mut client, &lineage, named, tasks.first().copied().flatten())?;
         }

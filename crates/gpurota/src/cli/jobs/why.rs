@@ -2,7 +2,7 @@
 
 use clap::Args;
 use cli_core::records::TypedJob;
-use cli_core::{Status, output};
+use cli_core::{Status, output, tail};
 use model::text::printable;
 use model::{JobView, Outcome};
 use protocol::Client;
@@ -37,7 +37,16 @@ impl WhyArgs {
             for line in why.lines.iter() {
                 output::line(printable(line));
             }
+            if let Some(line) = last_line_of_failure(&why.view) {
+                output::line(format_args!("The last line of its log is: {}", printable(&line)));
+            }
         }
         Ok(0)
     }
+}
+
+/// Returns the last line that a failed job wrote, which often names the error, if the user may read its log.
+fn last_line_of_failure(view: &JobView) -> Option<String> {
+    let has_failed = view.job.ending()?.outcome == Outcome::Failed;
+    (has_failed && tail::has_log(view)).then(|| tail::last_lines(&view.job, 1).ok()?.pop()).flatten()
 }

@@ -8,6 +8,7 @@ use clap::Args;
 use cli_core::context::CliContext;
 use cli_core::{Status, output};
 use model::text::{count, join, printable};
+use model::{Booking, Holder, Period, Span};
 use model::{ClusterStatus, Gpu, GpuProcess};
 use views::machines::{self, Load, MAX_GPUS};
 use views::words;
@@ -24,7 +25,7 @@ pub struct StatusArgs {
 
 impl StatusArgs {
     pub fn run(self) -> Status {
-        let context = CliContext::open()?;
+        let mut context = CliContext::open()?;
         let named = self
             .machine
             .map(|name| machines::shown_in_detail(&context.cluster, Some(&name), &[]))
@@ -36,7 +37,8 @@ impl StatusArgs {
                 context.wall.now,
             ))
         } else {
-            output::data(as_text(&context, named)?)
+            let planned = planned_maintenance(&mut context)?;
+            output::data(as_text(&context, named, planned)?)
         }
         Ok(0)
     }
@@ -175,10 +177,27 @@ pub fn problems(CliContext { cluster, wall, .. }: &CliContext) -> String {
     join(cluster.problems(|at| wall.format_time(at)).into_iter().map(line), "\n")
 }
 
+/// Returns a line for each of the next few maintenance windows within a week.
+fn planned_maintenance(context: &mut CliContext) -> Result<String, model::Failure> {
+    const MAX_LINES: usize = 4;
+    let now = context.wall.now;
+    let bookings = context.bookings(Period { from: now, until: now + Span::days(7) })?;
+    let is_planned = |booking: &&Booking| {
+        booking.holder == Holder::Maintenance && booking.is_confirmed() && now < booking.period.from
+    };
+    let line = |window: &Booking| {
+        let why =
+            if window.note.is_empty() { String::new() } else { format!(" ({})", printable(&window.note)) };
+        format!("Planned maintenance{why}: {}.", window.describe(&context.wall))
+    };
+    Ok(join(bookings.iter().filter(is_planned).take(MAX_LINES).map(line), "\n"))
+}
+
 /// Formats the whole output, for the `named` machine or else for the site.
 fn as_text(
     context @ CliContext { cluster, wall, .. }: &CliContext,
     named: Option<Vec<ClusterStatus>>,
+    planned_maintenance: String,
 ) -> Result<String, model::Failure> {
     let is_guest = cluster.abilities.only_own_jobs;
     let all = named.clone().unwrap_or_else(|| cluster.per_node());
@@ -206,6 +225,7 @@ fn as_text(
         (!has_room).then(|| "Run `rota status MACHINE` to see the GPUs of one machine.".into()),
         drain,
         (!is_guest || cluster.stale.is_some()).then(|| problems(context)),
+        Some(planned_maintenance),
         Some(join(cluster.announcements(wall.now).map(printable), "\n")),
         (!is_guest).then(|| views::status::describe_enforcement(&all).join("\n")),
     ];
