@@ -323,6 +323,9 @@ impl BookFlags {
             let verb = match (self.dry_run, booking.status) {
                 _ if !is_new(booking) => format!("already exists as booking {}:", booking.id),
                 (true, _) if is_maintenance => "would close".into(),
+                (false, _) if is_maintenance && booking.period.from <= context.wall.now => {
+                    format!("has started, as booking {}:", booking.id)
+                }
                 (false, _) if is_maintenance => format!("is planned, as booking {}:", booking.id),
                 (true, BookingStatus::Waiting) => "would be on the waiting list for".into(),
                 (true, _) => "would get".into(),
@@ -458,6 +461,14 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
             "reserved in Slurm: {kept}; the jobs of the booking's owner use this reservation automatically"
         )
     }));
+    let asked = booking.request.gpu_count() as usize;
+    if booking.holder != Holder::Maintenance && (1..booking.gpus.len()).contains(&asked) {
+        remarks.push(
+            "the booking has more GPUs than you asked for, because Slurm here can reserve only \
+            whole machines"
+                .into(),
+        );
+    }
     if booking.gpus.is_empty() {
         return remarks;
     }
@@ -470,6 +481,10 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
             "no jobs run on {}, so use the booking from an SSH session: {steps}",
             booking.node
         ));
+        if booking.request.node.is_none() && booking.request.gpu_ids.is_empty() {
+            remarks
+                .push("you could not book any other machine; to see why, book again with --node NAME".into());
+        }
     } else if *queue == model::NodeQueue::None && booking.holder.includes(protocol::socket::own_uid()) {
         let when = if has_started { "" } else { " when it starts" };
         remarks.push(format!(

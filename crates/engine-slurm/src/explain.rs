@@ -98,11 +98,15 @@ impl EngineState {
     }
 }
 
+/// Returns whether this many GPUs are more than one of the limits allows.
+pub(crate) fn exceeds_gpu_limit(gpus: u32, limits: &[(&Limit, u32)]) -> bool {
+    limits.iter().any(|(limit, max)| limit.metric == LimitMetric::Gpus && gpus > *max)
+}
+
 /// Says whether a job with this many GPUs exceeds a limit even when no other job runs. It does not give the
 /// limit, because other users can read the explanation.
 fn describe_exceeded_limit(gpus: u32, limits: &[(&Limit, u32)]) -> Option<String> {
-    let is_exceeded = limits.iter().any(|(limit, max)| limit.metric == LimitMetric::Gpus && gpus > *max);
-    is_exceeded.then(|| {
+    exceeds_gpu_limit(gpus, limits).then(|| {
         format!(
             "The job asks for {}, which is above the limit. It can start only if you ask for fewer GPUs, or \
              if the limit is raised.",

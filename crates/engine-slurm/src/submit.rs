@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use linux::program::{Output, Program};
 use linux::threads::lock;
-use model::text::join;
+use model::JobAssociation;
+use model::text::{count, join};
 use model::{
     Backend, Dependencies, DependencyCondition, Failure, Job, JobId, JobMode, JobSpec, JobView, Kind, Reason,
     Site, Span, StorageAreaSpec, Submission, Time, UnixUser,
@@ -19,6 +20,7 @@ use slurm_driver::{VARIABLES, batch_script};
 use store::{StoreError, SubmissionIntent};
 
 use crate::commands::{self, JobFilter};
+use crate::explain::exceeds_gpu_limit;
 use crate::state::EngineState;
 use crate::translate::{Translation, translate_request};
 
@@ -173,7 +175,19 @@ impl EngineState {
         engine::submission::check(submission)?;
         self.check_dependencies(&submission.spec.dependencies)?;
         let settings = self.context.settings();
-        translate_request(&mut submission.spec, owner, &settings.site, &self.occupancy(), self.context.now())
+        let site = &settings.site;
+        let now = self.context.now();
+        let mut translation = translate_request(&mut submission.spec, owner, site, &self.occupancy(), now)?;
+        // Slurm accepts a job above a limit, and then keeps it waiting.
+        let job =
+            Job::new(JobId(0), owner.clone(), now, submission.spec.clone(), translation.resources.clone());
+        let gpus = job.resources.gpu_count();
+        if exceeds_gpu_limit(gpus, &site.policy.limits_for(JobAssociation::of(&job, site), now)) {
+            let note =
+                format!("{} is above your limit, so Slurm may never start the job", count(gpus, "GPU"));
+            translation.notes.push(note);
+        }
+        Ok(translation)
     }
 
     /// Refuses to wait for the success of a job that has failed, and that Slurm no longer lists. Slurm takes

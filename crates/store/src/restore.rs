@@ -44,7 +44,8 @@ pub struct RestoreOutcome {
 pub fn restore(state: &Path, backup: Option<&Path>) -> Result<RestoreOutcome, Failure> {
     let source = backup.map(open_backup).transpose()?;
     let state = StateDir::lock(state).map_err(|failure| match failure.kind {
-        Kind::Busy => failure.hint("stop the Rota daemon first"),
+        Kind::Busy => Failure::new(Kind::Busy, format!("the Rota daemon is using {}", state.display()))
+            .hint("stop the Rota daemon first, for example with `sudo systemctl stop rota`"),
         _ => failure,
     })?;
     check_no_job_runs(&state)?;

@@ -20,6 +20,8 @@ slurm sacctmgr -i modify user bob set GrpTRES=gres/gpu=2
 await eval 'as bob rota book --gpus 1 --for 1h --dry-run 2>&1 | grep "Slurm allows"'
 check "a whole node is more than bob's limit"
 says bob rota book --gpu node1:0 --for 1h | head -1
+check "a job above his limit gets a warning"
+says bob rota run --dry-run --gpus 3 -- true | grep 'your limit'
 slurm sacctmgr -i modify user bob set GrpTRES=gres/gpu=-1
 
 echo "-- a booking that takes a whole node counts as that"

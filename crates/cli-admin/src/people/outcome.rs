@@ -40,7 +40,8 @@ pub fn list(people_list: PeopleList, all: bool, json: bool, wall: &WallClock) ->
         ),
         (_, true) if people_list.caller.may_invite => output::message(
             PROGRAM_NAME,
-            "nobody is listed yet; run `rota people invite ADDRESS` to invite someone by email",
+            "nobody has been added, suspended or removed through Rota yet; run `rota people invite ADDRESS` \
+             to invite someone by email",
         ),
         (_, true) => output::message(
             PROGRAM_NAME,

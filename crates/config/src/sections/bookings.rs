@@ -68,7 +68,8 @@ impl BookingsConfig {
     /// may close a whole node, so there bookings are off until the site enables them.
     pub fn reason_disabled(&self, is_foreign_slurm: bool) -> Option<String> {
         let is_on = self.enabled.unwrap_or(!is_foreign_slurm);
-        let why = "bookings are turned off here; an administrator can set enabled = true under [bookings]";
+        let why = "bookings are turned off here; an administrator can set enabled = true under [bookings], \
+            and reload Rota";
         (!is_on).then(|| why.into())
     }
 }

@@ -131,7 +131,7 @@ impl Transaction<'_> {
         let body = format!("{}.", capitalized(&refusal.hint.unwrap_or_default()));
         self.post_to_person(person, capitalized(&refusal.message), body);
         let subject = format!("{} {action}", self.by);
-        let body = format!("To see the reason, run `rota people show {}`", person.handle());
+        let body = format!("To see the details, run `rota people show {}`", person.handle());
         self.post_to_approvers_and_sponsor(person, subject, body);
     }
 

@@ -192,6 +192,12 @@ pub fn describe(view: &JobView) {
         }
     };
     output::message(PROGRAM_NAME, message);
+    let request = &job.spec.request;
+    let has_chosen = !request.gpus.is_empty() || request.cpus_per_task.is_some();
+    if job.spec.from_flags && job.resources.gpu_count() == 0 && !has_chosen && std::io::stderr().is_terminal()
+    {
+        output::message(PROGRAM_NAME, "if the job needs a GPU, add --gpus 1");
+    }
 }
 
 /// Tells the user what a detached job gets, when it starts and how to follow it. Then it prints the job's id,
