@@ -115,7 +115,10 @@ impl MetricsServer {
             State::Stopped => Ok(()),
             _ => Err(Failure::new(
                 Kind::System,
-                format!("the process that serves the metrics ended ({status}), so Rota starts it again"),
+                format!(
+                    "the process that serves the metrics ended ({status}), so Rota is restarting that \
+                     process automatically"
+                ),
             )),
         }
     }

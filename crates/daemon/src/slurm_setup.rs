@@ -59,7 +59,7 @@ impl<'a> SetupPlanner<'a> {
         if !is_new && !files::is_written_by_rota() {
             return Err(Failure::new(
                 Kind::Unsupported,
-                "Rota did not set up this Slurm, so Rota does not change its files",
+                "Rota did not set up this Slurm cluster, so Rota does not change Slurm's configuration",
             )
             .hint("edit Slurm's configuration files yourself"));
         }

@@ -266,7 +266,10 @@ fn refuse_simulated_store(store: &Store, state: &StateDir) -> Result<(), Failure
     if store.setting::<Time>(Simulation::KEY).map_err(StoreError::failure)?.is_none() {
         return Ok(());
     }
-    let message = format!("{} contains the simulated people and jobs of a demo", state.root().display());
+    let message = format!(
+        "{} contains the simulated people and jobs of a demo, so a real site can't use this folder",
+        state.root().display()
+    );
     Err(Failure::new(Kind::Input, message).hint("choose another folder with --state"))
 }
 

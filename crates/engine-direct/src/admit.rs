@@ -26,8 +26,7 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
     let Some(node) = settings.site.node_outside_queue(&spec.request.nodes) else {
         return Err(Failure::new(
             Kind::NodeName,
-            "the job must name exactly one node, and that node must be one that is used only through \
-             bookings",
+            "the job must ask for exactly one machine, which must be a machine where all jobs need a booking",
         )
         .hint("run `rota status` to list the machines, and choose one with --node"));
     };
@@ -35,7 +34,8 @@ pub(crate) fn admit(state: &EngineState, owner: UnixUser, submission: &Submissio
     if spec.purpose.is_none() {
         return Err(Failure::new(
             Kind::Unsupported,
-            "only a shell or an app can start directly on this node, without waiting in a queue",
+            "only a shell or an app can start on this machine, because the machine has no queue for other \
+             jobs",
         )
         .hint("run `rota shell` to start a shell, or submit the job without --node"));
     }
@@ -207,7 +207,7 @@ fn pick_gpus(
                     node.name
                 ),
             )
-            .hint("ask for no more GPUs than you have booked, or run `rota book` to book more"));
+            .hint("ask for fewer GPUs, or run `rota book` to book more"));
         }
         gpus.extend(taken);
     }

@@ -40,8 +40,8 @@ impl EngineState {
             JobAction::Extend(more) => self.extend(&mut jobs, job, *more),
             _ => {
                 let message = format!(
-                    "job {id} is a shell or an app on a booked node, so you can only cancel it, extend it or \
-                     send it a signal"
+                    "job {id} runs on a booked machine that has no queue, so you can only cancel it, extend \
+                     it or send it a signal"
                 );
                 Err(Failure::new(Kind::Unsupported, message))
             }

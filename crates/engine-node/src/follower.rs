@@ -239,8 +239,14 @@ impl EngineState {
     fn node(&self, name: &str) -> Result<Node, Failure> {
         let node = self.context.settings().site.node_outside_queue(&[name.into()]).cloned();
         node.ok_or_else(|| {
-            Failure::new(Kind::NodeName, format!("{name} is not a node that is used only through bookings"))
-                .hint("run `rota status` to list the machines")
+            Failure::new(
+                Kind::NodeName,
+                format!(
+                    "cannot use {name}: this request needs a machine where all \
+                jobs need a booking, and there is no such machine with that name"
+                ),
+            )
+            .hint("run `rota status` to list the machines")
         })
     }
 

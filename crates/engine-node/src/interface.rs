@@ -97,8 +97,8 @@ impl Engine for NodeQueueEngine {
         let Some(node) = settings.site.node_outside_queue(&request.nodes) else {
             return Err(Failure::new(
                 Kind::NodeName,
-                "the job must name exactly one node, and that node must be one that is used only through \
-                 bookings",
+                "the job must ask for exactly one machine, which must be a machine where all jobs need a \
+                 booking",
             )
             .hint("run `rota status` to list the machines, and choose one with --node"));
         };

@@ -97,13 +97,18 @@ impl EngineState {
             }
             JobAction::Suspend => run("scontrol", &["suspend"]),
             JobAction::Resume => run("scontrol", &["resume"]),
-            JobAction::Yield | JobAction::TestSwap => Err(Failure::new(
+            JobAction::TestSwap => Err(Failure::new(
                 Kind::Unsupported,
-                "`rota yield` and swapping out GPU memory do not work here, because Slurm runs the queue",
+                "Rota can't move a job's GPU memory \
+                to main memory here, because Slurm runs the queue",
+            )),
+            JobAction::Yield => Err(Failure::new(
+                Kind::Unsupported,
+                "`rota yield` does not work here, because Slurm runs the queue",
             )
             .hint(format!(
-                "if the job was submitted with --resume, run `scancel --batch --signal=USR1 {target}` to \
-                 make it save its work and go back to the queue"
+                "if the job was submitted with --resume, run `scancel --batch --signal=USR1 {target}`; this \
+                 command only sends a signal, which tells the job to save its work and go back to the queue"
             ))),
             JobAction::Extend(more) => jobs.iter().try_for_each(|job| self.extend(job, *more)),
         }

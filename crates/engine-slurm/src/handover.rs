@@ -53,8 +53,8 @@ pub fn release_store(store: &Store, now: Time) -> Result<(), Failure> {
             count(live, "job")
         );
         return Err(Failure::new(Kind::Busy, message).hint(
-            "keep engine = \"slurm\" in the configuration until those jobs have ended, or choose another \
-             folder with --state",
+            "keep engine = \"slurm\" in the configuration until those jobs have ended, or start with an \
+             empty database by giving a new folder with --state",
         ));
     }
     let release = |store: &Store| {

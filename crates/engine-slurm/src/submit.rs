@@ -97,7 +97,7 @@ impl EngineState {
             Some(ended) => Ok(SubmitReceipt { view: JobView::of(ended), notes }),
             None => Err(Failure::new(
                 Kind::OutcomeUnknown,
-                format!("Slurm accepted job {id}, but lists only a part of it"),
+                format!("Slurm accepted job {id}, but Rota could not read the job's full details from Slurm"),
             )
             .hint("before you submit the job again, run `rota jobs` to check whether it is in the queue")),
         }
@@ -200,8 +200,8 @@ impl EngineState {
                 let message =
                     format!("on Slurm, a job can depend on at most {MAX_AWAITED_TASKS} individual tasks");
                 return Err(Failure::new(Kind::Dependency, message).hint(
-                    "wait for the whole job instead of single \
-                        tasks, for example --after 12 instead of --after 12_[1-500]",
+                    "depend on the whole job array instead of its individual tasks, for example --after 12 \
+                     instead of --after 12_[1-500]",
                 ));
             }
             // Slurm remembers that an array has had a failure for as long as any of its tasks is live.
@@ -215,7 +215,8 @@ impl EngineState {
                 && !failed.iter().any(|job| mirror.is_still_listed(job.id))
             {
                 let message = format!(
-                    "the new job depends on job {}, which did not succeed, and which Slurm no longer lists",
+                    "the new job depends on job {}, but that job did not succeed, and Slurm no longer lists \
+                     it",
                     first.label()
                 );
                 return Err(Failure::new(Kind::Dependency, message)

@@ -26,7 +26,7 @@ pub(crate) fn translate_request(
     let request = &mut spec.request;
     let mut notes = Vec::new();
     if request.gpu_share.is_some() {
-        return Err(Failure::new(Kind::Unsupported, "Slurm can't share a GPU by memory size")
+        return Err(Failure::new(Kind::Unsupported, "Slurm can't give a job only a part of a GPU's memory")
             .hint("ask for a whole GPU with --gpus 1"));
     }
     if let Some(name) = &mut request.reservation {

@@ -68,7 +68,7 @@ fn check_sweep(sweep: &Sweep, array: Option<&ArrayRequest>) -> Result<(), Failur
     sweep.check()?;
     if sweep.variables.len() > Sweep::MAX_PARAMETERS {
         let message = format!(
-            "at most {} environment variables can contain a placeholder for a parameter",
+            "at most {} environment variables can contain a placeholder, such as {{lr}} for `--param lr=...`",
             Sweep::MAX_PARAMETERS
         );
         return Err(Failure::new(Kind::Input, message)
@@ -78,9 +78,13 @@ fn check_sweep(sweep: &Sweep, array: Option<&ArrayRequest>) -> Result<(), Failur
         Some(last) if u64::from(last) < sweep.task_count() => Ok(()),
         _ => Err(Failure::new(
             Kind::Array,
-            "the array's indices don't match the combinations of parameter values",
+            "the array's indices don't match the parameters: each task needs its own combination of \
+             parameter values",
         )
-        .hint("each index must be lower than the number of combinations, because they start at 0")),
+        .hint(
+            "give indices that are lower than the number of combinations; for example, 6 combinations have \
+            the indices 0-5",
+        )),
     }
 }
 
@@ -134,6 +138,6 @@ pub fn check_spec(spec: &JobSpec) -> Result<(), Failure> {
 
 /// Returns the refusal for a job on a node, once the range of ids for such jobs is used up.
 pub fn no_ids_left() -> Failure {
-    let message = "there are no job ids left for jobs on nodes that are used only through bookings";
+    let message = "there are no job ids left for the machines where all jobs need a booking";
     Failure::new(Kind::Limit, message).hint("ask an administrator to report this to Rota's developers")
 }

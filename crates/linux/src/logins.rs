@@ -56,7 +56,7 @@ impl<'a> Logins<'a> {
         Err(Failure::new(
             Kind::System,
             format!(
-                "{left} of {} did not end when Rota tried to stop this user's programs",
+                "Rota tried to stop {}'s programs, but {left} did not end",
                 self.member.name
             ),
         )

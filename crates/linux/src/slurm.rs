@@ -119,8 +119,8 @@ pub fn exempt_from(scope: &GuardScope) -> Result<(), Failure> {
             Err(Failure::new(
                 Kind::Unsupported,
                 format!(
-                    "Rota can't stop SSH sessions from using GPUs without also stopping Slurm's jobs from \
-                     using them, because slurmd runs directly in the cgroup {}",
+                    "Rota can't stop SSH sessions from using GPUs: slurmd runs directly in the cgroup {}, so \
+                     Slurm's jobs would be blocked too",
                     root.display()
                 ),
             )

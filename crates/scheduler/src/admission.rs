@@ -126,7 +126,8 @@ pub fn check_array(site: &Site, array: &ArrayRequest) -> Result<(), Failure> {
         _ => Err(Failure::new(
             Kind::Array,
             format!(
-                "you asked for the array indices {}, but max_array_size is {size}",
+                "you asked for the array indices {}, but each index must be lower than {size} (the setting \
+                 max_array_size)",
                 excerpt(&array.tasks.to_string())
             ),
         )
@@ -146,8 +147,10 @@ pub fn time_limit(partition: &Partition, requested: Option<TimeRequest>) -> Resu
             "you asked for {requested}, but the longest time limit in partition {} is {max}",
             partition.name
         );
-        Failure::new(Kind::TimeLimit, allowed)
-            .hint("ask for less time; with --resume, a long run continues after each time limit")
+        Failure::new(Kind::TimeLimit, allowed).hint(
+            "ask for less time; for a long run, add --resume, which restarts the job after each time \
+                limit so that your program can continue from its checkpoint",
+        )
     };
     match requested {
         None => Ok(partition.default_time),
@@ -244,8 +247,8 @@ fn resolve_resources(
         return Err(Failure::new(
             Kind::TimeLimit,
             format!(
-                "the minimum time ({min}) must be more than zero, and not more than the time limit \
-                 ({time_limit})"
+                "the minimum time limit (--time-min {min}) must be more than zero, and not more than the \
+                 time limit ({time_limit})"
             ),
         ));
     }
@@ -419,8 +422,8 @@ pub(crate) fn gpu_needs(
         _ => {
             return Err(Failure::new(
                 Kind::Resources,
-                "you asked for a share of a GPU (a part of one GPU) and also for other GPUs or shares, which \
-                 one job can't combine",
+                "you asked for a share of a GPU (a part of one GPU) and also for other GPUs or shares, but a \
+                 job can't have both",
             )
             .hint("ask either for whole GPUs, or for one share of one GPU"));
         }

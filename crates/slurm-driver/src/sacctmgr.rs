@@ -185,8 +185,8 @@ impl Changes<'_> {
                     return Ok(());
                 };
                 let message = format!(
-                    "Slurm allows each user at most {}, even if the user's own limit is higher, so this \
-                     limit was not set",
+                    "Slurm allows each user at most {}, even if the user's own limit is higher, so Rota did \
+                     not change the user's limit",
                     count(max, "GPU")
                 );
                 return Err(unsupported(&message).hint("give this user a QOS of their own with sacctmgr"));

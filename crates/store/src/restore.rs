@@ -113,7 +113,7 @@ fn check_no_job_runs(state: &StateDir) -> Result<(), Failure> {
         0 => Ok(()),
         jobs => {
             let message = format!(
-                "cannot restore into {}, because Rota would no longer know about {}",
+                "cannot restore the backup into {}, because Rota would lose its records of {}",
                 state.root().display(),
                 model::text::count(jobs, "running job")
             );

@@ -57,7 +57,7 @@ pub fn parse_report_range(text: &str, wall: &WallClock) -> Result<TimeRange, Fai
         return Ok(range);
     }
     parse_past_range(text, wall).map_err(|failure| match text.trim().parse::<u32>() {
-        Ok(number) => Failure::new(Kind::Input, format!("the length {number} needs a unit"))
+        Ok(number) => Failure::new(Kind::Input, format!("the length of time {number} needs a unit"))
             .hint(format!("write {number}d for days or {number}h for hours, or a date like 2027-01-31")),
         Err(_) if failure.hint.as_deref() == Some(words::EXAMPLES) => failure.hint(
             "write a length like 7d (7 days ago), a day like yesterday or 2027-01-31, or \"last week\"",

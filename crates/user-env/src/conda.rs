@@ -66,8 +66,8 @@ impl Conda {
     pub fn require(environment: &Environment) -> Result<Self, Failure> {
         Self::find(environment).ok_or_else(|| {
             Failure::new(Kind::Unsupported, "cannot find conda or micromamba on this machine").hint(
-                "load a module that provides conda, or run `rota software create`, which offers to install \
-                 micromamba",
+                "run `module load NAME` if a module here provides conda, or run `rota software create`, \
+                 which offers to install micromamba",
             )
         })
     }

@@ -64,10 +64,12 @@ impl RateLimiter {
             |(bytes, at): (f64, Instant)| bytes - MAX_BYTES_PER_DAY * (now - at).div_duration_f64(DAY);
         let total = submitted.map_or(0.0, still_counted).max(0.0) + bytes as f64;
         if total > MAX_BYTES_PER_DAY {
-            let message = "your job submissions, including their environment variables, have reached the \
-                limit of 1 GB per day";
-            return Err(Failure::new(Kind::Limit, message)
-                .hint("submit many similar jobs as one job array (--array), which is stored only once"));
+            let message = "your job submissions have reached the limit of 1 GB per day, which counts the \
+                size of their scripts and environment variables";
+            return Err(Failure::new(Kind::Limit, message).hint(
+                "try again later, or submit many similar jobs as one job array (--array), which is \
+                    stored only once",
+            ));
         }
         *submitted = Some((total, now));
         Ok(())

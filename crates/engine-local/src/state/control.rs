@@ -241,8 +241,8 @@ impl EngineState {
                 self.remembered.iter().rfind(|environment| environment.submission == submission)
             else {
                 let message = format!(
-                    "job {} ended too long ago to be requeued: its environment variables are no longer \
-                     stored",
+                    "job {} can't be requeued: the job ended too long ago, and its environment variables are \
+                     no longer stored",
                     job.label()
                 );
                 return Ok(Err(Failure::new(Kind::CannotRequeue, message)

@@ -104,8 +104,8 @@ impl EngineState {
                     booking.describe_resources()
                 );
                 Err(Failure::new(Kind::Resources, message).hint(
-                    "remove the option --reservation, so that the job can use both your booked GPUs and free \
-                     GPUs",
+                    "remove --reservation, which limits the job to this booking; the job can then use both \
+                     your booked GPUs and free GPUs",
                 ))
             }
         }

@@ -69,8 +69,10 @@ impl EngineState {
             "with a time limit of {}, the job can't finish before its deadline",
             job.resources.time_limit
         );
-        Err(Failure::new(Kind::TimeLimit, message)
-            .hint("use a shorter --time, or add --time-min with the shortest time limit that you accept"))
+        Err(Failure::new(Kind::TimeLimit, message).hint(
+            "use a shorter --time, or add --time-min (minimum time) so that Rota can shorten the time \
+                limit to meet the deadline",
+        ))
     }
 
     /// Checks a submission. Returns the job that it would become, and the notes for the submitter.
@@ -96,7 +98,7 @@ impl EngineState {
         ));
         if id <= self.last_id && self.store.job(id)?.is_some() {
             let message = format!("this machine already has an older job with the id {id}");
-            return Ok(Err(Failure::new(Kind::System, message).hint("submit the job again")));
+            return Ok(Err(Failure::new(Kind::System, message).hint("submit the job again to get a new id")));
         }
         let mut spec = model::JobSpec { admin_comment: None, ..submission.spec.clone() };
         for term in &mut spec.dependencies.terms {

@@ -182,8 +182,10 @@ impl JobFollower {
     /// as a start problem.
     fn return_to_queue(&self, is_inherited: bool) {
         if !is_inherited {
-            let failure =
-                Failure::new(Kind::System, "Rota's process that runs the job died before the job started");
+            let failure = Failure::new(
+                Kind::System,
+                "the job did not start, because Rota's supervisor process ended unexpectedly",
+            );
             return self.deliver(&[not_started(ProblemScope::Machine, &failure)]);
         }
         self.folder().remove();

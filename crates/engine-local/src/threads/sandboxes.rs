@@ -51,8 +51,8 @@ impl PendingSandbox {
     pub fn wait(self) -> Result<JobSandbox, Failure> {
         self.0.recv_timeout(START_TIMEOUT.into()).unwrap_or_else(|_| {
             let message = format!(
-                "the file system of the jobs' temporary folder (`tmp_dir` in the configuration), or of the \
-                 folder with Rota's database, did not respond within {START_TIMEOUT}"
+                "a file system did not respond within {START_TIMEOUT}: it contains either the jobs' \
+                 temporary folder (`tmp_dir` in the configuration) or Rota's database"
             );
             Err(Failure::new(Kind::System, message).hint(
                 "ask an administrator to check those disks or \

@@ -189,7 +189,8 @@ impl FenceReconciler {
         if !linux::user::is_root() {
             return Err(Failure::new(
                 Kind::Denied,
-                "the Rota daemon does not run as root, and only root can set these limits",
+                "the Rota daemon does not run as root, and only root can limit the CPUs and memory of SSH \
+                 sessions",
             ));
         }
         let contains_jobs = scope.subtree().is_some_and(|dir| {
@@ -199,10 +200,13 @@ impl FenceReconciler {
         if contains_jobs {
             return Err(Failure::new(
                 Kind::Unsupported,
-                "the cgroup that is set with the key `cgroup` under [guard] also contains jobs, so the \
-                 limits would apply to jobs too",
+                "cannot limit the CPUs and memory of SSH sessions: their cgroup (`cgroup` in the [guard] \
+                 section of the configuration) also contains jobs, so the limits would apply to jobs too",
             )
-            .hint("run the Rota daemon (and slurmd, if you use Slurm) outside that cgroup"));
+            .hint(
+                "run the Rota daemon (and slurmd, if you use Slurm) outside that cgroup, so that the jobs \
+                that they start are also outside it",
+            ));
         }
         caps.apply(scope)?;
         self.applied_caps = Some(caps);
@@ -270,7 +274,7 @@ pub fn lift_fence(scope: &GuardScope, with_caps: bool) -> Result<bool, Failure> 
     if !linux::user::is_root() {
         return Err(Failure::new(
             Kind::Denied,
-            "only root can remove the fence, which blocks SSH sessions from using GPUs",
+            "only root can remove the fence (the restriction on using GPUs from SSH sessions)",
         )
         .hint("run the command with sudo"));
     }

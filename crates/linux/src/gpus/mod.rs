@@ -56,7 +56,10 @@ pub fn discover() -> Discovery {
         DriverProcess::<Discovery>::start(&Task::Discover, &[]).and_then(|process| process.only_answer());
     let mut found = answer.unwrap_or_else(|why| {
         let problem = Failure::new(Kind::System, format!("cannot detect NVIDIA GPUs: the driver {why}"))
-            .hint("check that nvidia-smi works, and then send SIGHUP to Rota to detect the GPUs again");
+            .hint(
+                "check that nvidia-smi works, and then run `sudo systemctl reload rota` (`rota-node` on \
+                 a node) to detect the GPUs again",
+            );
         Discovery { problems: vec![problem], ..Discovery::default() }
     });
     found.gpus.extend(amd::discover(Path::new("/")));

@@ -40,8 +40,9 @@ impl Caps {
                  their own cgroups",
             )
             .hint(
-                "in the [guard] section of the configuration, set `cgroup` to the cgroup that contains the \
-                 SSH sessions; to find it, run `cat /proc/self/cgroup` in an SSH session",
+                "in the [guard] section of the configuration, set the key `cgroup` to the path of the cgroup \
+                 that contains the SSH sessions; to find the path, run `cat /proc/self/cgroup` in an SSH \
+                 session",
             )),
         }
     }
@@ -61,10 +62,11 @@ impl Caps {
                     "the cgroup {} has no file {file}, so Rota can't set this limit for SSH sessions",
                     dir.display()
                 );
-                return Err(Failure::new(Kind::Unsupported, message).hint(
-                    "use cgroup v2, and enable the cpu and memory controllers: write \"+cpu +memory\" to \
-                     cgroup.subtree_control in the parent cgroup",
-                ));
+                return Err(Failure::new(Kind::Unsupported, message).hint(format!(
+                    "to turn on CPU and memory limits (which need cgroup v2), run `echo '+cpu \
+                        +memory' | sudo tee {}`",
+                    dir.with_file_name("cgroup.subtree_control").display()
+                )));
             }
         }
         Ok(())

@@ -63,13 +63,14 @@ impl Fence {
         let action = || format!("restrict GPU access in the cgroup {}", dir.display());
         if bpf::attached(&dir).or_cannot(action)?.iter().any(|program| program.name != NAME) {
             let message = format!(
-                "the cgroup {} already has device rules from another program, so Rota can't control access \
-                 to GPUs there",
+                "the cgroup {} already has device rules from another program (rules about which devices its \
+                 processes may open), so Rota can't control access to GPUs there",
                 dir.display()
             );
             return Err(Failure::new(Kind::Busy, message).hint(
-                "in the [guard] section of the configuration, set `cgroup` to a child cgroup that contains \
-                 the SSH sessions; with systemd, that is usually /user.slice",
+                "in the [guard] section of the configuration, set the key `cgroup` to a smaller cgroup, \
+                 inside this one, that contains the SSH sessions; with systemd, the value is usually \
+                 \"/user.slice\"",
             ));
         }
         let attached = bpf::attach(&dir, NAME, &self.program(boot_clock_origin()), AttachFlag::AllowOverride);

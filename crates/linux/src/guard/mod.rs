@@ -46,8 +46,12 @@ impl GuardScope {
     /// Returns the folder of the cgroup that the fence is attached to.
     pub(crate) fn dir(&self) -> Result<PathBuf, Failure> {
         self.0.clone().or_else(cgroup::unified_root).ok_or_else(|| {
-            Failure::new(Kind::Unsupported, "this machine has no cgroup v2 hierarchy")
-                .hint("boot the machine with the kernel option systemd.unified_cgroup_hierarchy=1")
+            Failure::new(
+                Kind::Unsupported,
+                "cannot control which GPUs SSH sessions can use: this needs the \
+                Linux feature cgroup v2, which is not enabled on this machine",
+            )
+            .hint("boot the machine with the kernel option systemd.unified_cgroup_hierarchy=1")
         })
     }
 }

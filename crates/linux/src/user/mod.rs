@@ -68,7 +68,8 @@ impl Identity {
             match User::from_uid(uid.0.into()).or_cannot(|| format!("look up {name}, uid {uid}"))? {
                 Some(user) if user.name == *name => Self::with_entry(person, Some(user)),
                 Some(other) => {
-                    let message = format!("uid {uid} was {name}'s uid, but now belongs to {}", other.name);
+                    let message =
+                        format!("the user id {uid} belonged to {name}, but now belongs to {}", other.name);
                     Err(Failure::new(Kind::Denied, message).hint(hint))
                 }
                 None => {

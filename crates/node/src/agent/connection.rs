@@ -144,8 +144,8 @@ impl AgentState {
                 // A new link would cut off the machine's shells and notebooks, so it is made only if needed.
                 let found = self.discover();
                 if (&found.node, &found.files) != (&described.node, &described.files) {
-                    let message =
-                        "the GPUs have changed, so this node connects again by itself to report them";
+                    let message = "the GPUs have changed, so this node is reconnecting to the server \
+                        automatically to report them";
                     return Err(Failure::new(Kind::Busy, message));
                 }
                 tracing::info!("detected the GPUs again, and found no change");

@@ -90,11 +90,11 @@ impl Agent {
             (None, None) => {
                 return Err(Failure::new(
                     Kind::Input,
-                    "this machine has not joined a Rota server, or was retired",
+                    "this machine has not joined a Rota server, or was removed from its cluster",
                 )
                 .hint(
-                    "run `rota cluster invite NAME` on the server to get a token, and then run `rota node \
-                     join` here with that token",
+                    "run `rota cluster invite NAME` on the server (NAME is this machine's name) to get a \
+                     token, and then run `rota node join` here with that token",
                 ));
             }
         };

@@ -156,7 +156,8 @@ impl Fleet {
             )
         })?;
         if lifetime > MAX_INVITATION_LIFETIME {
-            let message = format!("a token can be valid for at most {MAX_INVITATION_LIFETIME}");
+            let message =
+                format!("a token for joining the cluster can be valid for at most {MAX_INVITATION_LIFETIME}");
             return Err(Failure::new(Kind::Input, message).hint("give a shorter time with --for"));
         }
         let secret: String = linux::random::secret()?.chars().take(32).collect();

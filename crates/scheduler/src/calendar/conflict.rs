@@ -102,10 +102,10 @@ impl BookingCalendar {
             && limit > job.resources.time_limit
         {
             let message = format!(
-                "job {} is paused to let job {} run, and must continue on time, so the running job can't get \
-                 more time",
-                lender.label(),
-                job.label()
+                "job {} can't get more time, because it uses the GPUs of job {}, which is paused and must \
+                 get its GPUs back on time",
+                job.label(),
+                lender.label()
             );
             return Err(
                 Failure::new(Kind::TimeLimit, message).hint("submit the job again with a longer --time")

@@ -24,12 +24,12 @@ impl BookingCalendar {
         };
         if let Some(other) = awaited.into_iter().find(wants_the_same) {
             let message = format!(
-                "{holder} is already on the waiting list for this, with booking {}: {}",
+                "{holder} is already on the waiting list with a similar request, booking {}: {}",
                 other.id,
                 other.describe(clock)
             );
             return Err(Failure::new(Kind::Conflict, message).hint(format!(
-                "to wait for more GPUs or a longer time, run `rota bookings change {}`",
+                "to ask for more GPUs or a longer booking, run `rota bookings change {}`",
                 other.id
             )));
         }

@@ -142,7 +142,12 @@ impl Supervisor {
             |step: &&mut RunningStep| step.client == client && step.tasks.is_empty() && step.stop.is_none();
         let step = match self.steps.iter_mut().find(granted) {
             Some(step) if step.request.tasks as usize == spec.tasks.len() => step,
-            _ => return Err(Failure::new(Kind::AlreadyEnded, "the step was stopped before it started")),
+            _ => {
+                return Err(Failure::new(
+                    Kind::AlreadyEnded,
+                    "the step (an srun command in the job) was cancelled before it started",
+                ));
+            }
         };
         // This variable marks the job's processes, so that they can be found even without a cgroup or a
         // supervisor.

@@ -57,7 +57,8 @@ pub(super) fn check() -> Result<PathBuf, Failure> {
     let message =
         format!("the user {name} has no subordinate ids (in /etc/subuid), which rootless Podman requires");
     let hint = format!(
-        "ask an administrator to run `usermod --add-subuids FIRST-LAST --add-subgids FIRST-LAST {name}`"
+        "ask an administrator to run `usermod --add-subuids FIRST-LAST --add-subgids FIRST-LAST {name}`, \
+         where FIRST-LAST is an unused range of ids such as 200000-265535"
     );
     Err(Failure::new(Kind::Unsupported, message).hint(hint))
 }

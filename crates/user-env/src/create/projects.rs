@@ -29,8 +29,11 @@ impl EnvironmentBuilder<'_> {
                 uv.args(python.map(|version| format!("--python={version}")));
                 tools::run_with_progress(&mut uv, &self.install_action())
             }),
-            _ => Err(Failure::new(Kind::Unsupported, "this project does not use uv or pixi")
-                .hint("this is a bug in Rota; please tell an administrator")),
+            _ => Err(Failure::new(
+                Kind::Unsupported,
+                "Rota tried to install this project with uv or pixi, but the project does not use them",
+            )
+            .hint("this is a bug in Rota, not in your project; please tell an administrator")),
         };
         let linked = made.and_then(|()| self.link_to_base(&path).or_cannot(|| self.install_action()));
         self.finish(EnvironmentKind::Venv, linked, Ok(path))
@@ -57,10 +60,15 @@ impl EnvironmentBuilder<'_> {
         if !python.exists() {
             return Err(Failure::new(
                 Kind::Unsupported,
-                format!("the pixi project {} does not include Python", manifest.display()),
+                format!(
+                    "the pixi project {} does not include Python, so Rota can't create a Python \
+                    environment from it",
+                    manifest.display()
+                ),
             )
             .hint(
-                "you do not need to create an environment; start the job with: rota run -- pixi run COMMAND",
+                "let pixi provide the project's software instead; start the job with: rota run -- pixi run \
+                 COMMAND",
             ));
         }
         let mut venv = tools::command(python, self.environment);

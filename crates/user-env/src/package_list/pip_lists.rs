@@ -26,11 +26,12 @@ pub(super) fn read(file: &UserFile, list: &mut PackageList) -> Result<(), Failur
     if let Some((at, _)) = entries(file).find(|(_, entry)| has_single_equals_sign(entry)) {
         let failure = Failure::new(
             Kind::Input,
-            "a version after a single = is conda's syntax, which pip does not accept",
+            "a version after a single = is conda's syntax (as in numpy=2.1), which pip does not accept",
         )
         .hint(
             "to install with pip, write == instead of =\n\
-             to install with conda, add a line such as python=3.12, or write an environment.yml",
+             to install with conda, add a line such as python=3.12 (Rota then reads the file as a conda \
+             list), or write an environment.yml",
         );
         return Err(file.locate_failure(at, failure));
     }

@@ -168,7 +168,10 @@ fn only<'a>(mut columns: impl Iterator<Item = &'a Column<'a>>) -> Result<Option<
         Kind::Input,
         format!("cannot tell whether to use the column {one} or the column {other}"),
     )
-    .hint("name the correct column email or username, and rename or delete the other column"))
+    .hint(
+        "change the heading of the correct column to \"email\" or \"username\", and rename or delete the \
+        other column",
+    ))
 }
 
 /// Returns the places of the two parts of the name, or of the whole name, when no heading is known for them.

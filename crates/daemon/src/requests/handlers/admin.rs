@@ -68,7 +68,7 @@ impl Connection<'_> {
         if self.service.pruner.records_since().is_some_and(|since| period.from < since) {
             return Err(Failure::new(
                 Kind::Conflict,
-                "Rota has already deleted its records of single jobs in that period and keeps only their \
+                "Rota has already deleted the records of the jobs in that period and keeps only usage \
                  totals, so imported jobs could be counted twice",
             )
             .hint("import a period that starts later")

@@ -25,9 +25,12 @@ impl Connection<'_> {
             None if drain.is_none() => Ok(()),
             None => Err(Failure::new(
                 Kind::Unsupported,
-                "Slurm runs the queue here, so nodes must be drained in Slurm",
+                "Slurm runs the queue here, so this command can't stop new jobs from starting on a machine",
             )
-            .hint("use Slurm's scontrol, or run `rota admin maintenance`")),
+            .hint(
+                "run `rota admin maintenance` to schedule maintenance, or run Slurm's `scontrol update \
+                NodeName=NAME State=DRAIN Reason=TEXT`",
+            )),
         }
     }
 
@@ -75,7 +78,7 @@ impl Connection<'_> {
         }) {
             return Err(Failure::new(
                 Kind::Unsupported,
-                "Slurm can take only a whole machine out of service, and not one of its GPUs",
+                "Slurm can't take a single GPU out of service, only a whole machine",
             )
             .hint("run `rota admin maintenance --node NAME`, or drain the machine with Slurm's scontrol"));
         }

@@ -128,8 +128,8 @@ impl Connection<'_> {
         if context.store().claim_request_key(self.caller.uid, key, context.now())? {
             return Ok(PortalReply::Done);
         }
-        let message = "Rota already received this request (one with the same Idempotency-Key header), and no \
-            longer has its response";
+        let message = "Rota already received this request (one with the same Idempotency-Key header), and \
+            can't send the response again";
         Err(Failure::new(Kind::OutcomeUnknown, message)
             .hint(
                 "before you send the request again with a new key, check whether it worked, for example \
@@ -148,8 +148,8 @@ impl Connection<'_> {
             Failure::new(
                 Kind::Denied,
                 format!(
-                    "{name} can't use the portal, which is not for root, system users, or users who can't \
-                     log in to this machine"
+                    "{name} can't use the portal: only ordinary users who can log in to this machine can use \
+                     it (not root or system users)"
                 ),
             )
         })

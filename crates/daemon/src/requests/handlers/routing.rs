@@ -205,8 +205,11 @@ impl Connection<'_> {
         };
         let place = |node: Option<&str>| node.map_or("in the main queue".into(), |name| format!("on {name}"));
         let id = other.submission_id();
-        let message =
-            format!("job {id} is {}, so a job {} can't depend on it", place(other.booked_node()), place(own));
+        let message = format!(
+            "job {id} is {}, so a job {} can't depend on it: the two jobs would be in separate queues",
+            place(other.booked_node()),
+            place(own)
+        );
         Err(Failure::new(Kind::Dependency, message).hint(format!(
             "run both jobs on the same machine with --node, or put `rota wait {id} &&` before your command"
         )))

@@ -50,7 +50,7 @@ impl Connection<'_> {
             )
             .hint(format!(
                 "give this id to an administrator, who can link it to your user: {}\n\
-                 or, if you can sign in another way, do that and then link the identity on your Profile page",
+                 or sign in another way, and then link your single sign-on identity on your Profile page",
                 excerpt(&identity.subject)
             )));
         }

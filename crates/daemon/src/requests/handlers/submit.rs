@@ -86,8 +86,8 @@ impl Connection<'_> {
                 "Rota's srun and salloc can't start an interactive job here, because Slurm runs the queue",
             )
             .hint(
-                "use the srun or salloc that is installed with Slurm (`which -a srun` lists every srun), or \
-                 run `rota shell`",
+                "run `rota shell`, or use Slurm's own programs with the same names; run `which -a srun` to \
+                 find them",
             ));
         }
         if attaches && let Some(node) = settings.site.node_outside_queue(&spec.request.nodes) {
@@ -97,12 +97,12 @@ impl Connection<'_> {
         }
         if attaches && self.via_node.is_some() {
             let message = format!(
-                "the queue is on {}, so srun and salloc work only there; from other machines, you can submit \
-                 only batch jobs",
+                "srun and salloc work only on {}, the machine that manages the queue; from other machines, \
+                 you can submit only batch jobs, such as with sbatch",
                 local.name
             );
             let hint = format!(
-                "run the command on that machine, or start the command with `rota --host {}`",
+                "run the command on that machine, or put `rota --host {}` before the command",
                 local.host
             );
             return Err(Failure::new(Kind::Unsupported, message).hint(hint));

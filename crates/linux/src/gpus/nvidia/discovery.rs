@@ -22,11 +22,10 @@ pub(in crate::gpus) fn discover() -> Discovery {
         Err(NvmlError::LibloadingError(_)) if !Path::new("/proc/driver/nvidia").exists() => {}
         Err(error) => {
             let problem = Failure::new(Kind::System, format!("cannot start NVML: {error}"));
-            found.problems.push(
-                problem.hint(
-                    "check that nvidia-smi works, and then send SIGHUP to Rota to detect the GPUs again",
-                ),
-            );
+            found.problems.push(problem.hint(
+                "check that nvidia-smi works, and then run `sudo systemctl reload rota` (`rota-node` on \
+                 a node) to detect the GPUs again",
+            ));
         }
     }
     found
@@ -121,8 +120,14 @@ fn describe(card: &Device, ordinal: u32) -> Result<Gpu, Failure> {
 fn describe_slices(card: &Device, parent: &Gpu) -> Result<Vec<Gpu>, Failure> {
     let slices = slices(card);
     if slices.is_empty() {
-        return Err(Failure::new(Kind::System, "the GPU is in MIG mode, but has no slices").hint(
-            "create slices with `nvidia-smi mig`, and then send SIGHUP to Rota to detect the GPUs again",
+        return Err(Failure::new(
+            Kind::System,
+            "the GPU is in MIG mode, but has no slices (the smaller GPUs \
+            into which MIG divides a physical GPU)",
+        )
+        .hint(
+            "create slices with `nvidia-smi mig`, and then run `sudo systemctl reload rota` (`rota-node` on \
+             a node) to detect the GPUs again",
         ));
     }
     slices.iter().map(|slice| describe_slice(slice, parent)).collect()
@@ -139,9 +144,13 @@ fn describe_slice(slice: &Device, parent: &Gpu) -> Result<Gpu, Failure> {
     let capabilities = capabilities.ok_or_else(|| {
         Failure::new(
             Kind::System,
-            "the driver lists no capability devices (the files in /dev/nvidia-caps) for the GPU's MIG slices",
+            "the driver does not list the device files (in /dev/nvidia-caps) that a job needs to \
+             use this GPU's MIG slices",
         )
-        .hint("check that /proc/driver/nvidia-caps/mig-minors exists, and has lines for this GPU")
+        .hint(
+            "check that /proc/driver/nvidia-caps/mig-minors exists and has lines for this GPU; \
+             if not, reinstall the NVIDIA driver or turn MIG off",
+        )
     })?;
     Ok(Gpu {
         id: GpuId(uuid.clone()),
