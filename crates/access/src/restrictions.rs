@@ -37,12 +37,15 @@ fn check_partitions(settings: &Settings, uid: Uid, requested: &[String]) -> Resu
         && let Some(forbidden) = requested.iter().find(|name| !allowed.contains(name))
     {
         let message = format!(
-            "you are allowed to use partition {}, but not {}",
+            "you are allowed to use partition {}, but not partition {}",
             allowed.join(" and "),
             excerpt(forbidden)
         );
-        return Err(Failure::new(Kind::NotAllowed, message)
-            .hint(format!("for access to this partition, ask {}", settings.people.login_policy.contact)));
+        return Err(Failure::new(Kind::NotAllowed, message).hint(format!(
+            "a partition is a named set of machines; for access to partition {}, ask {}",
+            excerpt(forbidden),
+            settings.people.login_policy.contact
+        )));
     }
     Ok(())
 }

@@ -389,8 +389,8 @@ fn checked_name(name: String) -> Result<String, Failure> {
         Ok(name)
     } else {
         Err(Failure::new(Kind::Input, format!("'{}' is not a valid name for a booking", excerpt(&name))).hint(
-            "start with a letter, but not with booking-, and use up to 64 letters, digits, dots, dashes and \
-             underscores",
+            "start with a letter, and use up to 64 letters, digits, dots, dashes and underscores; the name \
+             must not start with 'booking-'",
         ))
     }
 }

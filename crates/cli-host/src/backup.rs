@@ -15,8 +15,8 @@ use store::Rotation;
 pub enum Backup {
     /// Back up Rota's database to one file. The daemon keeps running
     Backup {
-        /// The backup file to write. An existing backup with this name is replaced. If that backup contains
-        /// data that is missing from the database, the command fails instead
+        /// The backup file to write. An existing backup with this name is replaced, unless it contains data
+        /// that the database has lost. In that case, the command fails
         file: PathBuf,
         /// Treat FILE as a folder: add a backup with the date in its name, and keep only the newest N of
         /// these dated backups, such as 14

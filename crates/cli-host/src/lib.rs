@@ -18,7 +18,7 @@ use cli_core::Status;
 pub enum MachineVerb {
     /// Run the Rota daemon, which manages the queue, on this machine
     Serve(serve::Serve),
-    /// Check this machine, test the limits on jobs, and show how to fix problems
+    /// Check this machine, check that job limits work, and show how to fix problems
     Doctor(doctor::Doctor),
     /// Run this machine as a node: an extra machine for a Rota server
     Node(node::Node),

@@ -112,8 +112,8 @@ impl SettingsManager {
         if old.was_made_in_slurm() {
             let message = format!("change {id} was made in Slurm, and Rota can't undo changes in Slurm");
             return Err(Failure::new(Kind::Unsupported, message).hint(
-                "make the opposite change; for a limit, run the same `rota admin limit` command with the old \
-                 value from `rota admin log`, or with `unlimited` if the log shows no old value",
+                "make the opposite change yourself; for a limit, find the old value in `rota admin log`, and \
+                 set it with `rota admin limit` (if the log shows no old value, set `unlimited`)",
             ));
         }
         if old.policy_override.is_none() {

@@ -155,8 +155,8 @@ impl SettingsManager {
                 "--forget can't remove a GPU that is listed in the configuration",
             )
             .hint(
-                "remove the GPU from the list `gpus` under [node] in the configuration file, and reload \
-                the daemon",
+                "remove the GPU from the list `gpus` under [node] in the configuration file, and then run \
+                 `sudo rota serve --reload`",
             ));
         }
         inventory.gpus.retain(|gpu| !forget.contains(&gpu.id));

@@ -110,8 +110,7 @@ pub fn with_times(
         Some(until) => Ok(Limit { period: Some(BudgetPeriod::dates(Period { from, until }, wall)), ..limit }),
         None => Err(Failure::new(
             Kind::Input,
-            "a budget between two dates needs an end date (--until) that is not before its start date \
-             (--from)",
+            "a budget with a start date (--from) needs an end date (--until) on or after the start date",
         )
         .hint("write the dates like --from 2027-01-01 --until 2029-12-31")),
     }

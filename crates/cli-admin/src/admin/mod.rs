@@ -17,8 +17,8 @@ use protocol::portal::{PortalReply, PortalRequest};
 pub enum Admin {
     /// Plan a time when machines or GPUs are out of service
     Maintenance(Maintenance),
-    /// Take GPUs out of service until you resume them. Running jobs can finish. If the fence is on, SSH
-    /// sessions can't open these GPUs either
+    /// Take GPUs out of service until you resume them. Running jobs can finish. If `mode` under [guard] in
+    /// the configuration is `fence` or `evict`, Rota also stops SSH sessions from using these GPUs
     Suspend {
         /// The GPUs, such as 2 or node1:2
         #[arg(required = true, value_delimiter = ',', value_name = "GPU")]
@@ -52,12 +52,13 @@ pub enum Admin {
     Identity {
         /// The user name
         user: String,
-        /// The person's id at the single sign-on provider (the OpenID claim `sub`). If an unknown person
-        /// tries to sign in, the portal shows them this id
+        /// The person's id at the single sign-on provider (the OpenID claim `sub`). If the id is not linked
+        /// to a user yet, the portal shows it to the person when they try to sign in
         subject: String,
     },
-    /// List the processes on GPUs, and preview stricter access control: the mode `fence` blocks SSH sessions
-    /// from GPUs, and the mode `evict` also ends processes
+    /// List the processes on GPUs, and what stricter modes would do to them. The mode `fence` would limit
+    /// which GPUs an SSH session can use. The mode `evict` would also end processes that use a GPU without
+    /// permission
     #[command(alias = "preview")]
     Guard {
         #[arg(long, help = "Print JSON")]
@@ -75,15 +76,16 @@ pub enum Admin {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// Let SSH sessions use all GPUs again, and remove their resource limits. Works without the Rota daemon
+    /// Let SSH sessions use all GPUs again, with no CPU or memory limits. Works without the Rota daemon
     #[cfg(target_os = "linux")]
     LiftFence {
         /// The configuration file, which says which SSH sessions are restricted [default:
         /// /etc/rota/rota.toml]
         #[arg(long, value_name = "FILE")]
         config: Option<std::path::PathBuf>,
-        /// The cgroup that contains the restricted SSH sessions, such as /sys/fs/cgroup/user.slice. Use this
-        /// if the configuration file can't be read
+        /// The cgroup (Linux control group) that contains the restricted SSH sessions, as a folder under
+        /// /sys/fs/cgroup. With systemd, this is usually /sys/fs/cgroup/user.slice. Use this option if the
+        /// configuration file can't be read
         #[arg(long, value_name = "PATH", conflicts_with = "config")]
         cgroup: Option<std::path::PathBuf>,
     },

@@ -19,7 +19,7 @@ pub enum Policy {
         #[arg(long, help = "Print JSON")]
         json: bool,
     },
-    /// Create an account, or change its members or its fair-share weight
+    /// Create an account (a group of users), or change its members or its fair-share weight
     Account {
         /// The name of the account (a group that is charged for jobs)
         name: String,
@@ -39,7 +39,7 @@ pub enum Policy {
         #[command(flatten)]
         why: ReasonFlag,
     },
-    /// Set the fair-share weight of a user or an account, permanently or for a time
+    /// Set the fair-share weight of a user or an account, permanently or temporarily
     Shares {
         /// A user name, or @ and the name of an account (a group that is charged for jobs), such as @vision
         name: String,
@@ -63,7 +63,7 @@ pub enum Policy {
         #[arg(long, value_name = "TIME")]
         until: Option<String>,
     },
-    /// Undo a policy change
+    /// Undo a policy change, such as a limit or a fair-share weight
     Undo {
         /// The number of the change in `rota admin log`
         number: u32,
@@ -72,7 +72,8 @@ pub enum Policy {
     },
     /// Show what administrators did, and why
     Log {
-        /// How many of the latest entries to show. Older changes are also shown if they are still in effect
+        /// How many of the latest entries to show. Older entries are added if their changes are still in
+        /// effect
         #[arg(long, short = 'n', value_name = "N", default_value_t = 50)]
         latest: u32,
         #[arg(long, help = "Print JSON")]
@@ -140,11 +141,11 @@ pub struct SetLimits {
     /// Limit all jobs of this account (a group that is charged for jobs) together
     #[arg(long, short = 'A', group = "whom")]
     account: Option<String>,
-    /// Apply the limits to each user, in this partition (queue) only
+    /// Apply the limits to each user, counting only the jobs in this partition (a named set of machines)
     #[arg(long, short = 'p', group = "whom")]
     partition: Option<String>,
-    /// Apply the limits to each user, counting only the jobs with this QOS (a named set of limits). The QOS
-    /// is created if it does not exist
+    /// Apply the limits to each user, counting only the jobs that were submitted with this QOS (quality of
+    /// service). The QOS is created if it does not exist
     #[arg(long, short = 'q', group = "whom")]
     qos: Option<String>,
     /// Allow at most this many GPUs at the same time. Every limit also accepts `unlimited`
@@ -163,8 +164,8 @@ pub struct SetLimits {
     /// The longest time limit that a job may have
     #[arg(long, value_name = "LENGTH", value_parser = parse_time_limit)]
     time: Option<LimitValue>,
-    /// The start date of an account's budget, such as for a research grant. The GPU hours are then a total
-    /// for the time between the start date and the end date (--until)
+    /// The start date of an account's budget, such as for a research grant. With this option, --gpu-hours is
+    /// the total for the whole time from this date to the end date (--until)
     #[arg(long, value_name = "DATE", requires_all = ["account", "gpu_hours"])]
     #[arg(conflicts_with_all = ["gpus", "running", "queued", "time", "length"])]
     from: Option<String>,

@@ -113,7 +113,8 @@ enum Verb {
         #[arg(long, help = "The reason, which the person will see")]
         reason: String,
     },
-    /// Extend a person's access by the usual length of time. Without a name, ask to extend your own access
+    /// Extend a person's access by the usual length of time. If you name nobody, this command sends a request
+    /// to extend your own access
     Renew {
         /// The people, each given by user name or email address [default: you]
         who: Vec<String>,
@@ -131,8 +132,8 @@ enum Verb {
         #[command(flatten)]
         terms: TermFlags,
     },
-    /// Suspend a person: block SSH, the portal and new jobs, end their SSH sessions, stop their cron jobs and
-    /// release their bookings. No files are deleted
+    /// Suspend a person, so that they can't use SSH or the portal, or submit jobs. Rota also ends their SSH
+    /// sessions, stops their cron jobs and cancels their bookings. No files are deleted
     Suspend {
         #[command(flatten)]
         targets: Targets,

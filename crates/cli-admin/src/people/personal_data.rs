@@ -68,8 +68,8 @@ fn escape_controls(json: &str) -> String {
 pub struct Erase {
     /// The person's user name or email address
     who: String,
-    /// Replace every occurrence of the user name in notices, notes and reasons with the made-up name. For a
-    /// user called max, this also replaces the ordinary word "max"
+    /// Use the made-up name wherever the user name appears in free text, such as a notification or a
+    /// booking's note. For a user called max, this also replaces the ordinary word "max"
     #[arg(long)]
     every_mention: bool,
     #[arg(long, short = 'y', help = "Do not ask for confirmation")]

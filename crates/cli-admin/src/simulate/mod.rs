@@ -43,14 +43,14 @@ pub struct Simulate {
     /// Also simulate with this configuration file. Repeat this option to compare several files
     #[arg(long, value_name = "FILE")]
     config: Vec<PathBuf>,
-    /// Add a simulation in which long jobs are paused to let short jobs run (the express lane). Only jobs
-    /// with at most N GPUs can be paused, and pausing takes 30 seconds
+    /// Add a simulation in which long jobs are paused to let short jobs run (the express lane). N is the most
+    /// GPUs that a paused job may have. The simulation assumes that Rota needs 30 seconds to pause a job
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=Node::MAX_GPUS as i64))]
     express: Option<u32>,
     /// Save the start time of each job in this CSV file. If several simulations run, the last one is saved.
-    /// The columns are job and start_s (the time in seconds, counted like submit_s). With --express, a job
-    /// has one row for each period in which it ran, with the extra columns end_s and cards (the numbers of
-    /// its GPUs)
+    /// The columns are job and start_s (in seconds, from the same zero as the column submit_s in a file of
+    /// jobs). With --express, a job has one row for each period in which it ran, with the extra columns end_s
+    /// and cards (which GPUs the job used)
     #[arg(long, value_name = "FILE")]
     schedule: Option<PathBuf>,
     /// Also show the results for each user
@@ -118,7 +118,7 @@ impl Simulate {
             let cluster = Client::connect()?.cluster()?;
             if cluster.abilities.keeps_own_policy {
                 let hint = format!(
-                    "to replay Slurm's jobs with Rota's own scheduler instead, save the jobs in a file and \
+                    "to simulate Slurm's jobs with Rota's own scheduler instead, save the jobs in a file and \
                      then simulate that file:\n{}\nrota simulate jobs.txt --gpus N",
                     sacct::RECIPE
                 );

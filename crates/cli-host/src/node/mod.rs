@@ -17,13 +17,14 @@ use protocol::{Client, Request};
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
 pub struct Node {
-    /// Join a Rota server with a token from standard input, and then keep running as a node. (`rota node
-    /// join` exits after joining)
+    /// Join a Rota server with a token from standard input, and then keep running as a node. To join and then
+    /// exit, use the subcommand `rota node join` instead of this option
     #[arg(long)]
     join: bool,
-    /// The configuration file. A node reads only the section [node], `max_processes`, the prolog, the epilog
-    /// and the timeouts under [health], and `cgroup` under [guard]. All other settings come from the server
-    /// [default: /etc/rota/rota.toml, if it exists]
+    /// The configuration file. A node reads only these settings from it: all of [node]; `max_processes` under
+    /// [queue]; `cgroup` under [guard]; and, under [health], the timeouts and the scripts that run before and
+    /// after each job (`prolog` and `epilog`). All other settings come from the server [default:
+    /// /etc/rota/rota.toml, if it exists]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The folder where the node stores its key and its copy of the bookings
@@ -62,8 +63,12 @@ impl Node {
                 let job = environment::variable(slurm_compat::variables::JOB_ID)
                     .and_then(|id| id.parse().ok())
                     .map(JobId);
-                let job =
-                    job.ok_or_else(|| Failure::new(Kind::Input, "this command is only for Slurm to run"))?;
+                let job = job.ok_or_else(|| {
+                    Failure::new(
+                        Kind::Input,
+                        "Slurm runs this command automatically, and you do not need to run it yourself",
+                    )
+                })?;
                 Client::connect()?.execute(Request::Mail { job, to, subject })?;
                 return Ok(0);
             }

@@ -111,7 +111,8 @@ impl UserRegistry {
                     is_granted =
                         invitation.is_approved && transaction.may_still_grant(&invitation.by, &person);
                     if !is_granted && keys.is_empty() && !transaction.can_mail(&person) {
-                        let message = "Rota does not send email here, so you need an SSH key to log in";
+                        let message = "Rota does not send email here and can't send you a sign-in link, so \
+                            you need an SSH key to log in";
                         return Err(Failure::new(Kind::Input, message).hint("add your public SSH key"));
                     }
                     let person = UserRecord { keys, stage: AccessStage::Confirmed, ..*person };

@@ -162,8 +162,8 @@ impl Transaction<'_> {
         if person.user_ref().is_some_and(is_always_allowed) || person.uid == Some(users.daemon_uid()) {
             let message = format!("{} is listed as an administrator in the configuration", person.user);
             return Err(Failure::new(Kind::Conflict, message).hint(
-                "those administrators always have access, so first remove this person from `administrators` \
-                 in the configuration",
+                "an administrator who is listed there can't lose access, so first remove this person from \
+                 `administrators` in the configuration",
             ));
         }
         Ok(())
@@ -472,7 +472,7 @@ impl Transaction<'_> {
             }
             return Err(Failure::new(
                 Kind::Conflict,
-                format!("{} is {name} because the configuration says so", person.user),
+                format!("{} is {name}, but this role is set in the configuration", person.user),
             )
             .hint("to remove this role, edit the configuration"));
         }

@@ -289,7 +289,10 @@ impl Transaction<'_> {
                     Kind::Denied,
                     format!("you are not allowed to change the access of {}", known.display_name()),
                 )
-                .hint("ask the manager of their account, or an administrator"));
+                .hint(
+                    "ask the manager of their account (the group that is charged for their jobs), or an \
+                    administrator",
+                ));
             }
             let is_open = !known.is_closed(self.clock.now);
             if is_open && !batch.is_course_list && !has_restrictions(&known, &new, &batch.terms) {

@@ -31,7 +31,10 @@ impl Transaction<'_> {
     /// Invites someone to choose a user name. With `is_approved`, accepting gives access at once.
     pub fn invite(&mut self, person: UserRecord, is_approved: bool) -> Result<String, Failure> {
         if self.settings.people.origin == UserSource::Directory {
-            let message = format!("no user in the user directory has the email address {}", person.email);
+            let message = format!(
+                "no user in the user directory (such as LDAP) has the email address {}",
+                person.email
+            );
             return Err(Failure::new(Kind::NotFound, message).hint("give the person's user name instead"));
         }
         let is_own_invitation = |other: &&UserRecord| match &other.stage {

@@ -124,8 +124,8 @@ impl Transaction<'_> {
         };
         (first..=LAST_UID).find(is_free).map(Uid).ok_or_else(|| {
             Failure::new(Kind::Limit, format!("there is no free uid between {first} and {LAST_UID}")).hint(
-                "Rota never gives out a uid below `first_uid` under [people], or below one that it has \
-                 already given out; create the Unix user by hand instead",
+                "Rota gives out uids (user ids) only in increasing order, starting at `first_uid` under \
+                 [people]; create the Unix user by hand instead",
             )
         })
     }

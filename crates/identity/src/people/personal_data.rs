@@ -72,8 +72,8 @@ impl UserRegistry {
             return Err(Failure::new(
                 Kind::Input,
                 format!(
-                    "{name} is the replacement name of a person whose data is already erased, so there is \
-                     nothing to erase"
+                    "{name} is the made-up name that Rota gave to a person whose data is already erased, so \
+                     there is nothing to erase"
                 ),
             ));
         }

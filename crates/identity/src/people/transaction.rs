@@ -206,7 +206,7 @@ impl<'a> Transaction<'a> {
         if self.find(&person.email).is_some_and(is_someone_else) {
             let message = format!("someone here already has the email address {}", person.email);
             let hint = format!(
-                "sign in with a link sent by email, or ask {}",
+                "if this is your address, sign in with a link sent by email; otherwise, ask {}",
                 self.settings.people.login_policy.contact
             );
             return Err(Failure::new(Kind::Conflict, message).hint(hint));
@@ -245,8 +245,8 @@ impl<'a> Transaction<'a> {
             return Err(Failure::new(
                 Kind::Input,
                 format!(
-                    "{} is not a user, and can't be given access: this entry only keeps an erased person's \
-                     uid from being used again",
+                    "{} is not a user, and can't be given access: the name is a placeholder for an erased \
+                     person, so that nobody else gets that person's user id (uid)",
                     person.user
                 ),
             ));

@@ -64,13 +64,13 @@ impl Credentials {
             return Ok(());
         }
         let message = format!(
-            "{} can't use the portal, which is not for root, system users, or users who can't log in to this \
-             machine",
+            "{} can't use the portal: only ordinary users who can log in to this machine can use it, not \
+             root or system users",
             person.name
         );
         Err(Failure::new(Kind::Denied, message).hint(
-            "run the command as your own user, without sudo; or keep sudo, and add --user with a person's \
-             user name",
+            "run the command as your own user, without sudo; or, to act for another person, use sudo and add \
+             --user with their user name",
         ))
     }
 
@@ -196,8 +196,7 @@ impl Credentials {
         if !matches!(kind, CredentialKind::Token | CredentialKind::Feed)
             || !(1..=MAX_TOKEN_DAYS).contains(&days)
         {
-            let message =
-                format!("a token or a calendar feed must be valid for between 1 and {MAX_TOKEN_DAYS} days");
+            let message = format!("a token or a calendar feed must be valid for 1 to {MAX_TOKEN_DAYS} days");
             return Err(Failure::new(Kind::Input, message));
         }
         let token = format!("rota_{}", secret()?);

@@ -182,8 +182,11 @@ impl OidcFlows {
         let Some(PendingSignIn { nonce, verifier, redirect_url, link_to, .. }) =
             self.take(state).filter(is_valid)
         else {
-            return Err(Failure::new(Kind::Denied, "this sign-in did not start here, or took too long")
-                .hint("sign in again"));
+            return Err(Failure::new(
+                Kind::Denied,
+                "this sign-in did not start in this browser, or took too long",
+            )
+            .hint("sign in again"));
         };
         let client = client(&settings, &redirect_url)?;
         let step = "confirm the sign-in with the OpenID provider";

@@ -78,7 +78,9 @@ fn batch_for(request: Book, snapshot: &SiteSnapshot) -> Result<BookingBatch, Fai
     if !(1..=MAX_WEEKS).contains(&weeks) {
         return Err(Failure::new(
             Kind::Input,
-            format!("weekly can't be '{weeks}': the number of weeks must be from 1 to {MAX_WEEKS}"),
+            format!(
+                "the field `weekly` can't be '{weeks}': the number of weeks must be from 1 to {MAX_WEEKS}"
+            ),
         ));
     }
     let periods = timespec::weekly(booking.period, weeks, &snapshot.wall)?;

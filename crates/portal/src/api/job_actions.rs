@@ -81,8 +81,11 @@ pub(crate) fn apply_suggestion(context: &mut RequestContext, request: ApplySugge
     {
         return control(context, request.job.value, JobAction::Edit(vec![suggestion.edit]));
     }
-    Err(Failure::new(Kind::Conflict, "the queue has changed, so this suggestion no longer helps")
-        .hint("reload the job's page to see the current situation"))
+    Err(Failure::new(
+        Kind::Conflict,
+        "the queue has changed, so the suggested change would no longer help the job to start",
+    )
+    .hint("reload the job's page to see the current situation"))
 }
 
 pub(crate) fn retry(context: &mut RequestContext, request: RetryJob) -> JsonResult<Queued> {

@@ -39,8 +39,8 @@ pub(super) fn ensure(spec: &MachineSpec, is_wanted: bool, run: &mut Run) -> Resu
         Some(site_client) => {
             remove_parts(run)?;
             let message = format!(
-                "{PROVIDERS} already lists the OpenID provider {issuer}, with the client id {site_client}, \
-                 and opkssh allows only one line for each provider"
+                "{PROVIDERS} already lists the OpenID provider {issuer}, with a different client id \
+                 ({site_client}), and opkssh allows only one line for each provider"
             );
             let hint = "remove that line from the file, or set `client_id` under [people.opkssh] to the \
                 client id in that line";
@@ -59,8 +59,8 @@ pub(super) fn ensure(spec: &MachineSpec, is_wanted: bool, run: &mut Run) -> Resu
     ensure_part(IDENTITIES, Some(lines.collect()), run)?;
     let Some((member, _)) = unreadable.first() else { return Ok(()) };
     let message = format!(
-        "opkssh can't read {}'s id at the OpenID provider, because the id or the user name contains a \
-         character such as a space, a quote or a comma; this user can't log in over SSH with single sign-on",
+        "{} can't log in over SSH with single sign-on: their user name or their OpenID id contains a \
+         character that opkssh can't read, such as a space, a quote or a comma",
         member.name
     );
     Err(Failure::new(Kind::Unsupported, message).hint("the user can log in with an SSH key instead"))
@@ -87,7 +87,7 @@ fn text_around_part(file: &str) -> Result<(String, String), Failure> {
     };
     let Some((before, rest)) = text.split_once(BEGIN) else { return Ok((text, String::new())) };
     let (_, after) = rest.split_once(END).ok_or_else(|| {
-        Failure::new(Kind::Input, format!("Rota's part of {file} has no end marker"))
+        Failure::new(Kind::Input, format!("the line that marks the end of Rota's lines in {file} is missing"))
             .hint(format!("add the line `{}` after Rota's lines", END.trim_end()))
     })?;
     Ok((before.into(), after.into()))

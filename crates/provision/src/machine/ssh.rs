@@ -74,14 +74,16 @@ fn check_paths_are_trusted(Provisioner { rota, folder, .. }: &Provisioner) -> Re
             "sshd would not trust the folder {}, so Rota can't store SSH keys there",
             folder.display()
         );
-        let hint = "keep Rota's database in a folder where only root can write, with no space in its path, \
-            such as /var/lib/rota; the option --state chooses the folder";
+        let hint = "the keys are stored with Rota's database, so keep the database in a folder where only \
+            root can write, with no space in its path, such as /var/lib/rota; the option --state chooses the \
+            folder";
         return Err(Failure::new(Kind::Unsupported, message).hint(hint));
     }
     if !trust::only_root_can_change(rota) {
         return Err(Failure::new(
             Kind::Unsupported,
-            "PAM can't run this rota program, because users other than root can change it",
+            "PAM can't run this rota program safely at login, because users other than root can change the \
+             program's file",
         )
         .hint("install rota in /usr/local/bin"));
     }
@@ -162,8 +164,8 @@ fn check_change(before: &SshdSettings, after: &SshdSettings, keys: &str) -> Resu
          log in",
     )
     .hint(
-        "compare AuthorizedKeysFile and AuthorizedKeysCommand in the output of `sshd -T` with the output of \
-         `rota people setup --dry-run`",
+        "to find which keys, run `sshd -T`, and look for a value of AuthorizedKeysFile or \
+         AuthorizedKeysCommand that is missing from the output of `rota people setup --dry-run`",
     ))
 }
 
@@ -277,8 +279,8 @@ fn check_effect(keys: &str, has_opkssh: bool) -> Result<(), Failure> {
         return Err(keys_are_unread());
     } else if let Some(name) = ["AuthorizedKeysFile", "AuthorizedKeysCommand"].into_iter().find(is_hidden) {
         let hint = format!(
-            "the file that Rota added to sshd's configuration overrides your {name} setting; to include your \
-             setting, run `rota people setup --undo`, and then `rota people setup`"
+            "the file that Rota added to sshd's configuration overrides your {name} setting; to copy your \
+             setting into that file, run `rota people setup --undo`, and then `rota people setup`"
         );
         ("sshd's configuration has changed since Rota was set up", hint)
     } else if has_opkssh && program::find("opkssh").is_none() {

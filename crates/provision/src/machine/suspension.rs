@@ -142,8 +142,8 @@ fn move_file(from: &Path, to: &Path) -> Result<(), Failure> {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             let message = format!("cannot rename {}, because {} also exists", from.display(), to.display());
             Err(Failure::new(Kind::Conflict, message).hint(
-                "Rota renames the files that start a user's programs automatically (such as a crontab) while \
-                 the user has no access; merge the two files, or remove the one that is not needed",
+                "when a user loses access, Rota disables their crontab and similar files by renaming them, \
+                 and later renames them back; merge the two files, or remove the one that is not needed",
             ))
         }
         moved => moved

@@ -108,11 +108,14 @@ impl UserSpec {
                 UnixUser { uid: *uid, name: name.clone(), gid: Gid(uid.0), group: name.clone() }
             }
             None => {
-                return Err(Failure::new(Kind::System, format!("there is no user {name} who can log in"))
-                    .hint(
-                        "Rota did not create this user, so add the user to each machine in the same way as \
+                return Err(Failure::new(
+                    Kind::System,
+                    format!("the user {name} does not exist on this machine, or can't log in"),
+                )
+                .hint(
+                    "Rota did not create this user, so add the user to each machine in the same way as \
                          on the server",
-                    ));
+                ));
             }
         };
         let present_groups = user::group_names(&self.member);
