@@ -42,8 +42,8 @@ pub struct Book {
     /// Give the booking a name, which jobs can use with --reservation
     #[arg(long)]
     name: Option<String>,
-    /// Share the booking with all members of a group, such as a course. Give the name of a Unix group, or of
-    /// an account that jobs are charged to
+    /// Share the booking with all members of a group, such as a course. Give the name of a Unix group or of
+    /// an account (a group that is charged for jobs)
     #[arg(long, conflicts_with = "user")]
     group: Option<String>,
     /// Book for this user (administrators only)
@@ -137,8 +137,8 @@ impl Adopt {
         };
         if resources.gpu_ids.is_empty() {
             let message = format!(
-                "{} no process on a GPU outside a job or a booking, so there is no GPU for this command to \
-                 book",
+                "{} no process on a GPU, except in jobs or on booked GPUs; this command only books GPUs that \
+                 are already in use without a job or a booking",
                 self.user.map_or("you have".into(), |user| user + " has")
             );
             return Err(Failure::new(Kind::Input, message).hint(

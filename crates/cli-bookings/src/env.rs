@@ -19,17 +19,17 @@ pub struct Env {
     /// The shell to print the commands for
     #[arg(long, default_value = "sh")]
     shell: Shell,
-    /// Print nothing if the Rota daemon does not answer or this machine has no GPU. Use this in a login
-    /// script such as ~/.profile
+    /// Use this in a login script such as ~/.profile. The command then prints nothing if Rota does not answer
+    /// or this machine has no GPU
     #[arg(long)]
     login: bool,
-    /// Identify GPUs by UUID. A GPU's UUID never changes, but its number in CUDA can change when one of your
-    /// bookings starts or ends
+    /// Identify GPUs by UUID, an id that never changes. CUDA numbers only the GPUs that you can access, so a
+    /// GPU's number can change when you gain or lose access to another GPU
     #[arg(long, conflicts_with = "numbers")]
     uuids: bool,
-    /// Identify GPUs by number (0, 1), which vLLM needs. This is the default on most machines. On machines
-    /// where SSH sessions are also allowed to use free GPUs, the numbers change when a job starts, so UUIDs
-    /// are the default there
+    /// Identify GPUs by number (0, 1). Use this if your program, such as vLLM, does not accept UUIDs. The
+    /// numbers can change (see --uuids), so set the variables again just before you start the program
+    /// [default: numbers, or UUIDs on a machine where other people's jobs can change the numbers]
     #[arg(long)]
     numbers: bool,
 }

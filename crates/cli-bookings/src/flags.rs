@@ -21,8 +21,8 @@ pub struct PeriodFlags {
     /// The end time, such as 17:00 or fri. A day without a time means the end of that day
     #[arg(long, aliases = ["to", "end"], value_name = "TIME")]
     until: Option<String>,
-    /// The length, such as 90m, 4h or 2d [default: 4h]. If this lab's calendar has fixed time slots, by
-    /// default the booking ends when the slot ends
+    /// The length, such as 90m, 4h or 2d [default: 4h]. If this lab's calendar has fixed time slots, the
+    /// default is instead the rest of the slot in which the booking starts
     #[arg(long = "for", short = 't', alias = "time", value_name = "LENGTH", conflicts_with = "until")]
     length: Option<String>,
 }
@@ -108,7 +108,8 @@ impl PeriodFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Resources")]
 pub struct ResourceFlags {
-    /// Book the GPUs with these index numbers, such as 0,1 or node1:0. To give a count of GPUs, use --gpus
+    /// Choose which GPUs to book: "0,1" is GPU 0 and GPU 1, and "node1:0" is GPU 0 of the machine node1. To
+    /// say only how many GPUs you need, use --gpus
     #[arg(long, value_name = "[NODE:]N", value_delimiter = ',')]
     gpu: Vec<String>,
     /// The number of GPUs, with an optional type, such as "2" or "a100:1". "a100,h100:1" accepts either type

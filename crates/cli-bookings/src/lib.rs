@@ -209,8 +209,8 @@ enum Verb {
     Reclaim(BookingChoice),
     /// Book the GPUs that you are already using outside a job, for example from an SSH session
     Adopt(book::Adopt),
-    /// Print the environment variables that let your shell use your booked GPUs. Run: eval "$(rota bookings
-    /// env)"
+    /// Print the environment variables that let your shell use your booked GPUs. To set them, run: eval
+    /// "$(rota bookings env)"
     Env(env::Env),
     /// Show the booking rules
     Rules {
@@ -314,7 +314,7 @@ impl Verb {
                 let resources = cards.changed(&old.request, &context.cluster.site)?;
                 let note = note.unwrap_or(old.note.clone());
                 if (period, &resources, &note) == (old.period, &old.request, &old.note) {
-                    let message = format!("this would not change booking {}", old.id);
+                    let message = format!("this command would not change booking {}", old.id);
                     return Err(Failure::new(Kind::Input, message)
                         .hint("give new times, or use --gpu, --gpus, --cpus, --mem or --note"));
                 }

@@ -60,8 +60,8 @@ impl TypedJob {
 fn latest_job(client: &mut Client) -> Result<JobId, Failure> {
     let none = || {
         Failure::new(Kind::NoSuchJob, "you have no jobs").hint(
-            "without a job id, this command uses your latest job; give a job id, or run `rota run` to start \
-             a job",
+            "without a job id, this command uses your latest job; run `rota run` to start a job, or give the \
+             id of someone else's job",
         )
     };
     client.latest_job()?.ok_or_else(none)

@@ -45,8 +45,9 @@ pub struct Resources {
         help = "The account (group) to charge for the job [default: your first account]"
     )]
     pub account: Option<String>,
-    /// Use this named set of limits (QOS). The QOS called "spare" allows the job to borrow a GPU that someone
-    /// has booked but is not using. The job goes back to the queue when that person takes the GPU back
+    /// Use this QOS (quality of service), a type of job that has its own limits. The QOS called "spare"
+    /// allows the job to borrow a GPU that someone has booked but is not using. The job goes back to the
+    /// queue when that person takes the GPU back
     #[arg(long, short = 'q', value_name = "NAME")]
     pub qos: Option<String>,
     /// Run on the machine with this name. By default, Rota chooses the machine, and prefers one that you have

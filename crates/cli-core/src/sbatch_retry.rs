@@ -49,11 +49,11 @@ pub fn recover(job: &Job, given_arguments: &[String]) -> Result<(JobSpec, Progra
     let recorded = operands.get(1..).unwrap_or_default();
     if given_arguments.is_empty() && recorded.len() > 1 {
         let message = format!(
-            "cannot tell where each argument of job {label} ends, because Slurm does not record the quotes \
+            "cannot tell how to split the arguments of job {label}, because Slurm does not record the quotes \
              around arguments that contain spaces"
         );
         return Err(Failure::new(Kind::Input, message).hint(format!(
-            "type the arguments again after --, with their quotes: rota retry {label} -- {}",
+            "type the arguments again after `--`, with their quotes: rota retry {label} -- {}",
             excerpt(&recorded.join(" "))
         )));
     }
@@ -88,8 +88,8 @@ fn add_typed_options(
             format!("cannot find the options that were used to submit job {}", job.label()),
         )
         .hint(
-            "Slurm does not record quotes, and an option may have contained a space; submit the job again \
-             with sbatch",
+            "Slurm records the options without their quotes, so Rota can't read an option that contains a \
+             space; submit the job again with sbatch",
         )
     };
     // What follows `--wrap` may be the wrapped command's own flags, and must not be read as options.

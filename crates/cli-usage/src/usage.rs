@@ -24,9 +24,8 @@ pub struct UsageArgs {
     /// (the GPU model), job. You can also add one period: day, week, month, quarter or year
     #[arg(long, alias = "per", default_value = "user", value_delimiter = ',', value_name = "WHAT")]
     by: Vec<GroupBy>,
-    /// The start of the report: a date such as 2027-01-01, or a time ago such as 90d [default: 30 days ago].
-    /// If you group by a period, the report starts earlier, for example 12 months ago with --by
-    /// month
+    /// The start of the report: a date such as 2027-01-01, or 90d for 90 days ago [default: 30 days ago]. If
+    /// you group by a period, the default can be earlier, for example 12 months ago with --by month
     #[arg(long, alias = "from", value_name = "TIME")]
     since: Option<String>,
     /// The end of the report, such as 2027-01-31. A day without a time means the end of that day [default:
@@ -66,7 +65,8 @@ impl UsageArgs {
     pub fn run(self) -> Status {
         if let Some(file) = &self.file {
             let message = format!(
-                "cannot report on the file {}: reports use only the job history that Rota has stored",
+                "cannot create a report from the file {}: reports use only the job history that Rota has \
+                 stored",
                 file.display()
             );
             return Err(Failure::new(Kind::Input, message).hint(

@@ -35,8 +35,8 @@ pub(super) fn step_spec(
     let job = &description.job;
     if options.step.pmi && !description.supports_pmi {
         let message = format!(
-            "job {} was started by an older version of Rota, which does not support PMI (the interface that \
-             srun uses to start MPI programs)",
+            "job {} was started by an older version of Rota, so srun can't start MPI programs in this job \
+             (that version does not support PMI)",
             job.id
         );
         return Err(Failure::new(Kind::Unsupported, message).hint("use mpirun, or start a new job"));

@@ -111,7 +111,7 @@ fn read(path: &Path) -> Result<Option<ProjectDefaults>, Failure> {
                 "env" => defaults.variables = variables(&value)?,
                 "resume" => defaults.run.resume = resume(&value)?,
                 "snapshot" => {
-                    let refusal = Failure::new(Kind::Input, "invalid value for snapshot");
+                    let refusal = Failure::new(Kind::Input, "invalid value for `snapshot`");
                     defaults.run.snapshot =
                         value.as_bool().ok_or(refusal.hint("write true or false, without quotes"))?;
                 }
@@ -197,7 +197,7 @@ fn variables(value: &Value) -> Result<Environment, Failure> {
                      option"
                 ),
             )
-            .hint("move this line above the line [env]"));
+            .hint(format!("move {name} above the line [env]")));
         }
         super::variable(&format!("{name}={text}"))
     };
@@ -211,7 +211,7 @@ fn resume(value: &Value) -> Result<Option<Resume>, Failure> {
         Value::Integer(number) if let Ok(max_restarts) = u32::try_from(*number) => {
             Ok(Some(Resume { max_restarts }))
         }
-        _ => Err(Failure::new(Kind::Input, "invalid value for resume")
+        _ => Err(Failure::new(Kind::Input, "invalid value for `resume`")
             .hint("write true, false or the maximum number of restarts, without quotes")),
     }
 }

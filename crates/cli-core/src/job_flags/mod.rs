@@ -44,15 +44,16 @@ pub struct JobFlags {
     pub resources: Resources,
     #[command(flatten)]
     pub environments: EnvironmentFlags,
-    /// Run in this workspace (your own persistent container; see `rota workspace`)
+    /// Run in this workspace: your own container, which keeps the software that you install (see `rota
+    /// workspace`)
     #[arg(long, value_name = "NAME", help_heading = "Software")]
     pub workspace: Option<String>,
     /// Run in a container: a Docker (OCI) image such as docker.io/library/python:3.12, or an Apptainer SIF
     /// file
     #[arg(long, value_name = "IMAGE", conflicts_with = "workspace", help_heading = "Software")]
     pub container: Option<String>,
-    /// Mount these remote folders, which you have added with `rota mount add`. In the job, a mount called
-    /// data is at $MOUNT_DATA
+    /// Mount these remote folders, which you have added with `rota mount add`. If you named a folder "data",
+    /// the job finds its path in $MOUNT_DATA
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Software")]
     pub mount: Vec<String>,
     /// Set an environment variable in the job, such as SEED=1. Repeat this option to set several

@@ -154,11 +154,11 @@ pub fn copy(host: &Host, direction: Direction, paths: &[PathBuf], force: bool) -
         ("here".into(), "push", "pull")
     };
     let message = format!(
-        "these files were not copied, because the copies {place} are newer: {}",
+        "these files were not copied, because the versions {place} are newer: {}",
         model::text::excerpt(&newer.join(", "))
     );
     Err(Failure::new(Kind::Input, message).hint(format!(
-        "to keep the newer files, run `rota {other}`, which copies in the other direction; to replace the \
+        "to have the newer files on both machines, run `rota {other}`; to replace the \
          newer files with the older ones, run `rota {own} --force`"
     )))
 }
@@ -174,8 +174,10 @@ fn list_named_paths(paths: &[PathBuf], here: &Path, root: &Path) -> Result<Vec<u
             _ => {
                 let message =
                     format!("{} is outside the project's folder, {}", path.display(), root.display());
-                return Err(Failure::new(Kind::Input, message)
-                    .hint("go to the folder that contains that path, and run the command there"));
+                return Err(Failure::new(Kind::Input, message).hint(format!(
+                    "go to the folder that contains {}, and run the command there",
+                    path.display()
+                )));
             }
         }
     }

@@ -50,8 +50,10 @@ impl CodeSnapshot {
         };
         let Some(folder) = Path::new(work_dir).ancestors().find(is_snapshot) else { return Ok(None) };
         if !folder.is_dir() {
-            let message =
-                format!("the job ran from the snapshot {}, which has been removed", folder.display());
+            let message = format!(
+                "the job ran from the snapshot {} (a copy of your code), which has been removed",
+                folder.display()
+            );
             return Err(Failure::new(Kind::NotFound, message).hint("submit the job again with --snapshot"));
         }
         let project = fs::read(folder.join(OWN_FOLDER).join(PROJECT_FILE)).ok();
@@ -208,8 +210,8 @@ fn refuse_strict_install(
     match environments.find(|environment| venv::has_installed(environment, &links)) {
         Some(environment) if !kept.contains(&root.join("build")) => {
             let message = format!(
-                "the job would import the original code and not the snapshot, because the project is \
-                 installed in {} with editable_mode=strict",
+                "the job would import the original code and not the snapshot (the copy that --snapshot \
+                 creates), because the project is installed in {} with editable_mode=strict",
                 environment.display()
             );
             Err(Failure::new(Kind::Unsupported, message)
@@ -238,8 +240,8 @@ fn select_files(root: &Path, work_dir: &Path, snapshots_folder: &Path) -> Result
                 Memory::from_bytes(MAX_BYTES)
             );
             return Err(Failure::new(Kind::Input, message).hint(
-                "add your data folders to .gitignore; the snapshot then links to them instead of copying \
-                 them",
+                "--snapshot copies your project; add your data folders to .gitignore, and the snapshot then \
+                 links to them instead of copying them",
             ));
         }
     }

@@ -18,8 +18,8 @@ const COMMAND_PARAMETER: &str = "command";
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Sweeps")]
 pub struct SweepFlags {
-    /// Run one task for each value, such as lr=0.1,0.01 or seed=1..3. The value replaces {NAME} in the
-    /// command. Repeat this option to run every combination (a grid search)
+    /// Run a sweep: one task for each value, such as lr=0.1,0.01 or seed=1..3. The value replaces {NAME} in
+    /// the command. Repeat this option to run every combination (a grid search)
     #[arg(long, value_name = "NAME=VALUES", conflicts_with = "array")]
     param: Vec<String>,
     /// Run one task for each row of this CSV file. The first row contains the parameter names
@@ -81,7 +81,8 @@ fn check_size(sizes: &[u64], max_tasks: u32) -> Result<(), Failure> {
     let product = total.filter(|_| sizes.len() > 1).map(|total| format!(" = {total}")).unwrap_or_default();
     let message =
         format!("the sweep has {}{product} tasks, but the limit is {max_tasks}", join(sizes, " x "));
-    Err(Failure::new(Kind::Array, message).hint("use fewer values, or let each task run several values"))
+    Err(Failure::new(Kind::Array, message)
+        .hint("use fewer values, or move one parameter into a loop inside your program"))
 }
 
 /// Refuses a name that no placeholder could have.

@@ -78,8 +78,8 @@ pub fn refuse_placeholder_in(flag: &str, value: Option<&str>, sweep: &Sweep) -> 
         return Ok(());
     }
     Err(Failure::new(Kind::Input, format!("placeholders are not allowed in {flag}")).hint(
-        "remove the placeholder (a parameter's name in curly brackets) from the option; in --output, you can \
-         write %a for the task's index, and `rota show` then lists the parameters of each task",
+        "remove the placeholder, such as {lr}, from the option. In --output, write %a for the task's number \
+         instead; run `rota show` to see each task's number and parameters",
     ))
 }
 
@@ -122,7 +122,8 @@ fn check_shell_text(sweep: &Sweep, command: &[Bytes]) -> Result<(), Failure> {
             );
             let hint = format!(
                 "pass the value as an argument instead: write \"$1\" in place of {{{name}}}, and add `bash \
-                 {{{name}}}` at the end, as in: bash -c '... \"$1\"' bash {{{name}}}"
+                 {{{name}}}` after the closing quote (this second \"bash\" only fills $0, so that the value \
+                 becomes $1), as in: bash -c 'train \"$1\"' bash {{{name}}}"
             );
             return Err(Failure::new(Kind::Input, message).hint(hint));
         }

@@ -39,8 +39,8 @@ use self::status::top;
 #[derive(Parser)]
 #[command(name = "rota", bin_name = "rota", version, after_help = help::LEARN_MORE)]
 struct Cli {
-    /// Run the command on this host (a remote machine), through SSH [default: ROTA_HOST if it is set,
-    /// otherwise the host saved by `rota host`]
+    /// Log in to this host (a remote machine) with SSH, and run rota there [default: the environment variable
+    /// ROTA_HOST if it is set, otherwise the host saved by `rota host`]
     #[arg(long, global = true, value_name = "NAME", display_order = 100)]
     host: Option<String>,
     #[arg(long = remote::FOR_TUNNEL, hide = true)]
@@ -66,9 +66,9 @@ enum Verb {
     Top(top::Top),
     /// List your jobs, with the reason why a job is waiting
     Jobs(jobs::list::Jobs),
-    /// Show a job's details and result, or the results of a sweep
+    /// Show a job's details and result, or compare the tasks of a sweep
     Show(show::Show),
-    /// Wait for jobs to end, and exit with the highest of their exit statuses
+    /// Wait for jobs to end, and exit with their highest exit code
     Wait(wait::Wait),
     /// Show a job's output
     Logs(logs::Logs),
@@ -88,7 +88,7 @@ enum Verb {
     Change(change::Change),
     /// Give a job more time, if that does not delay anyone
     Extend(extend::Extend),
-    /// Make a job save a checkpoint and wait again (needs `rota run --resume`)
+    /// Make a --resume job save a checkpoint and go back to the queue
     Yield(yield_job::Yield),
     /// Submit a job again after it has ended
     Retry(retry::Retry),
@@ -141,7 +141,7 @@ enum Verb {
     Machine(cli_host::MachineVerb),
     /// List, add and remove machines, or set up Slurm on them
     Cluster(cluster::Cluster),
-    /// Create symbolic links, so that Slurm and PBS commands run rota
+    /// Install commands such as sbatch and qsub, as symbolic links to rota
     Link(link::Link),
     /// Print the Tab completion script for your shell
     Completions(completion::Completions),

@@ -18,8 +18,8 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 /// The arguments of `rota motd`.
 #[derive(Args)]
 pub struct MotdArgs {
-    /// For login scripts: always exit with status 0. If the Rota daemon is slow, print FILE (the daemon's
-    /// saved copy of the announcements) instead
+    /// For the login script that Rota installs. The command then always exits with status 0. If Rota does not
+    /// answer quickly, the command prints the announcements that Rota saved in FILE
     #[arg(long, value_name = "FILE")]
     login: Option<PathBuf>,
     /// Print JSON

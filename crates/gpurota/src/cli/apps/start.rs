@@ -22,7 +22,7 @@ pub struct Start {
     new: bool,
     #[command(flatten)]
     pub link_flags: LinkFlags,
-    /// Extra arguments for the app's program, after --
+    /// Extra arguments for the program that is started, such as JupyterLab. Put `--` before them
     #[arg(last = true)]
     arguments: Vec<String>,
     #[command(flatten)]
@@ -92,11 +92,12 @@ fn queue(
         && (!spec.software.mounts.is_empty()
             || cluster.abilities.launches_jobs_itself && spec.software.container.is_some())
     {
+        let option = if spec.software.mounts.is_empty() { "--container or --workspace" } else { "--mount" };
         let failure = Failure::new(
             Kind::Unsupported,
             format!(
-                "{name} runs in a private network to keep other users out, so it cannot use --mount; on \
-                 Slurm, it also cannot use --container"
+                "{name} cannot use {option} here, because {name} runs in a private network to keep other \
+                 users out, and Rota can't combine the two"
             ),
         );
         return Err(failure.hint(

@@ -34,7 +34,7 @@ pub fn supervisor_host(node: Option<&str>, cluster: &ClusterStatus) -> Result<Op
     if cli_core::remote::called_as() == Some(&node.host) {
         return Err(Failure::new(
             Kind::Unreachable,
-            format!("`ssh {}` connects to {}, and not to {}", node.host, cluster.here, node.name),
+            format!("`ssh {}` connects to {}, but should connect to {}", node.host, cluster.here, node.name),
         )
         .hint("ask an administrator to check the machines' host names"));
     }

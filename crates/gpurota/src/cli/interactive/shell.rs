@@ -53,11 +53,12 @@ impl Shell {
         submission.spec.purpose = Some(Purpose::Shell);
         let view = match &job {
             Some(job) if request != ResourceRequest::default() => {
-                return Err(Failure::new(
-                    Kind::Input,
-                    format!("job {job} already has its resources, and these options cannot change them"),
-                )
-                .hint("remove the options to enter that job, or remove the job id to start a new job"));
+                let message = format!(
+                    "job {job} already has its resources, and options such as --gpus cannot change them"
+                );
+                return Err(Failure::new(Kind::Input, message).hint(
+                    "to open a shell in that job, remove those options; for a new job, remove the job id",
+                ));
             }
             Some(job) => {
                 let view = session::named_job(&mut client, job)?;

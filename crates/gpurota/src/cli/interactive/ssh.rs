@@ -31,12 +31,12 @@ pub const PROXY_VERB: &str = "ssh-proxy";
 /// The arguments of `rota ssh-config`.
 #[derive(Args)]
 pub struct SshConfig {
-    /// The first part of the name that you give to ssh, as in `ssh gpu.lab`. Use a different name for each
-    /// set of resources that you add to ~/.ssh/config
+    /// A name for this entry in ~/.ssh/config. With --name big, you connect with `ssh big.lab`, where "lab"
+    /// is your lab's name in Rota. To have entries for jobs of different sizes, give each entry its own name
     #[arg(long, default_value = "gpu")]
     name: String,
-    /// The address that you use to log in to the Rota machine with ssh, such as ada@gpu.example.org [default:
-    /// the value of --host; without --host, your user name and this machine's host name]
+    /// The address that you give to ssh when you log in from your own computer, such as ada@gpu.example.org
+    /// [default: the value of --host, or else YOUR_USER@THIS_MACHINE]
     #[arg(long, value_name = "DESTINATION")]
     via: Option<String>,
     #[command(flatten)]

@@ -12,8 +12,8 @@ use protocol::{Client, JobAction, JobQuery};
 #[derive(Args)]
 #[command(group(ArgGroup::new("which").required(true).args(["jobs", "all"])))]
 pub struct Cancel {
-    /// The jobs to cancel. 12 is job 12, or the whole job array 12. 12_3 is its task 3, and 12_[4-9] are its
-    /// tasks 4 to 9
+    /// The ids of the jobs to cancel. For a job array, "12" cancels all its tasks, "12_3" cancels task 3, and
+    /// "12_[4-9]" cancels tasks 4 to 9
     #[arg(value_parser = parse_job)]
     jobs: Vec<TypedJob>,
     /// Cancel all your jobs

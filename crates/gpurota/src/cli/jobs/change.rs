@@ -20,8 +20,8 @@ pub struct Change {
     /// The number of GPUs, with an optional type, such as "2" or "a100:2"
     #[arg(long, short = 'g', group = "change", value_name = "[TYPE:]N", value_parser = resources::gpus)]
     gpus: Option<Gpus>,
-    /// The number of CPUs, such as 8. If the job has several tasks (sbatch --ntasks), each task gets this
-    /// many
+    /// The number of CPUs, such as 8. If the job was submitted with `sbatch --ntasks`, each of its parallel
+    /// processes gets this many
     #[arg(long, short = 'c', group = "change", value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     cpus: Option<u32>,
@@ -37,11 +37,11 @@ pub struct Change {
     /// Run the job on the machine with this name
     #[arg(long, short = 'w', group = "change", value_name = "NAME")]
     node: Option<String>,
-    /// Use this named set of limits (QOS). The QOS called "spare" allows the job to borrow a GPU that someone
-    /// has booked but is not using
+    /// Use this QOS (quality of service), a type of job that has its own limits. The QOS called "spare"
+    /// allows the job to borrow a GPU that someone has booked but is not using
     #[arg(long, short = 'q', group = "change", value_name = "NAME")]
     qos: Option<String>,
-    /// Lower the job's priority by this many points. Give 0 for its normal priority
+    /// Lower the job's priority by this many points, such as 100. Use --nice 0 to restore the normal priority
     #[arg(long, group = "change", value_name = "N", allow_negative_numbers = true)]
     nice: Option<i32>,
     /// Let the job start without waiting for the jobs that it depends on

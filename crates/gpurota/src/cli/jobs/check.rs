@@ -16,7 +16,8 @@ use views::words;
 /// The arguments of `rota check`.
 #[derive(Args)]
 pub struct Check {
-    /// A script with #SBATCH, #PBS or #ROTA lines, or - for standard input
+    /// The script, with its options in #SBATCH, #PBS or #ROTA lines. Give `-` to read the script from
+    /// standard input
     script: PathBuf,
     /// Print JSON
     #[arg(long)]

@@ -22,7 +22,7 @@ const DEFAULT_ENDED: u32 = 20;
 pub struct Jobs {
     /// Job ids to show, including other users' jobs
     jobs: Vec<TypedJob>,
-    /// Show all users' jobs. For root, this is the default
+    /// Show all users' jobs. This is the default for the user root
     #[arg(long, short = 'a')]
     all: bool,
     /// Show this user's jobs
@@ -87,9 +87,8 @@ impl Jobs {
         let since = since.map_err(|failure| failure.at("--since"))?.unwrap_or_default();
         if since > clock.now {
             let message = format!("--since: {} is in the future", clock.format_time(since));
-            return Err(
-                Failure::new(Kind::Input, message).hint("add the year, or give a length of time such as 30d")
-            );
+            return Err(Failure::new(Kind::Input, message)
+                .hint("give a past date with its year, or a length of time such as 30d"));
         }
         let mut views = self.find(&mut client, since)?;
         // The jobs that matter most come last, next to the prompt.

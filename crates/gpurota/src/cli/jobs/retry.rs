@@ -23,8 +23,8 @@ const MAX_NAMED: usize = 40;
 /// The arguments of `rota retry`.
 #[derive(Args)]
 pub struct Retry {
-    /// The id of a job, or of a job array for all its tasks [default: your latest job]. The new job uses the
-    /// same script and folder, but gets your current environment variables
+    /// The id of a job [default: your latest job]. The id of a job array retries all its tasks. The new job
+    /// uses the same script and folder, but gets your current environment variables
     job: Option<TypedJob>,
     #[command(flatten)]
     only: TaskChoice,
@@ -33,8 +33,8 @@ pub struct Retry {
     json: bool,
     #[command(flatten)]
     resources: Resources,
-    /// The script's arguments, typed again with their quotes. Needed only if the job was submitted directly
-    /// to Slurm and not through Rota, because Slurm does not record quotes
+    /// The script's original arguments, as in `rota retry 12 -- --title "first run"`. Give them only if `rota
+    /// retry` asks for them. That can happen if the job was not submitted through Rota
     #[arg(last = true)]
     arguments: Vec<String>,
 }
@@ -130,7 +130,10 @@ pub fn resubmit(
     if let Some(other) = jobs.iter().find(|job| job.owner.uid != protocol::socket::own_uid()) {
         return Err(Failure::new(
             Kind::Denied,
-            format!("job {target} belongs to {}, and a retry would run it as you", other.owner.name),
+            format!(
+                "job {target} belongs to {}, and a retry would run it under your user name",
+                other.owner.name
+            ),
         )
         .hint("you can retry only your own jobs; ask the job's owner to retry it"));
     }
@@ -149,9 +152,8 @@ pub fn resubmit(
                 "job {target} can be retried only with its original arguments, so nothing was submitted"
             );
             return Err(Failure::new(Kind::Input, message).hint(
-                "to change the command or a parameter, submit \
-                a new job with `rota run`; to repeat the job as it was, remove -- and the arguments after \
-                it",
+                "to change the command or a parameter, submit a new job with `rota run`; to repeat the job \
+                 as it was, remove `--` and the arguments after it",
             ));
         }
         program => (JobSpec::clone(&first.spec), program?),

@@ -22,8 +22,8 @@ const LOG_LINES: usize = 10;
 /// The arguments of `rota show`.
 #[derive(Args)]
 pub struct Show {
-    /// The id of a job or a task. A job's result is the JSON that the job writes to the file $ROTA_RESULT.
-    /// For a job array or a sweep, a table of its tasks is shown [default: your latest job]
+    /// The id of a job or a task [default: your latest job]. For a job array or a sweep, a table of its tasks
+    /// is shown. If the job writes JSON to the file $ROTA_RESULT, that JSON is shown as the job's result
     job: Option<TypedJob>,
     /// Sort the table by this column, such as loss. To show the highest value first, put a minus before the
     /// name, such as -accuracy

@@ -14,7 +14,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// The arguments of `rota yield`.
 #[derive(Args)]
 pub struct Yield {
-    /// The id of a running job that was submitted with --resume, or of a job array for all its running tasks
+    /// The id of a running job that was submitted with `rota run --resume`. The id of a job array selects all
+    /// its running tasks
     job: TypedJob,
     /// Print the job as JSON
     #[arg(long)]

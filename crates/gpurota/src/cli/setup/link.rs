@@ -35,8 +35,10 @@ impl Link {
                 "{} already contains {taken}, which Rota did not create and will not replace",
                 dir.display()
             );
-            return Err(Failure::new(Kind::Input, message)
-                .hint("choose another folder, or put `rota` before each command, as in `rota sbatch`"));
+            return Err(Failure::new(Kind::Input, message).hint(
+                "choose another folder; or work without the links, by typing `rota` before each \
+                    command, as in `rota sbatch`",
+            ));
         }
         if names().all(|name| fs::read_link(dir.join(name)).is_ok_and(|target| target == binary)) {
             output::message(

@@ -30,7 +30,8 @@ pub struct Create {
     /// The name of the new environment
     pub name: String,
     /// The file that lists the packages. An environment.yml creates a conda environment. A requirements.txt,
-    /// a pyproject.toml, or a uv or pixi file creates a venv [default: such a file in this project]
+    /// pyproject.toml, uv.lock or pixi.toml creates a venv [default: Rota looks for one of these files in the
+    /// current project]
     #[arg(long, short = 'f', value_name = "FILE")]
     pub from: Option<PathBuf>,
     /// Create a conda environment with this Python version, such as 3.12. In a uv project, uv installs that

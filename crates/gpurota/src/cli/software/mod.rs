@@ -30,7 +30,8 @@ pub struct SoftwareArgs {
     /// Show only the software modules (as in `module load`) and environments with this text in their name, or
     /// in the name of one of their packages
     word: Option<String>,
-    /// Load these modules first, to see the conda environments and modules that they add
+    /// Load these modules before listing the software. Loading a module can make more modules and conda
+    /// environments available
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     module: Vec<String>,
     /// Print JSON

@@ -44,8 +44,8 @@ enum Verb {
     },
     /// List your workspaces, and the jobs that use them
     List,
-    /// Get a GPU for a workspace. The GPU stays yours when you exit a shell, until you stop the workspace or
-    /// its time limit is reached
+    /// Get a GPU for a workspace. The GPU stays yours when you exit a shell. The GPU is released when you
+    /// stop the workspace, or when the time limit is reached
     Start(WorkspaceFlags),
     /// Open a shell in a workspace. If the workspace has no running job, a new job is started
     Shell {

@@ -58,8 +58,8 @@ fn give_up_root(server: &str, process_name: &std::ffi::CStr) -> Result<(), Failu
                 format!("cannot find an unused user id for {server}, which must not run as root"),
             )
             .hint(
-                "check that the user directory (such as LDAP) answers, with `getent passwd`; Rota tries \
-                 again automatically",
+                "run `getent passwd` to check that this machine can look up users (for example in LDAP); \
+                 Rota tries again automatically",
             )
         })?;
         let name = format!("the user for {server}");

@@ -27,8 +27,7 @@ pub fn run_command(mut request: RunCommand) -> Result<RunAnswer, Failure> {
         if !request.command.is_empty() || request.commands.is_some() {
             return Err(Failure::new(
                 Kind::Input,
-                "give either one command or a list of commands, and not both: send only one of the fields \
-                 command, command_line and commands",
+                "send only one of the fields command, command_line and commands",
             ));
         }
         let mut words = cli_core::input::split_words(line)?.into_iter().peekable();

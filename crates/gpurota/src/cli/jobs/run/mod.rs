@@ -45,37 +45,42 @@ pub struct Run {
     /// Name the job [default: the command's name]
     #[arg(long, short = 'J')]
     name: Option<String>,
-    /// Run a job array, with one task for each index, such as "0-9" or "1,5,9". "0-99%4" runs four tasks at a
-    /// time. A task finds its index in SLURM_ARRAY_TASK_ID
+    /// Run a job array: the command runs once for each index, such as "0-9" or "1,5,9". Each run is called a
+    /// task. "0-99%4" runs four tasks at a time. A task finds its index in the environment variable
+    /// SLURM_ARRAY_TASK_ID
     #[arg(long, short = 'a', value_name = "INDICES", value_parser = values::parse_array)]
     array: Option<ArrayRequest>,
-    /// Run at most this many tasks of a sweep (see --param) or a job array at a time
+    /// The maximum number of tasks that run at the same time, in a sweep (--param) or a job array (--array)
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_running: Option<u32>,
-    /// Pass standard input to the job. This also happens if a single dash (-) is one of the job's arguments
+    /// Pass standard input to the job. This is automatic if your command has a single dash as an argument, as
+    /// in `python -`
     #[arg(long)]
     stdin: bool,
-    /// Run a web program, and print a private link to it. Rota chooses a port, sets $PORT to it, and replaces
-    /// {port} in your command with it. If the program always uses the same port, give that port, as in
+    /// Run a web program, and print a private link to it. The program must listen on a port that Rota
+    /// chooses: write {port} in your command, or read the environment variable PORT. If the program always
+    /// uses the same port, give its number, as in
     /// --serve=8080
     #[arg(long, value_name = "PORT", require_equals = true)]
     #[arg(conflicts_with_all = ["array", "param", "params", "commands", "resume"])]
     serve: Option<Option<NonZeroU16>>,
-    /// Let the job continue after its time limit. Shortly before the limit, Rota sends a signal (see
+    /// Restart the job when it reaches its time limit. Shortly before the limit, Rota sends a signal (see
     /// --signal), and your program must save a checkpoint and exit. The job then goes back to the queue and
-    /// starts again, at most N times (10 if you give no number)
+    /// starts again, at most N times (10 if you give no number). Your program must load the checkpoint itself
     #[arg(long, value_name = "N", require_equals = true)]
     resume: Option<Option<u32>>,
-    /// The signal to send, and how many seconds before the time limit [default with --resume: USR1@120]
+    /// Warn your program with this signal, this many seconds before the time limit [default with --resume:
+    /// USR1@120]
     #[arg(long, value_name = "SIG[@SECONDS]", value_parser = signal::parse_warning)]
     signal: Option<WarningSignal>,
-    /// Never pause this job to let a short job use its GPUs
+    /// Never pause this job. Some labs pause long jobs, so that short jobs can use their GPUs
     #[arg(long)]
     no_pause: bool,
     /// Run from a copy of your code, so that later edits do not affect the job
     #[arg(long)]
     snapshot: bool,
-    /// If the job can run only inside a booking and you do not have one, book GPUs for the job
+    /// Book (reserve) GPUs for the job if necessary. Some machines run a job only on GPUs that you have
+    /// booked
     #[arg(long, conflicts_with = "dry_run")]
     book: bool,
     /// With --host, first copy the project to the host, as `rota push` does
@@ -84,8 +89,8 @@ pub struct Run {
     /// Write the output to this file. %j is replaced by the job's id, and %a by a task's index
     #[arg(long, short = 'o', value_name = "FILE")]
     output: Option<String>,
-    /// The command and its arguments. For a script, its #SBATCH and #ROTA lines apply too. Without --detach,
-    /// rota exits with the job's exit status
+    /// The command and its arguments. A script can also set options, in lines such as `#SBATCH
+    /// --time=1:00:00` or `#ROTA --gpus 2`. Without --detach, rota exits with the job's exit status
     #[arg(required_unless_present = "commands", trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]

@@ -215,8 +215,8 @@ fn make_servable(spec: &mut JobSpec) -> Result<(), Failure> {
         let message = "--serve can't keep a port private (hidden from other users) if the job uses \
             --container, --workspace or --mount";
         return Err(Failure::new(Kind::Unsupported, message).hint(
-            "remove that option, and use --venv or --conda for your software; if the option comes from the \
-             project's .rota.toml, add --no-defaults",
+            "remove --container, --workspace and --mount, and use --venv or --conda for your software; if \
+             one of them comes from the project's .rota.toml, add --no-defaults",
         ));
     }
     spec.purpose = Some(Purpose::App { own_network: false });
