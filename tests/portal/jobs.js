@@ -152,9 +152,9 @@ await step("a sweep shows its commands, and its page leads with counts", async (
     echo "{\\"loss\\": 0.$((9 - $1))}" >$ROTA_RESULT`;
   as("ada", "sh", "-c", 'printf "%s\\n" "$0" >task', program);
   await open(page, "/jobs/new?template=sweep");
-  await page.getByLabel("Command, with {name}").fill("sh task {n} >log");
+  await page.getByLabel("Command (write each parameter").fill("sh task {n} >log");
   await sees("This command does not run in a shell");
-  await page.getByLabel("Command, with {name}").fill("SEED=1 sh ~/task {n}");
+  await page.getByLabel("Command (write each parameter").fill("SEED=1 sh ~/task {n}");
   await page.getByLabel("Parameters, one on each line").fill("n=0..41");
   await field("Time limit").fill("soon");
   await sees("“Time limit” can't be 'soon'");

@@ -55,10 +55,7 @@ impl<'a> Logins<'a> {
         let left = count(self.pids().len(), "program");
         Err(Failure::new(
             Kind::System,
-            format!(
-                "Rota tried to stop {}'s programs, but {left} did not end",
-                self.member.name
-            ),
+            format!("Rota tried to stop {}'s programs, but {left} did not end", self.member.name),
         )
         .hint("the programs may be waiting for a disk or a GPU; Rota will try again"))
     }

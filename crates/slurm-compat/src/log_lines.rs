@@ -63,7 +63,10 @@ pub fn stopped(job: &Job, stop: StopReason, now: Time) -> String {
 pub fn out_of_memory(job: &Job, step: &Step) -> String {
     let kills = step.usage.oom_kills;
     if job.spec.from_flags {
-        return format!("rota: job {} ran out of memory, so the kernel killed a process", job.label());
+        return format!(
+            "rota: the kernel killed a process of job {}, because the job had too little memory",
+            job.label()
+        );
     }
     format!("slurmstepd: error: Detected {kills} oom-kill event(s) in StepId={}.{}.", job.id, step.id)
 }

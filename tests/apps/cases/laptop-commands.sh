@@ -34,7 +34,7 @@ check "an ignored folder goes when it is named"
 quietly laptop rota push data
 ls ~ada/code/my*/data
 check "a file that is newer there stops the push"
-refuse 'not copied, because the copies on lab are newer: train.py' laptop rota run --push -- true
+refuse 'not copied, because the versions on lab are newer: train.py' laptop rota run --push -- true
 check "that file is unchanged"
 cat ~ada/code/my*/train.py
 as ada sh -c 'cd ~/code/my* && mv data ~/big && ln -s ~/big data'

@@ -31,6 +31,7 @@ check "Slurm reserves the whole node for ada"
 as root scontrol -o show reservations | pick Nodes Users
 
 reader as root
+run_block 'rota admin log'
 run_block import-history
 check "a job from before Rota can be looked up"
 job 2 '"\(.name) \(.user) \(.state)"'

@@ -46,6 +46,6 @@ quietly on ada@node3 rota run -- echo from the gateway
 check "a single card can't be taken out"
 refuse "can't take a single GPU" rota admin suspend node2:0 --reason test
 check "a card can't be shared"
-refuse "can't share a GPU" as ada rota run --gpu-share 10G -- true
+refuse "only a part of a GPU's memory" as ada rota run --gpu-share 10G -- true
 check "Slurm's refusal is passed on"
 refuse "Slurm says" as ada rota run --partition none -- true | any_failure

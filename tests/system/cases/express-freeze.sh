@@ -29,7 +29,7 @@ as ada rota jobs "$L" --json | jq -c '.[0].pause | [.method, .for_user]'
 check "the card's row names both jobs"
 rota status | grep -o 'job [0-9].*paused)' | mask
 check "the short job can't be extended, and the long one can't be entered"
-refuse 'is paused to let' as bob rota extend "$S" 1h
+refuse "can't get more time" as bob rota extend "$S" 1h
 refuse 'is paused to let' as ada rota shell "$L" -- true
 check "steps that the long job has made meanwhile"
 echo $(($(cat long.step) - step))

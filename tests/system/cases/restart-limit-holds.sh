@@ -14,6 +14,6 @@ start_daemon
 check "one job times out, and the other completes"
 ended $A $B
 check "the logs show the limit, the step and SIGTERM"
-grep -ohE 'got TERM|DUE TO TIME LIMIT|a step .*' limit.log steps.log | sort
+grep -ohE 'got TERM|it has reached its time limit|a step .*' limit.log steps.log | sort
 check "the script that ignored SIGTERM was killed"
 sacct -nP -j $A.batch -o ExitCode

@@ -34,8 +34,8 @@ grep -c oom-kill slurm-$B.out
 fails as bob rota run --gpus 1 --time 1s -J $'\e[2Jwipe' -o late.out -- sleep 600 >late.log 2>&1
 check "the log of a job that times out ends with advice"
 tail -1 late.out
-check "lines in that log with Slurm's words for that"
-grep -c 'DUE TO TIME LIMIT' late.out
+check "that log of rota run says so in plain words, and not in Slurm's"
+grep -o -e 'because it has reached its time limit' -e 'DUE TO TIME LIMIT' late.out
 check "rota why gives the same advice"
 rota why 3 | sed -E 's/waiting [0-9]+s, and ran for [0-9]+s/waiting LENGTH, and ran for LENGTH/; s/at [0-9:]+ after/at TIME after/'
 echo "-- a requeue, and a booking"

@@ -58,7 +58,7 @@ fn a_projects_file_sets_variables_and_asks_for_a_snapshot_and_resuming() {
         "from the file, typed"
     );
     for (text, words) in [
-        ("[env]\nA = 1\ngpus = 1\n", "move this line above"),
+        ("[env]\nA = 1\ngpus = 1\n", "move gpus above"),
         ("[env]\nA = 3.10\n", "needs quotes"),
         ("snapshot = 'yes'\n", "write true or false"),
     ] {

@@ -153,9 +153,9 @@ fn check_lists_every_problem_of_a_colleagues_script() {
     let lab = Lab::new();
     lab.write(
         "job.sh",
-        "#!/bin/sh\n#SBATCH --account=elsewhere --gres=gpu:v100:1 --mem=900G --time=5\ntrue\n",
+        "#!/bin/sh\n#SBATCH --cpus-per-task=9000 --gres=gpu:v100:1 --mem=900G --time=5\ntrue\n",
     );
     let checked = lab.run("rota check job.sh");
     assert_eq!(checked.err.matches("another problem").count(), 2, "{checked:?}");
-    assert!(["elsewhere", "v100", "900G"].iter().all(|word| checked.err.contains(word)), "{checked:?}");
+    assert!(["9000", "v100", "900G"].iter().all(|word| checked.err.contains(word)), "{checked:?}");
 }

@@ -27,7 +27,7 @@ fn bytes_that_are_not_utf8_reach_the_job() {
 fn what_is_past_a_limit_is_refused_by_name() {
     let lab = Lab::new();
     lab.refused("yes '# padding' | sbatch", "limit of 4 MB");
-    lab.refused("sbatch -a 0-100000 --wrap true", "max_array_size is 100000");
+    lab.refused("sbatch -a 0-100000 --wrap true", "each index must be lower than 100000");
     lab.refused("sbatch -a 0-99999999999,7 --wrap true", "max_array_size");
     lab.refused("scontrol show hostnames 'a[1-1000]b[1-1000]'", "limit of 100000 names");
     lab.refused("sbatch --container x --wrap true", "--container is not supported");

@@ -55,8 +55,8 @@ struct AgentState {
     /// runs.
     runtime: OnceLock<Arc<LocalRuntime>>,
     queue: NodeQueue,
-    /// Held while a test job runs, since all of them have the same id.
-    test_job_lock: Mutex<()>,
+    /// The number of test jobs so far. The lock is held while one runs, since all of them have the same id.
+    test_jobs_started: Mutex<u32>,
     /// The link to the daemon, or `None` while the node is cut off.
     link: Mutex<Option<Arc<Link>>>,
     /// Why the node is cut off, or `None` while it is in touch.
@@ -103,7 +103,7 @@ impl Agent {
         let settings = load_settings(&source, &membership.name, &store)?;
         let agent = Arc::new(AgentState {
             queue: NodeQueue::load(&state, &settings)?,
-            test_job_lock: Mutex::default(),
+            test_jobs_started: Mutex::default(),
             link_problem: Mutex::new(Some(
                 Failure::new(Kind::Unreachable, "the node has just started, and has not connected yet")
                     .hint("wait a moment, and try again"),

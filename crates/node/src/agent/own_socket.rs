@@ -68,8 +68,11 @@ impl AgentState {
 
     /// Runs a job outside any booking, and returns it once it has ended.
     fn run_test_job(&self, root: UnixUser, submission: Submission) -> Result<Job, Failure> {
-        let _only_one = lock(&self.test_job_lock);
-        let mut job = self.start_record(root, &submission)?;
+        let mut test_jobs_started = lock(&self.test_jobs_started);
+        // A supervisor removes its job's cgroup after it has reported the ending. The attempt's number is
+        // part of the cgroup's name, so it keeps the next test job out of that cgroup.
+        let mut job = Job { restarts: *test_jobs_started, ..self.start_record(root, &submission)? };
+        *test_jobs_started += 1;
         let runtime = self.runtime()?;
         runtime.folder(&job).remove();
         self.launch(job.clone(), submission.program, submission.process)?;

@@ -48,5 +48,7 @@ impl WhyArgs {
 /// Returns the last line that a failed job wrote, which often names the error, if the user may read its log.
 fn last_line_of_failure(view: &JobView) -> Option<String> {
     let has_failed = view.job.ending()?.outcome == Outcome::Failed;
-    (has_failed && tail::has_log(view)).then(|| tail::last_lines(&view.job, 1).ok()?.pop()).flatten()
+    let line = (has_failed && tail::has_log(view)).then(|| tail::last_lines(&view.job, 1).ok()?.pop())??;
+    // What Rota wrote in the log is in the explanation already.
+    (!line.starts_with("rota: ")).then_some(line)
 }
