@@ -506,7 +506,7 @@ fn remarks(booking: &Booking, CliContext { cluster, wall, .. }: &CliContext) -> 
             booking.memory
         ));
     }
-    remarks.extend(format::falls_short(booking, cluster).then(|| format::shortfall(cluster, &booking.node)));
+    remarks.extend(format::falls_short(booking, cluster).then(|| format::shortfall(booking, cluster)));
     remarks
 }
 

@@ -4,13 +4,22 @@ use cli_core::context::CliContext;
 use cli_core::output;
 use model::Booking;
 use model::text::join;
-pub use views::bookings::{describe_reservation, enforcement, rules, shortfall, state};
+pub use views::bookings::{describe_reservation, enforcement, rules, state};
 
 /// Returns whether a booking is not fully enforced, for a reason other than a limitation of its reservation
 /// in Slurm, which is shown anyway.
 pub fn falls_short(booking: &Booking, cluster: &model::ClusterStatus) -> bool {
     !enforcement(booking, cluster).is_whole()
         && booking.slurm_reservation.as_ref().is_none_or(|held| held.limitation.is_none())
+}
+
+/// Says why a booking is not fully enforced.
+pub fn shortfall(booking: &Booking, cluster: &model::ClusterStatus) -> String {
+    if booking.gpu_count() == 0 && !cluster.is_unreachable(&booking.node) {
+        return "a booking without GPUs does not stop other people's SSH sessions from using the booked CPUs \
+            and memory".into();
+    }
+    views::bookings::shortfall(cluster, &booking.node)
 }
 
 pub fn table(bookings: &[Booking], CliContext { cluster, wall, .. }: &CliContext) -> String {

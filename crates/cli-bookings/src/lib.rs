@@ -77,7 +77,7 @@ fn report_release(released: &[Booking], context: &mut CliContext) -> Result<(), 
     let later = (!repeats.is_empty()).then(|| format!(" and {}", count(repeats.len(), "later repeat")));
     output::message(PROGRAM_NAME, format_args!("released {what}{}", later.unwrap_or_default()));
     if context.cluster.is_unreachable(&first.node) {
-        output::message(PROGRAM_NAME, format::shortfall(&context.cluster, &first.node));
+        output::message(PROGRAM_NAME, format::shortfall(first, &context.cluster));
     }
 
     let displaced = Vec::from_iter(released.iter().flat_map(|booking| &booking.displaced));
@@ -297,7 +297,7 @@ impl Bookings {
             .iter()
             .filter(|booking| booking.is_confirmed() && format::falls_short(booking, &context.cluster));
         let shortfalls: std::collections::BTreeSet<String> =
-            not_enforced.map(|booking| format::shortfall(&context.cluster, &booking.node)).collect();
+            not_enforced.map(|booking| format::shortfall(booking, &context.cluster)).collect();
         for shortfall in shortfalls.iter() {
             output::message(PROGRAM_NAME, shortfall);
         }

@@ -107,6 +107,22 @@ pub fn missing_python(command: &[Bytes], variables: &Environment) -> Option<Stri
         .then(|| "python is not on your PATH, but python3 is; if the job cannot start, use python3".into())
 }
 
+/// Returns a warning if the command is like `python train.py`, and that file does not exist. It is no reason
+/// to refuse the job, since the file may be created before the job starts.
+pub fn missing_script(command: &[Bytes]) -> Option<String> {
+    let [program, script, ..] = command else { return None };
+    let program = crate::environment::file_name(program.as_os_str());
+    let path = Path::new(script.as_os_str());
+    let is_script = match path.extension()?.to_str()? {
+        "py" => program.starts_with("python"),
+        "sh" => ["bash", "sh"].contains(&program.as_str()),
+        _ => false,
+    };
+    (is_script && !script.0.starts_with(b"-") && !path.exists()).then(|| {
+        format!("the file {} does not exist, so the job will probably fail", excerpt(&script.lossy()))
+    })
+}
+
 /// Refuses a command that can't be what the user meant. `before` is the part of the command line that Rota
 /// has read, if it was typed, and `variables` are those that the job will get.
 pub fn check_program(before: &[Bytes], command: &[Bytes], variables: &Environment) -> Result<(), Failure> {

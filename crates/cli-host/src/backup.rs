@@ -85,8 +85,8 @@ fn restore(state: &Path, file: Option<&Path>) -> Status {
     if let Some(file) = file {
         output::message(PROGRAM_NAME, format_args!("checking {}", file.display()));
     }
-    let store::RestoreOutcome { held, ended, old, is_past_unknown, has_kept_outages, warning } =
-        store::restore(state, file)?;
+    let outcome = store::restore(state, file)?;
+    let store::RestoreOutcome { held, ended, old, is_past_unknown, has_kept_outages, warning, .. } = outcome;
     match file {
         Some(_) => output::message(
             PROGRAM_NAME,
@@ -105,6 +105,16 @@ fn restore(state: &Path, file: Option<&Path>) -> Status {
             created; people's access and keys are not rolled back";
         output::message(PROGRAM_NAME, message);
     }
+    let clock = output::clock();
+    let describe_loss = |booking: &model::Booking| {
+        format!(
+            "{}'s booking {} is not in the backup, so it is gone: {}",
+            booking.holder,
+            booking.id,
+            booking.describe(&clock)
+        )
+    };
+    output::warn(PROGRAM_NAME, outcome.lost_bookings.iter().map(describe_loss));
     if !has_kept_outages {
         let warning = "the old database can't be read, so check with `rota status` that every broken GPU is \
             still out of service";

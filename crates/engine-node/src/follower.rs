@@ -241,10 +241,7 @@ impl EngineState {
         node.ok_or_else(|| {
             Failure::new(
                 Kind::NodeName,
-                format!(
-                    "cannot use {name}: this request needs a machine where all \
-                jobs need a booking, and there is no such machine with that name"
-                ),
+                format!("{name} is not one of the machines that run jobs inside bookings"),
             )
             .hint("run `rota status` to list the machines")
         })

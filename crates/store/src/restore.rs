@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use linux::files::with_suffix;
 use linux::machine;
-use model::{AuditRecord, Ending, Event, Failure, Hold, Kind, OrFail, Outcome};
+use model::{AuditRecord, Booking, Ending, Event, Failure, Hold, Kind, OrFail, Outcome};
 
 use crate::backup::create_private_file;
 use crate::connection::Store;
@@ -36,6 +36,8 @@ pub struct RestoreOutcome {
     pub is_past_unknown: bool,
     /// Whether the replaced store could still say which GPUs are out of service.
     pub has_kept_outages: bool,
+    /// The bookings that were made after the backup and are not over. The restored store lacks them.
+    pub lost_bookings: Vec<Booking>,
     pub warning: Option<Failure>,
 }
 
@@ -130,6 +132,13 @@ fn readable_old_store(state: &StateDir) -> Option<Store> {
     Store::open_to_read(&state.store()).ok().filter(|old| old.check_integrity().is_ok())
 }
 
+/// Returns the store's bookings that have an id above `last_id`, and that are not over.
+fn later_bookings(store: &Store, last_id: u32) -> Vec<Booking> {
+    let now = machine::now();
+    let calendar = store.calendar(now).unwrap_or_default();
+    calendar.all().filter(|booking| booking.id.0 > last_id && !booking.is_over(now)).cloned().collect()
+}
+
 /// Makes `new` fit to replace the store, and closes it.
 fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> StoreResult<RestoreOutcome> {
     let own = new.recovery()?;
@@ -141,6 +150,10 @@ fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> S
     let old = old.filter(|_| is_same_site);
     // A GPU that has broken since the backup must not get jobs again.
     let outages = old.as_ref().and_then(|old| old.outages().ok());
+    let lost_bookings = match &old {
+        Some(old) => later_bookings(old, own.last_ids.booking),
+        None => Vec::new(),
+    };
     let last_old_entry = old.and_then(|old| old.last_audit_id().ok()).unwrap_or_default();
     let mut last_ids =
         surviving_records.iter().fold(own.last_ids, |last_ids, other| last_ids.max(other.last_ids));
@@ -153,6 +166,7 @@ fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> S
     let mut restored = RestoreOutcome {
         is_past_unknown: latest.is_none(),
         has_kept_outages: outages.is_some(),
+        lost_bookings,
         ..RestoreOutcome::default()
     };
     if restored.is_past_unknown {

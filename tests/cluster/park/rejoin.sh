@@ -8,6 +8,8 @@ run ada A --node node3 --gpus 1 --time 10m -- touch ran
 cut_off node3
 stop_rota node3 TERM
 await prints unreachable contact node3
+check "rota jobs says that the node is unreachable"
+as ada rota jobs 2>&1 >/dev/null
 silently rota cluster retire node3
 check "the waiting job is recorded as lost"
 state "$A"

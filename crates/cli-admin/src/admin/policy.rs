@@ -135,6 +135,9 @@ fn parse_time_limit(text: &str) -> Result<LimitValue, Failure> {
 /// The arguments of `rota admin limit`.
 #[derive(Args)]
 pub struct SetLimits {
+    /// A name is only refused, with a hint at what to do instead.
+    #[arg(hide = true)]
+    name: Option<String>,
     /// Limit this user [default: each user]
     #[arg(long, short = 'u', group = "whom")]
     user: Option<String>,
@@ -275,6 +278,13 @@ fn send(context: &mut CliContext, request: Request, unchanged: &str) -> Result<b
 impl SetLimits {
     /// Returns one change of the policy for each limit that was typed.
     fn overrides(&self, CliContext { wall, .. }: &CliContext) -> Result<Vec<PolicyOverride>, Failure> {
+        if let Some(name) = self.name.as_deref().map(model::text::excerpt) {
+            return Err(Failure::new(
+                Kind::Input,
+                format!("cannot tell whether {name} is a user or an account"),
+            )
+            .hint(format!("write --user {name} or --account {name}")));
+        }
         let subjects = [
             self.user.clone().map(LimitScope::User),
             self.account.clone().map(LimitScope::Account),

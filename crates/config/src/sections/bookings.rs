@@ -180,5 +180,10 @@ fn kept_gpus(
             ));
         }
     };
-    Ok(Some(KeptGpus { node: (node.name != own.name).then(|| node.name.clone()), gpus, holders }))
+    Ok(Some(KeptGpus {
+        node: (node.name != own.name).then(|| node.name.clone()),
+        gpus,
+        holders,
+        is_whole_machine: given.gpus.is_none(),
+    }))
 }

@@ -127,6 +127,7 @@ pub(crate) fn kept_gpus(partitions: &[Partition], node: &Node) -> Vec<KeptGpus> 
         node: None,
         gpus: node.gpus.iter().filter(|gpu| partition.offers(gpu)).map(|gpu| gpu.index).collect(),
         holders: partition.allowed.clone(),
+        is_whole_machine: false,
     };
     partitions
         .iter()

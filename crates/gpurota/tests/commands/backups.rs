@@ -121,3 +121,13 @@ fn a_restore_keeps_a_gpu_out_of_service_and_reuses_no_number_of_the_audit_log() 
     assert!(lab.ok("rota why 1").contains("restored from a backup, and may have run already"));
     lab.ok("rota change 1 --release");
 }
+
+#[test]
+fn a_restore_names_the_bookings_that_it_loses() {
+    let mut lab = Lab::new();
+    lab.ok("rota book --cpus 1 tomorrow 9:00..10:00 && rota admin backup before.db");
+    lab.ok("rota book --cpus 1 tomorrow 15:00..16:00");
+    lab.end_daemon(Signal::SIGTERM);
+    let said = lab.ok("rota admin restore before.db 2>&1");
+    assert!(said.contains("booking 2 is not in the backup") && !said.contains("booking 1"), "{said}");
+}

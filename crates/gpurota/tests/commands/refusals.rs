@@ -143,6 +143,7 @@ fn common_slips_are_refused_with_the_right_command() {
     let lab = Lab::new();
     lab.refused("rota run --param lr=0.1 0.01 -- echo {lr}", "commas and no spaces");
     lab.refused("rota run 'python3 train.py'", "remove the quotes: rota run -- python3 train.py");
+    lab.refused("rota admin limit bob --gpus 4", "write --user bob");
     lab.refused("rota admin maintenance --cancel", "rota bookings release ID");
     lab.ok("rota book --cpus 1 tomorrow 9:00..10:00");
     lab.refused("rota cancel 1", "if you meant your booking 1, run `rota bookings release 1`");
@@ -158,4 +159,12 @@ fn check_lists_every_problem_of_a_colleagues_script() {
     let checked = lab.run("rota check job.sh");
     assert_eq!(checked.err.matches("another problem").count(), 2, "{checked:?}");
     assert!(["9000", "v100", "900G"].iter().all(|word| checked.err.contains(word)), "{checked:?}");
+}
+
+#[test]
+fn a_misspelled_script_gets_a_warning() {
+    let lab = Lab::new();
+    lab.write("train.sh", "true\n");
+    assert!(lab.run("rota run -d -- sh trian.sh").err.contains("the file trian.sh does not exist"));
+    assert!(!lab.run("rota run -d -- sh train.sh").err.contains("does not exist"));
 }

@@ -69,7 +69,7 @@ impl Identity {
                 Some(user) if user.name == *name => Self::with_entry(person, Some(user)),
                 Some(other) => {
                     let message =
-                        format!("the user id {uid} belonged to {name}, but now belongs to {}", other.name);
+                        format!("the user id {uid} was {name}'s, but now belongs to {}", other.name);
                     Err(Failure::new(Kind::Denied, message).hint(hint))
                 }
                 None => {

@@ -35,6 +35,9 @@ pub struct KeptGpus {
     /// The users who may book the GPUs, and groups or accounts after `@`.
     #[serde(rename = "holders")]
     pub holders: Vec<String>,
+    /// Whether the machine's CPUs and memory are restricted too.
+    #[serde(rename = "whole_machine", default)]
+    pub is_whole_machine: bool,
 }
 
 impl KeptGpus {
@@ -194,6 +197,10 @@ impl HouseRules {
             }
             HouseRule::SameDay => {
                 "The rules above don't apply to a booking that starts and ends today".into()
+            }
+            HouseRule::Kept(kept) if kept.is_whole_machine => {
+                let machine = kept.node.as_deref().unwrap_or("The server");
+                format!("{machine} can be booked only by {}", kept.holders.join(", "))
             }
             HouseRule::Kept(kept) => {
                 let place = kept.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();

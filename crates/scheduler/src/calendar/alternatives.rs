@@ -92,7 +92,9 @@ impl BookingCalendar {
         }
         let flags = join(other.gpus.iter().map(|gpu| format!("--gpu {}:{}", other.node, gpu.index)), " ");
         let verb = if other.gpus.len() == 1 { "is" } else { "are" };
-        Some(format!("{} {verb} free at that time ({flags})", other.describe_resources()))
+        let runs_jobs = snapshot.site.runs_jobs_on(snapshot.site.node_named(&other.node));
+        let catch = if runs_jobs { "" } else { ", but only for SSH sessions, because no jobs run there" };
+        Some(format!("{} {verb} free at that time ({flags}){catch}", other.describe_resources()))
     }
 
     /// Returns the booking on GPUs that are free at the same time, of the same type if possible.

@@ -102,8 +102,8 @@ impl BookingCalendar {
             && limit > job.resources.time_limit
         {
             let message = format!(
-                "job {} can't get more time, because it uses the GPUs of job {}, which is paused and must \
-                 get its GPUs back on time",
+                "job {} can't get more time: Rota paused job {} to let your job use its GPUs, and the paused \
+                 job must continue soon",
                 job.label(),
                 lender.label()
             );

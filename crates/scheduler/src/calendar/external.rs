@@ -5,7 +5,6 @@ use model::{Booking, BookingRequest, Exemption, Failure, GpuRef, Node};
 use super::conflict::Conflict;
 use super::{BookingCalendar, CalendarChangeKind};
 use crate::Snapshot;
-use crate::snapshot::ExternalRules;
 
 /// Returns the booking as a request for every GPU of the machine.
 pub(super) fn as_whole_node(booking: &Booking, node: &Node) -> Booking {
@@ -41,16 +40,19 @@ impl BookingCalendar {
     /// aside.
     pub(super) fn check_external_rules(
         &self,
-        rules: Option<&dyn ExternalRules>,
+        snapshot: &Snapshot,
         node: &Node,
         booking: &Booking,
     ) -> Result<(), Failure> {
-        let Some(rules) = rules.filter(|_| node.needs_reservations()) else { return Ok(()) };
+        let Some(rules) = snapshot.external_rules.filter(|_| node.needs_reservations()) else {
+            return Ok(());
+        };
         if booking.exemption == Some(Exemption::Granted) {
             return Ok(());
         }
         let is_held_too = |other: &&Booking| {
             other.id != booking.id
+                && snapshot.site.node_named(&other.node).needs_reservations()
                 && other.exemption != Some(Exemption::Granted)
                 && other.period.overlaps(booking.period)
                 && other.holder.person().is_some_and(|holder| booking.holder.person() == Some(holder))

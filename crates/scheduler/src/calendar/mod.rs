@@ -336,7 +336,7 @@ impl BookingCalendar {
         booking.exemption = rules::exemption(snapshot, booking, force);
         let node = snapshot.node;
         let unplaced = Booking { gpus: Vec::new(), ..booking.clone() };
-        self.check_external_rules(snapshot.external_rules, node, &unplaced).map_err(Refusal::Rule)?;
+        self.check_external_rules(snapshot, node, &unplaced).map_err(Refusal::Rule)?;
         external::check_reservations(snapshot, booking).map_err(Refusal::Conflict)?;
         if !booking.takes_whole_node(node) {
             booking.gpus = self.find_gpus(snapshot, booking, force)?;
@@ -374,7 +374,7 @@ impl BookingCalendar {
         };
         // Slurm's limits on a type of GPU can be checked only now.
         let placed = Booking { gpus, ..unplaced };
-        self.check_external_rules(snapshot.external_rules, snapshot.node, &placed).map_err(Refusal::Rule)?;
+        self.check_external_rules(snapshot, snapshot.node, &placed).map_err(Refusal::Rule)?;
         Ok(placed.gpus)
     }
 

@@ -97,8 +97,7 @@ impl BookingCalendar {
                 new.request.gpu_count() == old.request.gpu_count() && old.holder != Holder::Maintenance;
             // What the house rules allowed once, they need not allow again. But Slurm's rules differ by
             // machine.
-            let is_open =
-                |other: &&Node| self.check_external_rules(snapshot.external_rules, other, &new).is_ok();
+            let is_open = |other: &&Node| self.check_external_rules(snapshot, other, &new).is_ok();
             let open = Vec::from_iter(snapshot.site.nodes().filter(is_open).map(|other| other.name.clone()));
             let snapshot = &Snapshot { allowed_machines: &open, ..snapshot.clone() };
             let booking = if is_same
@@ -170,7 +169,7 @@ impl BookingCalendar {
                 .site
                 .nodes()
                 .filter(|node| can_move && node.reservation_mode() == Some(mode))
-                .filter(|node| self.check_external_rules(snapshot.external_rules, node, &booking).is_ok());
+                .filter(|node| self.check_external_rules(snapshot, node, &booking).is_ok());
             let is_used = |(_, gpus): &(&Node, Vec<GpuRef>)| gpus.iter().any(|gpu| job_on(&gpu.id).is_some());
             let nodes = [home].into_iter().chain(elsewhere);
             let mut found: Vec<_> =

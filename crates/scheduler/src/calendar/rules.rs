@@ -1,7 +1,9 @@
 //! Checks a booking against the house rules.
 
 use model::text::count;
-use model::{Booking, Exemption, Failure, Holder, HouseRule, HouseRules, Kind, Memory, Period, Span};
+use model::{
+    Booking, Exemption, Failure, Holder, HouseRule, HouseRules, KeptGpus, Kind, Memory, Period, Span,
+};
 
 use super::BookingCalendar;
 use crate::Snapshot;
@@ -132,6 +134,15 @@ impl BookingCalendar {
                 };
                 let total = Span(own.iter().copied().chain([booking]).map(time).sum());
                 (total > max).then(|| format!("{holder}'s bookings would add up to {}", total.roughly()))
+            }
+            HouseRule::Kept(kept) if kept.is_whole_machine && gpus(booking) == 0 => {
+                let node = snapshot.node;
+                let is_here =
+                    |kept: &&KeptGpus| kept.node.as_ref().unwrap_or(&snapshot.site.node.name) == &node.name;
+                let mut allowed = rules.kept.iter().filter(is_here).flat_map(|kept| &kept.holders);
+                let is_allowed = booking.exemption == Some(Exemption::Granted)
+                    || allowed.any(|name| holder.is_named_by(name));
+                (is_here(&kept) && !is_allowed).then(|| format!("the booking is on {}", node.name))
             }
             HouseRule::Kept(kept) => {
                 let node = snapshot.node;

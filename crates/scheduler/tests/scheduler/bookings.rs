@@ -95,9 +95,31 @@ fn new_bookings_stop_delaying_a_job_that_has_waited_long() {
 }
 
 #[test]
+fn nobody_else_books_the_cpus_of_a_restricted_machine() {
+    let mut lab = Lab::new();
+    let gpus = vec![0, 1, 2, 3];
+    lab.site.rules.kept =
+        vec![KeptGpus { node: None, gpus, holders: vec!["ada".into()], is_whole_machine: true }];
+    let one_cpu = |user| BookingDraft {
+        request: BookingRequest { cpus: Some(1), ..BookingRequest::default() },
+        ..draft(person(user), &[], hours(1, 2))
+    };
+    let refusal = lab.book(one_cpu("bob")).unwrap_err();
+    assert!(refusal.message.contains("can be booked only by ada"), "{refusal}");
+    lab.book(one_cpu("ada")).unwrap();
+    lab.site.rules.kept[0].is_whole_machine = false;
+    lab.book(one_cpu("bob")).unwrap();
+}
+
+#[test]
 fn each_house_rule_is_quoted() {
     let mut lab = Lab::new();
-    let kept = vec![KeptGpus { node: None, gpus: vec![0], holders: vec!["@vision".into()] }];
+    let kept = vec![KeptGpus {
+        node: None,
+        gpus: vec![0],
+        holders: vec!["@vision".into()],
+        is_whole_machine: false,
+    }];
     let longest = Some(Span::days(2));
     let ahead = Some(Span::days(7));
     let total = Some(Span::days(3));

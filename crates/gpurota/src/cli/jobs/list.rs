@@ -100,6 +100,7 @@ impl Jobs {
             output::json(&views.iter().map(|view| views::json::Job::new(view, &clock)).collect::<Vec<_>>());
         } else if !views.is_empty() {
             output::data(table(&views, &clock));
+            point_out_unreachable_nodes(&mut client, &views)?;
         } else if self.name.is_some() {
             output::message(PROGRAM_NAME, "no job matches; use --search to find part of a name or a command");
         } else if self.is_filtered() {
@@ -208,6 +209,23 @@ impl Jobs {
             && self.name.iter().all(|pattern| matches_pattern(pattern, &job.spec.name))
             && self.search.iter().all(has_text)
     }
+}
+
+/// Says which of the machines with a listed job are unreachable, since such a job may have ended unseen.
+fn point_out_unreachable_nodes(client: &mut Client, views: &[JobView]) -> Result<(), Failure> {
+    let live = views.iter().filter(|view| view.job.ending().is_none());
+    let nodes = std::collections::BTreeSet::from_iter(live.filter_map(|view| view.job.booked_node()));
+    if nodes.is_empty() {
+        return Ok(());
+    }
+    let cluster = client.overview(nodes.iter().map(|node| node.to_string()).collect())?;
+    for node in nodes.into_iter().filter(|node| cluster.is_unreachable(node)) {
+        output::message(
+            PROGRAM_NAME,
+            format_args!("{node} is unreachable, so the state of its jobs may be out of date"),
+        );
+    }
+    Ok(())
 }
 
 /// Formats the jobs. A column that no job has a value for is left out.

@@ -191,6 +191,7 @@ fn job_facts(
     ];
     facts.extend(code_facts(job, git));
     facts.push(("Resources", Some(words::resources(job))));
+    facts.push(("GPUs", (!job.gpus().is_empty()).then(|| model::GpuRef::describe_all(job.gpus()))));
     facts.push(("Submitted", Some(clock.format_time(job.submitted_at))));
     for (number, attempt) in (1..).zip(attempts) {
         facts.push((

@@ -101,6 +101,10 @@ impl Run {
         if submission.program.script.is_none() && submission.spec.software.container.is_none() {
             let words = submission.program.arguments_of(Some(0));
             slips::check_program(before, &words, &submission.process.environment)?;
+            // Another machine may have files of its own.
+            if submission.spec.request.nodes.is_empty() {
+                options.warnings.warnings.extend(slips::missing_script(&words));
+            }
             if submission.spec.software == model::Software::default() {
                 options
                     .warnings
