@@ -177,7 +177,7 @@ fn resolve_partitions<'a>(
         None => Ok(request.partitions.iter().filter_map(|name| site.partition(name)).collect()),
         Some(name) if site.any_partition => {
             notes.push(format!(
-                "no partitions are configured, so instead of {} the job uses partition {}",
+                "there is no partition {} here, so the job uses partition {}",
                 excerpt(name),
                 join(names(), ", ")
             ));
@@ -204,7 +204,7 @@ pub fn resolve_account(site: &Site, user: &str, requested: Option<&str>) -> Resu
             Kind::Account,
             format!("{user} is not in an account called {}", excerpt(requested)),
         )
-        .hint(suggest(requested, own))),
+        .hint(format!("leave out --account, or give one of your own accounts: {}", join(own, ", ")))),
     }
 }
 

@@ -4,13 +4,17 @@
 //! access, do not go back. They are taken from the recovery record, or from the store that is replaced. The
 //! GPUs that are out of service are taken from that store too.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use linux::files::with_suffix;
 use linux::machine;
-use model::{AuditRecord, Booking, Ending, Event, Failure, Hold, Kind, OrFail, Outcome};
+use model::{
+    AccessStage, AuditRecord, Booking, Ending, Event, Failure, Hold, Kind, OrFail, Outcome, Time, Uid,
+    UserRecord,
+};
 
 use crate::backup::create_private_file;
 use crate::connection::Store;
@@ -132,6 +136,28 @@ fn readable_old_store(state: &StateDir) -> Option<Store> {
     Store::open_to_read(&state.store()).ok().filter(|old| old.check_integrity().is_ok())
 }
 
+/// Ends the bookings of people who were removed or suspended, at the time of that decision. The backup may be
+/// from before it, and those people must not be charged for the time since.
+fn end_bookings_without_access(store: &Store) -> StoreResult<()> {
+    let shut_out_at = |person: UserRecord| match (person.stage, person.suspension) {
+        (_, Some(denial)) | (AccessStage::Left(denial), None) => Some((person.uid?, denial.at)),
+        _ => None,
+    };
+    let shut_out: HashMap<Uid, Time> = store.people()?.into_iter().filter_map(shut_out_at).collect();
+    let Some(earliest) = shut_out.values().min() else { return Ok(()) };
+    let mut calendar = store.calendar(*earliest)?;
+    let end_of = |booking: &Booking| {
+        let at = *shut_out.get(&booking.holder.person()?.uid)?;
+        (!booking.is_over(at)).then_some((booking.id, at))
+    };
+    for (id, at) in Vec::from_iter(calendar.all().filter_map(end_of)) {
+        if let Ok(ended) = calendar.release(id, at) {
+            store.save_booking(&ended)?;
+        }
+    }
+    Ok(())
+}
+
 /// Returns the store's bookings that have an id above `last_id`, and that are not over.
 fn later_bookings(store: &Store, last_id: u32) -> Vec<Booking> {
     let now = machine::now();
@@ -182,6 +208,7 @@ fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> S
         if let Some(outages) = &outages {
             new.save_outages(outages)?;
         }
+        end_bookings_without_access(new)?;
         note_in_audit_log(new, last_old_entry)?;
         stop_jobs(new, &mut restored)
     })?;

@@ -186,7 +186,8 @@ impl Policy {
             Self::Log { latest, json } => return log(context, latest, json),
             Self::Undo { number, why } => {
                 let unchanged = format!(
-                    "nothing was changed: entry {number} of the log is not a change that still applies"
+                    "nothing was changed: entry {number} of the log is not a policy change that still \
+                     applies; to cancel maintenance or a booking, run `rota bookings release ID`"
                 );
                 send(context, Request::UndoOverride(number, why.reason), &unchanged)?;
                 return Ok(0);

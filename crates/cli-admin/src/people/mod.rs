@@ -290,13 +290,9 @@ impl Verb {
             Self::Renew { who, flags, .. } if who.is_empty() && flags.dry_run => {
                 return Err(Failure::new(
                     Kind::Input,
-                    "--dry-run is not supported without a name, because the command then only sends a \
-                     request to renew your own access",
+                    "--dry-run needs the name of the person whose access you want to renew",
                 )
-                .hint(
-                    "remove --dry-run to send the request; to preview renewing another person's access, add \
-                     their name",
-                ));
+                .hint("add the person's name; or, to ask for more time for yourself, remove --dry-run"));
             }
             Self::Renew { who, flags, .. } if who.is_empty() => {
                 return execute(&mut client, PeopleRequest::AskForMoreTime, &flags);

@@ -210,12 +210,14 @@ fn refuse_strict_install(
     match environments.find(|environment| venv::has_installed(environment, &links)) {
         Some(environment) if !kept.contains(&root.join("build")) => {
             let message = format!(
-                "the job would import the original code and not the snapshot (the copy that --snapshot \
-                 creates), because the project is installed in {} with editable_mode=strict",
+                "--snapshot can't be used with this project, because pip installed the project in {} with \
+                 the setting editable_mode=strict",
                 environment.display()
             );
-            Err(Failure::new(Kind::Unsupported, message)
-                .hint("install the project again with a plain `pip install -e .`"))
+            Err(Failure::new(Kind::Unsupported, message).hint(
+                "run `pip install -e .` without that setting; otherwise the job would import your \
+                    original files, and not their copy",
+            ))
         }
         _ => Ok(()),
     }

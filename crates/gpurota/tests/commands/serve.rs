@@ -17,10 +17,7 @@ fn with_no_configuration_the_first_command_works_as_printed() {
         .run("sbatch -W -p study -A anything -o log --wrap 'echo $SLURM_JOB_PARTITION' >/dev/null; cat log");
     assert_eq!(
         (ran.out.as_str(), ran.err.as_str()),
-        (
-            "gpu\n",
-            "sbatch: warning: no partitions are configured, so instead of study the job uses partition gpu\n"
-        )
+        ("gpu\n", "sbatch: warning: there is no partition study here, so the job uses partition gpu\n")
     );
 }
 
