@@ -77,10 +77,11 @@ impl BookingService {
                 let period =
                     [booking.period.from, booking.period.until].map(|at| wall.format_iso(at)).join(" to ");
                 let what = format!(
-                    "made booking {} for {}: {}, {period}",
+                    "made booking {} for {}: {} on {}, {period}",
                     booking.id,
                     booking.holder,
-                    booking.describe_resources()
+                    booking.describe_resources(),
+                    booking.node
                 );
                 self.context.audit(&actor.name, what, &booking.note);
             }

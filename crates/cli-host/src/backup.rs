@@ -10,6 +10,9 @@ use model::Memory;
 use model::text::count;
 use store::Rotation;
 
+/// Where `rota-backup.service` puts its backups.
+const NIGHTLY_FOLDER: &str = "/var/backups/rota";
+
 /// The commands of `rota admin` that work on the store's files.
 #[derive(Subcommand)]
 pub enum Backup {
@@ -59,6 +62,14 @@ impl Backup {
 }
 
 fn back_up(state: &Path, path: PathBuf, keep: Option<NonZeroUsize>) -> Status {
+    if keep.is_none() && path == Path::new(NIGHTLY_FOLDER) {
+        let message = format!(
+            "cannot write a backup file at {NIGHTLY_FOLDER}, which is the folder for nightly backups"
+        );
+        return Err(model::Failure::new(model::Kind::Input, message).hint(format!(
+            "add --keep 14 to put a backup in that folder, or give a file such as {NIGHTLY_FOLDER}.db"
+        )));
+    }
     let mut progress = Progress::new(PROGRAM_NAME);
     let size = |bytes: u64| Memory::from_bytes(bytes).max(Memory(1)).roughly();
     let show = |bytes| progress.update(|| format!("copied {} so far", size(bytes)));

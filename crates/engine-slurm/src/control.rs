@@ -13,7 +13,7 @@ use store::StoreError;
 
 use crate::mirror::MirroredJob;
 use crate::state::EngineState;
-use crate::translate::with_cpu_share;
+use crate::translate::{with_cpu_share, with_same_memory};
 
 impl EngineState {
     /// Applies the action to the jobs that `target` names, if the caller may do so to all of them.
@@ -82,7 +82,8 @@ impl EngineState {
                 }
                 let tasks = first.resources.tasks;
                 let mut arguments = vec!["update".into(), format!("JobId={target}")];
-                for edit in &with_cpu_share(first, edits, &self.context.settings().site) {
+                let edits = with_cpu_share(first, edits, &self.context.settings().site);
+                for edit in &with_same_memory(first, edits) {
                     if let JobEdit::Dependencies(new) = edit {
                         self.check_dependencies(new)?;
                     }

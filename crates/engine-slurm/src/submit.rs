@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use linux::program::{Output, Program};
 use linux::threads::lock;
-use model::JobAssociation;
-use model::text::{count, join};
+use model::text::{count, excerpt, join, suggest};
 use model::{
-    Backend, Dependencies, DependencyCondition, Failure, Job, JobId, JobMode, JobSpec, JobView, Kind, Reason,
-    Site, Span, StorageAreaSpec, Submission, Time, UnixUser,
+    Backend, Dependencies, DependencyCondition, Failure, Job, JobAssociation, JobId, JobMode, JobSpec,
+    JobView, Kind, Partition, Reason, ResourceRequest, Site, Span, StorageAreaSpec, Submission, Time,
+    UnixUser,
 };
 use protocol::SubmitReceipt;
 use slurm_driver::submit::{self, SubmissionTag};
@@ -70,7 +70,7 @@ impl EngineState {
         let printed_id = match self.commands().execute(program, Some(owner), &script) {
             Ok(Output { stdout: text, stderr: errors, .. }) => {
                 let warnings = errors.lines().take(MAX_WARNING_LINES);
-                notes.extend(warnings.map(|line| model::text::excerpt(line).into()));
+                notes.extend(warnings.map(|line| excerpt(line).into()));
                 parse_job_id(&text)
             }
             Err(failure) if failure.kind == Kind::OutcomeUnknown => None,
@@ -83,7 +83,7 @@ impl EngineState {
             }
             Err(failure) => {
                 lock(&self.mirror).store.forget_intent(tag, Time(0)).map_err(StoreError::failure)?;
-                return Err(with_choices(failure, &self.context.settings().site));
+                return Err(with_hint(failure, &submission.spec.request, &self.context.settings().site));
             }
         };
 
@@ -281,18 +281,37 @@ fn log_folders(spec: &JobSpec) -> Vec<String> {
     spec.stdout.iter().chain(&spec.stderr).filter_map(folder).collect()
 }
 
-/// Adds a hint to Slurm's refusal of a partition, a node or the resources.
-fn with_choices(failure: Failure, site: &Site) -> Failure {
-    match failure.kind {
+/// Adds a hint to Slurm's refusal of a request.
+fn with_hint(failure: Failure, request: &ResourceRequest, site: &Site) -> Failure {
+    let in_slurm = || site.nodes().filter(|node| node.is_slurm_node()).flat_map(|node| &node.gpus);
+    let mut requested_types = request.gpus.iter().flat_map(|gpus| &gpus.kinds);
+    let unknown_type = requested_types.find(|kind| !in_slurm().any(|gpu| gpu.is_kind(kind)));
+    let partition = site.partitions.iter().find(|partition| {
+        request.partitions.first().map_or(partition.is_default, |name| *name == partition.name)
+    });
+    let hint = match failure.kind {
         Kind::Partition => {
-            let names = site.partitions.iter().map(|partition| &partition.name);
-            failure.hint(format!("the partitions are {}", join(names, ", ")))
+            format!(
+                "the partitions are {}",
+                join(site.partitions.iter().map(|partition| &partition.name), ", ")
+            )
         }
-        Kind::Resources => failure.hint(
-            "the job may ask for more GPUs, CPUs or memory than any machine that you can use has; run `rota \
-             status` to see the machines",
-        ),
-        Kind::NodeName => failure.hint("run `sinfo --Node` to list the machines on which Slurm runs jobs"),
-        _ => failure,
-    }
+        Kind::Resources if let Some(kind) = unknown_type => {
+            let types = std::collections::BTreeSet::from_iter(in_slurm().map(|gpu| gpu.kind.as_str()));
+            format!("there is no GPU of the type {}; {}", excerpt(kind), suggest(kind, types))
+        }
+        Kind::Resources => {
+            "the job may ask for more GPUs, CPUs or memory than any machine that you can use has; \
+            run `rota status` to see the machines"
+                .into()
+        }
+        Kind::TimeLimit if let Some(Partition { name, max_time: Some(max), .. }) = partition => {
+            format!(
+                "the partition {name} allows at most {max}; run `rota admin policy` to see your other limits"
+            )
+        }
+        Kind::NodeName => "run `sinfo --Node` to list the machines on which Slurm runs jobs".into(),
+        _ => return failure,
+    };
+    failure.hint(hint)
 }

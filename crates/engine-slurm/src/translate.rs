@@ -209,6 +209,19 @@ pub(crate) fn with_cpu_share(job: &Job, edits: &[JobEdit], site: &Site) -> Vec<J
     edits.iter().cloned().chain(new_share.map(JobEdit::CpusPerTask)).collect()
 }
 
+/// Adds an edit that keeps the memory of a one-task job that gets fewer CPUs. Slurm would otherwise reduce
+/// memory that is counted for each CPU, while it still listed the old amount.
+pub(crate) fn with_same_memory(job: &Job, mut edits: Vec<JobEdit>) -> Vec<JobEdit> {
+    let resources = &job.resources;
+    let has_fewer_cpus =
+        edits.iter().any(|edit| matches!(edit, JobEdit::CpusPerTask(cpus) if *cpus < resources.cpus));
+    let sets_memory = edits.iter().any(|edit| matches!(edit, JobEdit::Memory(_)));
+    if has_fewer_cpus && !sets_memory && resources.tasks <= 1 && resources.memory > Memory(0) {
+        edits.push(JobEdit::Memory(MemoryRequest::Total(resources.memory)));
+    }
+    edits
+}
+
 /// Returns Slurm's nodes in the partition that the request allows.
 fn eligible_nodes<'a>(
     site: &'a Site,

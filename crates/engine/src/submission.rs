@@ -68,7 +68,7 @@ fn check_sweep(sweep: &Sweep, array: Option<&ArrayRequest>) -> Result<(), Failur
     sweep.check()?;
     if sweep.variables.len() > Sweep::MAX_PARAMETERS {
         let message = format!(
-            "at most {} environment variables can contain a placeholder, such as {{lr}} for `--param lr=...`",
+            "at most {} environment variables can get their values from the sweep's parameters (--param)",
             Sweep::MAX_PARAMETERS
         );
         return Err(Failure::new(Kind::Input, message)

@@ -263,6 +263,11 @@ impl<'a> Row<'a> {
             },
         );
         match (ending(word, time(self.text("EndTime")), exit, &run), run) {
+            // Slurm keeps a record of some jobs that it refuses.
+            (Some(ending), None) if word == "FAILED" && !["", "None"].contains(&self.text("Reason")) => {
+                let reason = model::text::printable(self.text("Reason"));
+                State::Ended(ending.with_cause(format!("Slurm refused to run the job ({reason})")))
+            }
             (Some(ending), _) => State::Ended(ending),
             (_, Some(run)) if !self.is_pending() => {
                 State::Running(Run { stopping: (word == "COMPLETING").then_some(StopReason::Ending), ..run })

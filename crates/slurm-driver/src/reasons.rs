@@ -16,7 +16,9 @@ pub(crate) fn explain(text: &str, expected_start: Option<Time>) -> Reason {
         "Licenses" => "the GPUs or licences that it could use are in use or booked".into(),
         "Reservation" => "its reservation has not started yet, or is full".into(),
         "JobArrayTaskLimit" => "its array is already running the maximum number of tasks".into(),
-        "ReqNodeNotAvail" if text.contains("maintenance") => "it would overlap planned maintenance".into(),
+        "ReqNodeNotAvail" if text.contains("maintenance") => {
+            "it would overlap a reservation or planned maintenance".into()
+        }
         "ReqNodeNotAvail" | "Nodes" | "NodeDown" => {
             "the nodes that it needs are reserved, drained or down".into()
         }
@@ -74,7 +76,7 @@ mod tests {
         );
         assert_eq!(
             explained("ReqNodeNotAvail, Reserved for maintenance"),
-            "it would overlap planned maintenance"
+            "it would overlap a reservation or planned maintenance"
         );
         assert_eq!(
             explained("AssocGrpGRES"),

@@ -185,8 +185,8 @@ impl Changes<'_> {
                     return Ok(());
                 };
                 let message = format!(
-                    "Slurm allows each user at most {}, even if the user's own limit is higher, so Rota did \
-                     not change the user's limit",
+                    "cannot set this limit, because Slurm allows each user at most {}, and would ignore a \
+                     higher limit for one user",
                     count(max, "GPU")
                 );
                 return Err(unsupported(&message).hint("give this user a QOS of their own with sacctmgr"));

@@ -2,7 +2,7 @@
 //!
 //! Jobs, bookings and usage go back to the time of the backup. The ids that have been used, and who has
 //! access, do not go back. They are taken from the recovery record, or from the store that is replaced. The
-//! GPUs that are out of service are taken from that store too.
+//! GPUs that are out of service, and the later entries of the audit log, are taken from that store too.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -180,7 +180,8 @@ fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> S
         Some(old) => later_bookings(old, own.last_ids.booking),
         None => Vec::new(),
     };
-    let last_old_entry = old.and_then(|old| old.last_audit_id().ok()).unwrap_or_default();
+    let last_entry = new.last_audit_id()?;
+    let later_entries = old.and_then(|old| old.audit_entries_after(last_entry).ok());
     let mut last_ids =
         surviving_records.iter().fold(own.last_ids, |last_ids, other| last_ids.max(other.last_ids));
     // After a new installation, the folder holds another site's store, which knows nothing about this site's
@@ -209,23 +210,28 @@ fn prepare_replacement(new: Store, state: &StateDir, backup: Option<&Path>) -> S
             new.save_outages(outages)?;
         }
         end_bookings_without_access(new)?;
-        note_in_audit_log(new, last_old_entry)?;
+        continue_audit_log(new, later_entries)?;
         stop_jobs(new, &mut restored)
     })?;
     new.close()?;
     Ok(restored)
 }
 
-/// Records the restore in the audit log. The entry's number is higher than all numbers in the replaced store,
-/// so that `rota admin undo` with an old number can't undo a different change.
-fn note_in_audit_log(store: &Store, last_old_entry: u32) -> StoreResult<()> {
+/// Copies the `later_entries` of the replaced store's audit log, if that could be read, and logs the restore.
+/// The policy goes back to the time of the backup, so none of those entries is in force.
+fn continue_audit_log(store: &Store, later_entries: Option<Vec<AuditRecord>>) -> StoreResult<()> {
+    let consequence = match later_entries {
+        Some(_) => "of the changes since the backup, only those to access and to GPUs in service still apply",
+        None => "later entries of the old database are gone",
+    };
+    for entry in later_entries.into_iter().flatten() {
+        store.save_audit_entry(AuditRecord { policy_override: None, ..entry })?;
+    }
     let entry = AuditRecord {
-        id: store.last_audit_id()?.max(last_old_entry) + 1,
+        id: 0,
         at: machine::now(),
         by: "Rota".into(),
-        action:
-            "the database was replaced by `rota admin restore`; later entries of the old database are gone"
-                .into(),
+        action: format!("the database was replaced by `rota admin restore`; {consequence}"),
         reason: String::new(),
         policy_override: None,
     };

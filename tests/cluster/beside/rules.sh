@@ -97,6 +97,9 @@ as bob rota why "$F" | grep -e 'one machine' -e 'With --gpus' | mask
 check "the job's default CPUs follow its GPUs, so it starts"
 as bob rota change "$F" --gpus=1 2>&1 | mask | grep changed
 await_job "$F" COMPLETED
+check "it ran with the memory that rota change named"
+await eval "as root sacct -nXP -j $F -o AllocTRES | grep mem="
+as root sacct -nXP -j "$F" -o AllocTRES | grep -o 'mem=[0-9]*M'
 remember G "$(quietly as bob rota run --detach --gpus 1 --cpus 4 --time 10m -- true)"
 await eval "as bob rota why $G | grep 'With --cpus'"
 check "rota why names the CPUs, if those are lacking"
@@ -122,3 +125,9 @@ check "a partition that does not exist"
 fails as bob rota run --partition stdy -- true 2>&1 | tail -1
 check "rota wait knows a job that sbatch has just submitted"
 as ada sh -c 'rota wait "$(sbatch --parsable --output=/dev/null --wrap "exit 3")" 2>/dev/null; echo $?'
+check "a GPU type that does not exist, and the record that Slurm keeps of that job"
+fails as bob rota run --gpus a10:1 --name typo -- true 2>&1 | tail -1
+await eval 'as bob rota jobs --name typo | grep failed'
+as bob rota jobs --json --name typo | jq -r '.[].detail'
+check "a time limit above the partition's"
+fails as bob rota run --time 5d -- true 2>&1 | tail -1

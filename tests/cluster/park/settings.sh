@@ -50,7 +50,7 @@ echo "-- the server's queue is turned off"
 configure node1 </dev/null
 sed -i 's/^queue = { /&enabled = false, /' "$LAB/node1/etc/rota/rota.toml"
 signal_rota node1 HUP
-await fails as bob rota run --dry-run --gpus titanx:1 -- true
+await eval '! as bob rota run --dry-run --gpus titanx:1 -- true'
 check "a job needs a booking there too"
 fails as bob rota run --gpus titanx:1 -- true 2>&1 | timeless
 check "with one, it runs"

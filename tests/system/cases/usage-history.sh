@@ -62,7 +62,7 @@ before=$(totals)
 check "without a setting, the script stays"
 scontrol write batch_script "$A" - | count_matches hunter2
 reconfigure <<<$'[history]\nkeep_scripts = "1s"'
-await fails scontrol write batch_script "$B" -
+await eval "! scontrol write batch_script $B -"
 await prints 0 files_with hunter2
 check "the commands that need the script say what has become of it"
 try as bob rota retry "$B" | mask

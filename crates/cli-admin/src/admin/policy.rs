@@ -144,7 +144,7 @@ pub struct SetLimits {
     /// Limit all jobs of this account (a group that is charged for jobs) together
     #[arg(long, short = 'A', group = "whom")]
     account: Option<String>,
-    /// Apply the limits to each user, counting only the jobs in this partition (a named set of machines)
+    /// Apply the limits to each user, counting only the jobs in this partition (queue)
     #[arg(long, short = 'p', group = "whom")]
     partition: Option<String>,
     /// Apply the limits to each user, counting only the jobs that were submitted with this QOS (quality of
@@ -157,7 +157,7 @@ pub struct SetLimits {
     /// The maximum number of jobs that run at the same time
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     running: Option<LimitValue>,
-    /// The maximum number of waiting and running jobs together
+    /// The maximum total of waiting jobs plus running jobs
     #[arg(long, value_name = "N", value_parser = parse_limit)]
     queued: Option<LimitValue>,
     /// The maximum number of GPU hours in each budget period. The period is a month, unless the configuration

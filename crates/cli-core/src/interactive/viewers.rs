@@ -182,8 +182,8 @@ pub fn attach(job: &Job, step: &Step, options: ViewOptions) -> Result<u8, Failur
             }
             Err(_) => {
                 let message = format!(
-                    "stopped showing {name}: either its srun command has ended, or the output came too fast \
-                     for sattach"
+                    "sattach lost the output of {name}: either the output came too fast, or the srun command \
+                     that showed it was closed"
                 );
                 return Err(Failure::new(Kind::System, message)
                     .hint("the job was not stopped; run sattach again, or read the job's log"));

@@ -131,3 +131,19 @@ fn a_restore_names_the_bookings_that_it_loses() {
     let said = lab.ok("rota admin restore before.db 2>&1");
     assert!(said.contains("booking 2 is not in the backup") && !said.contains("booking 1"), "{said}");
 }
+
+#[test]
+fn a_restore_keeps_the_later_entries_of_the_audit_log_but_not_their_limits() {
+    let mut lab = Lab::new();
+    lab.ok("rota admin backup before.db && rota admin limit --running 3");
+    lab.end_daemon(Signal::SIGTERM);
+    lab.ok("rota admin restore before.db");
+    lab.start("--config rota.toml");
+    assert!(lab.ok("rota admin log").contains("at most 3 running jobs"));
+    assert!(!lab.ok("rota admin policy").contains("at most 3 running jobs"));
+}
+
+#[test]
+fn a_single_backup_does_not_take_the_place_of_the_nightly_folder() {
+    Lab::new().refused("rota admin backup /var/backups/rota", "add --keep 14");
+}

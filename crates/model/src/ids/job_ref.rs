@@ -47,7 +47,7 @@ impl FromStr for JobRef {
     fn from_str(text: &str) -> Result<Self, Failure> {
         parse_job_ref(text.trim()).ok_or_else(|| {
             Failure::new(Kind::Input, format!("Invalid job id {}", excerpt(text)))
-                .hint("write a job's number, such as 12, or for one task of an array, such as 12_3")
+                .hint("write a job's number from `rota jobs`, such as 12, or 12_3 for one task of an array")
         })
     }
 }

@@ -30,6 +30,11 @@ impl Store {
         query_one(&self.db, "SELECT record FROM log WHERE id = ?", [id])
     }
 
+    /// Returns the entries with an id above this one, in order.
+    pub(crate) fn audit_entries_after(&self, id: u32) -> StoreResult<Vec<AuditRecord>> {
+        query_all(&self.db, "SELECT record FROM log WHERE id > ? ORDER BY id", [id])
+    }
+
     /// Returns the entries whose policy override is in force, in order.
     pub fn policy_overrides(&self) -> StoreResult<Vec<AuditRecord>> {
         query_all(&self.db, "SELECT record FROM log WHERE stands ORDER BY id", [])

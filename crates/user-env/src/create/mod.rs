@@ -230,8 +230,9 @@ impl InstalledEnvironment {
             "{} contains files that are not part of an environment, such as {other}",
             self.path.display()
         );
-        Err(Failure::new(Kind::Input, message)
-            .hint("check what the folder contains, and then remove the folder yourself"))
+        Err(Failure::new(Kind::Input, message).hint(
+            "Rota removes only environments; if you no longer need those files, remove the folder yourself",
+        ))
     }
 
     /// Removes the environment and its Jupyter kernel.

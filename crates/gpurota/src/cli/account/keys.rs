@@ -91,7 +91,7 @@ impl Keys {
                     (_, Some(_), _) => {}
                     (_, _, true) => output::message(
                         PROGRAM_NAME,
-                        "no SSH key has been added yet; run `rota keys add FILE` to add one",
+                        "there is no SSH key; run `rota keys add FILE` to add one",
                     ),
                     _ => output::data(output::table_with_heading(
                         ["FINGERPRINT", "TYPE", "ADDED", "COMMENT"],

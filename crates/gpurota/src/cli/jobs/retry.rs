@@ -34,7 +34,7 @@ pub struct Retry {
     #[command(flatten)]
     resources: Resources,
     /// The script's original arguments, as in `rota retry 12 -- --title "first run"`. Give them only if `rota
-    /// retry` asks for them. That can happen if the job was not submitted through Rota
+    /// retry` asks for them. That can happen if you submitted the job with Slurm's sbatch
     #[arg(last = true)]
     arguments: Vec<String>,
 }

@@ -8,8 +8,7 @@ use clap::Args;
 use cli_core::context::CliContext;
 use cli_core::{Status, output};
 use model::text::{count, join, printable};
-use model::{Booking, Holder, Period, Span};
-use model::{ClusterStatus, Gpu, GpuProcess};
+use model::{Booking, ClusterStatus, Gpu, GpuProcess, Holder, Period, Span};
 use views::machines::{self, Load, MAX_GPUS};
 use views::words;
 
