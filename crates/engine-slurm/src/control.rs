@@ -100,8 +100,7 @@ impl EngineState {
             JobAction::Resume => run("scontrol", &["resume"]),
             JobAction::TestSwap => Err(Failure::new(
                 Kind::Unsupported,
-                "Rota can't move a job's GPU memory \
-                to main memory here, because Slurm runs the queue",
+                "Rota can't move a job's GPU memory to main memory here, because Slurm runs the queue",
             )),
             JobAction::Yield => Err(Failure::new(
                 Kind::Unsupported,

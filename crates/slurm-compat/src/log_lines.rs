@@ -26,10 +26,8 @@ pub fn unhandled_signal(label: &str, number: i32) -> String {
     let name = signal::name(number);
     format!(
         "no process of job {label} handled {name}, the signal that asks it to save its work. Unless your \
-         program \
-         saves and loads checkpoints by itself, each attempt starts from the beginning. Add a handler for \
-         {name} \
-         that saves a checkpoint, or submit the job with a longer --time."
+         program saves and loads checkpoints by itself, each attempt starts from the beginning. Add a \
+         handler for {name} that saves a checkpoint, or submit the job with a longer --time."
     )
 }
 

@@ -9,7 +9,7 @@ cut_off node3
 stop_rota node3 TERM
 await prints unreachable contact node3
 check "rota jobs says that the node is unreachable"
-as ada rota jobs 2>&1 >/dev/null
+{ as ada rota jobs >/dev/null; } 2>&1
 silently rota cluster retire node3
 check "the waiting job is recorded as lost"
 state "$A"

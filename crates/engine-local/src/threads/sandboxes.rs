@@ -54,10 +54,8 @@ impl PendingSandbox {
                 "a file system did not respond within {START_TIMEOUT}: it contains either the jobs' \
                  temporary folder (`tmp_dir` in the configuration) or Rota's database"
             );
-            Err(Failure::new(Kind::System, message).hint(
-                "ask an administrator to check those disks or \
-                network file systems",
-            ))
+            Err(Failure::new(Kind::System, message)
+                .hint("ask an administrator to check those disks or network file systems"))
         })
     }
 }

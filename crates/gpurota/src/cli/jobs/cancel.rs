@@ -50,7 +50,7 @@ impl Cancel {
             }
         }
         if !failures.is_empty() {
-            point_out_bookings(&mut client, failures.iter().map(|(job, _)| job))?;
+            point_out_bookings(&mut client, failures.iter().map(|(job, _)| job));
         }
         if asked > failures.len() || asked == 0 {
             output::message(
@@ -71,21 +71,17 @@ impl Cancel {
 
 /// Says how to release a booking of the user's that has the number of one of these jobs, since the user may
 /// have meant the booking.
-fn point_out_bookings<'a>(
-    client: &mut Client,
-    jobs: impl Iterator<Item = &'a JobRef>,
-) -> Result<(), Failure> {
+fn point_out_bookings<'a>(client: &mut Client, jobs: impl Iterator<Item = &'a JobRef>) {
     let numbers = BTreeSet::from_iter(jobs.map(|job| job.id.0));
     let is_meant = |booking: &Booking| {
         numbers.contains(&booking.id.0)
             && booking.status != BookingStatus::Withdrawn
             && booking.holder.includes(protocol::socket::own_uid())
     };
-    for Booking { id, .. } in
-        client.bookings(Period::onwards(output::clock().now))?.into_iter().filter(is_meant)
-    {
+    // This is only a hint, so the command goes on without it if the bookings can't be read.
+    let bookings = client.bookings(Period::onwards(output::clock().now)).unwrap_or_default();
+    for Booking { id, .. } in bookings.into_iter().filter(is_meant) {
         let message = format!("if you meant your booking {id}, run `rota bookings release {id}`");
         output::message(PROGRAM_NAME, message);
     }
-    Ok(())
 }

@@ -122,8 +122,8 @@ fn describe_slices(card: &Device, parent: &Gpu) -> Result<Vec<Gpu>, Failure> {
     if slices.is_empty() {
         return Err(Failure::new(
             Kind::System,
-            "the GPU is in MIG mode, but has no slices (the smaller GPUs \
-            into which MIG divides a physical GPU)",
+            "the GPU is in MIG mode, but has no slices (the smaller GPUs into which MIG divides a physical \
+             GPU)",
         )
         .hint(
             "create slices with `nvidia-smi mig`, and then run `sudo systemctl reload rota` (`rota-node` on \
