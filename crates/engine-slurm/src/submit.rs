@@ -22,7 +22,7 @@ use store::{StoreError, SubmissionIntent};
 use crate::commands::{self, JobFilter};
 use crate::explain::exceeds_gpu_limit;
 use crate::state::EngineState;
-use crate::translate::{Translation, translate_request};
+use crate::translate::{Translation, requested_partition, translate_request};
 
 /// The first pause while a submitted job is not listed yet. Each further pause is twice as long.
 const FIRST_RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -286,9 +286,7 @@ fn with_hint(failure: Failure, request: &ResourceRequest, site: &Site) -> Failur
     let in_slurm = || site.nodes().filter(|node| node.is_slurm_node()).flat_map(|node| &node.gpus);
     let mut requested_types = request.gpus.iter().flat_map(|gpus| &gpus.kinds);
     let unknown_type = requested_types.find(|kind| !in_slurm().any(|gpu| gpu.is_kind(kind)));
-    let partition = site.partitions.iter().find(|partition| {
-        request.partitions.first().map_or(partition.is_default, |name| *name == partition.name)
-    });
+    let partition = requested_partition(site, request);
     let hint = match failure.kind {
         Kind::Partition => {
             format!(

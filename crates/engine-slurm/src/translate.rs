@@ -3,8 +3,8 @@
 use bookings::Occupancy;
 use model::{
     Account, Booking, Failure, Gpu, GpuCountScope, GpuRequest, GpuRequirement, Job, JobEdit, JobSpec, Kind,
-    Memory, MemoryRequest, Node, ResolvedResources, ResourceRequest, Site, Span, Time, TimeRequest, UnixUser,
-    WarningSignal,
+    Memory, MemoryRequest, Node, Partition, ResolvedResources, ResourceRequest, Site, Span, Time,
+    TimeRequest, UnixUser, WarningSignal,
 };
 
 /// What a translated request comes to.
@@ -39,9 +39,7 @@ pub(crate) fn translate_request(
             *name = booking.reservation_name();
         }
     }
-    let partition = site.partitions.iter().find(|partition| {
-        request.partitions.first().map_or(partition.is_default, |name| *name == partition.name)
-    });
+    let partition = requested_partition(site, request);
     let nodes = eligible_nodes(site, partition.map(|partition| &partition.name), request);
     if request.gpus.is_empty() && request.gpu_memory.is_some() {
         request.gpus.push(GpuRequest { per: GpuCountScope::Job, count: 1, kinds: Vec::new() });
@@ -220,6 +218,13 @@ pub(crate) fn with_same_memory(job: &Job, mut edits: Vec<JobEdit>) -> Vec<JobEdi
         edits.push(JobEdit::Memory(MemoryRequest::Total(resources.memory)));
     }
     edits
+}
+
+/// Returns the first partition that the request names, or else the default partition.
+pub(crate) fn requested_partition<'a>(site: &'a Site, request: &ResourceRequest) -> Option<&'a Partition> {
+    site.partitions.iter().find(|partition| {
+        request.partitions.first().map_or(partition.is_default, |name| *name == partition.name)
+    })
 }
 
 /// Returns Slurm's nodes in the partition that the request allows.

@@ -47,30 +47,6 @@ fn no_daemon_at(place: impl std::fmt::Display) -> String {
     format!("no Rota daemon is running at {place}")
 }
 
-/// Returns the hint for a machine on which no daemon answers.
-fn how_to_reach_a_daemon() -> String {
-    let start = match socket::system_service() {
-        Some(socket::NODE_SERVICE) if let Some(advice) = crate::node::advice_if_retired() => {
-            return advice.into();
-        }
-        Some(service @ socket::NODE_SERVICE) => {
-            return format!(
-                "this machine is a node, but its service is not running: ask an administrator to run `sudo \
-                 systemctl start {service}`\n\
-                 until then, log in to the Rota server, and run your command there"
-            );
-        }
-        Some(service) => format!("sudo systemctl start {service}"),
-        None => "rota serve".into(),
-    };
-    format!(
-        "if Rota runs on another machine, run `rota --host NAME ...`, or save that host with `rota host \
-         NAME`\n\
-         if Rota should run on this machine, run `{start}` to start the Rota daemon, or set ROTA_SOCKET to \
-         the socket of a daemon that is running"
-    )
-}
-
 impl Client {
     /// Connects to `ROTA_SOCKET`, or else to the system's daemon, or else to the user's own.
     pub fn connect() -> Result<Self, Failure> {
@@ -86,7 +62,7 @@ impl Client {
             problems.insert(0, no_daemon_at(join(unused_paths.iter().map(|path| path.display()), " or ")));
         }
         let message = problems.join("; ");
-        Err(Failure::new(Kind::Unreachable, message).hint(how_to_reach_a_daemon()))
+        Err(Failure::new(Kind::Unreachable, message).hint(crate::no_daemon::how_to_reach_a_daemon()))
     }
 
     /// Connects to the daemon whose socket is at `path`.

@@ -13,6 +13,7 @@ mod liveness;
 mod log;
 pub mod machines;
 pub mod metrics;
+mod no_daemon;
 pub mod node;
 pub mod people;
 pub mod portal;

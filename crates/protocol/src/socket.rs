@@ -12,8 +12,6 @@ use model::{Gid, Uid};
 pub const SOCKET_VARIABLE: &str = "ROTA_SOCKET";
 /// The socket of the system's daemon.
 pub const SYSTEM_SOCKET: &str = "/run/rota/rota.sock";
-/// The systemd service that runs `rota node`.
-pub(crate) const NODE_SERVICE: &str = "rota-node";
 
 /// Returns the effective user id of this process.
 pub fn own_uid() -> Uid {
@@ -69,20 +67,6 @@ pub fn candidates() -> Vec<PathBuf> {
             .flatten()
             .chain(Some(demo_socket()).filter(|path| path.exists()))
             .collect(),
-    }
-}
-
-/// Returns the installed systemd service that should listen on the socket that a client tries first.
-pub(crate) fn system_service() -> Option<&'static str> {
-    const UNIT_FOLDERS: [&str; 3] = ["/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"];
-    let has = |unit: &str| UNIT_FOLDERS.iter().any(|folder| Path::new(folder).join(unit).exists());
-    if from_environment().is_some_and(|path| path != Path::new(SYSTEM_SOCKET)) {
-        None
-    } else if has("multi-user.target.wants/rota-node.service") {
-        // A node has both units, and must not start the server's.
-        Some(NODE_SERVICE)
-    } else {
-        has("rota.service").then_some("rota")
     }
 }
 

@@ -107,8 +107,7 @@ impl Connection<'_> {
     }
 
     /// Returns whether an earlier try of the job ran out of memory or time, although it had at least as much
-    /// as
-    /// `edit` gives.
+    /// as `edit` gives.
     fn has_failed_with(&self, job: &Job, edit: &JobEdit) -> Result<bool, RequestError> {
         let is_too_little_for = |earlier: &Job| match (earlier.ending().map(|ending| &ending.outcome), edit) {
             (Some(Outcome::OutOfMemory), JobEdit::Memory(MemoryRequest::Total(memory))) => {
